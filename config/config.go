@@ -1,0 +1,231 @@
+// Package config turns config files into typed, validated server entries.
+//
+// [Load] reads mcpkeep's own YAML and the files of other MCP clients. A bad entry fails alone, and
+// loading runs nothing. A [Config] is also a plain struct that a program can fill in: the zero value
+// of every field means its default. docs/config.md describes each key.
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Config is a set of named servers.
+type Config struct {
+	Servers map[string]Server
+	// Path and Dialect say which file was loaded, and how it was read.
+	Path    string
+	Dialect Dialect
+	// Warnings lists what was accepted but looks wrong.
+	Warnings []Problem
+
+	source *source
+}
+
+// Transport says how a server is reached.
+type Transport string
+
+// The transports. With none given, a Command means Stdio, and a URL means HTTP with a fallback to SSE.
+const (
+	Stdio Transport = "stdio"
+	HTTP  Transport = "http" // Streamable HTTP
+	SSE   Transport = "sse"
+	// Custom servers are reached through the host's Options.Transport.
+	Custom Transport = "custom"
+)
+
+// Protocol picks the protocol era. The zero value negotiates.
+type Protocol string
+
+// The eras.
+const (
+	Legacy Protocol = "legacy" // 2025-11-25 and older, with a handshake
+	Modern Protocol = "modern" // 2026-07-28, stateless
+)
+
+// Server is one entry. It needs a Command, a URL or the Custom transport.
+type Server struct {
+	// Command is run without a shell. A bare name is looked up on the child's PATH.
+	Command string
+	Args    []string
+	// Env is added to the few safe variables that a child inherits.
+	Env map[string]string
+	Cwd string
+	// AllowShellDownload accepts a shell command whose arguments run a download tool.
+	AllowShellDownload bool
+	// MalwareCheck asks OSV about the package that npx, uvx or pipx would run.
+	MalwareCheck bool
+
+	// URL wins over Command. Headers go only to its origin.
+	URL            string
+	Headers        map[string]string
+	IdentityHeader IdentityHeader
+	TLS            TLS
+	// OAuth turns OAuth on when it is not nil.
+	OAuth *OAuth
+	// SkipPreflight skips the check for a URL that is only a web page.
+	SkipPreflight bool
+
+	Transport Transport
+	Protocol  Protocol
+	Disabled  bool
+	// Lazy lists tools from the cache in the state directory, and connects on the first call.
+	Lazy bool
+	// Untrusted makes each call, and each sampling request, need the host's approval.
+	Untrusted bool
+
+	// Timeout bounds a call (300 s), and ConnectTimeout a dial (60 s). Neither counts a person's time.
+	Timeout, ConnectTimeout time.Duration
+	// KeepaliveInterval is 180 s by default, none for stdio, and never less than 5 s.
+	KeepaliveInterval time.Duration
+	// IdleTimeout and MaxLifetime recycle a stdio or custom server. Zero is off.
+	IdleTimeout, MaxLifetime time.Duration
+
+	// ParallelCalls is shown on each tool, and lifts stdio's default of one request at a time.
+	ParallelCalls bool
+	// MaxConcurrentCalls is 1 for stdio without ParallelCalls, and otherwise 64.
+	MaxConcurrentCalls int
+	// MaxMessageBytes bounds one message, either way (64 MiB).
+	MaxMessageBytes int
+
+	Retry       Retry
+	Breaker     Breaker
+	Tools       Tools
+	Sampling    Sampling
+	Elicitation Elicitation
+
+	// Secrets are masked in errors, logs and status, besides those found in the fields above.
+	// Load puts here the secret-looking values of the variables that it expanded.
+	Secrets []string
+	// Err is why Load rejected this entry. Such an entry shows in status and is never started.
+	Err error
+}
+
+// TLS holds a remote server's certificate settings. Files are PEM, and are read at each dial.
+type TLS struct {
+	// Insecure accepts any certificate.
+	Insecure bool
+	// CAFile replaces the system's roots.
+	CAFile string
+	// CertFile is the client's certificate. It holds the key too, unless KeyFile is set.
+	CertFile, KeyFile string
+}
+
+// IdentityHeader tells a remote server who is calling. An entry of the same name in Headers wins.
+type IdentityHeader struct {
+	Name, Value string
+	// FromProfile sends the supervisor's profile name instead of Value.
+	FromProfile bool
+}
+
+// Flow is an OAuth grant.
+type Flow string
+
+// The flows.
+const (
+	Browser           Flow = "browser" // authorization code with PKCE; the default
+	ClientCredentials Flow = "client_credentials"
+	JWTBearer         Flow = "jwt_bearer" // a workload's own token, from AssertionFile
+)
+
+// OAuth configures the OAuth client. With no ClientID or ClientMetadataURL it registers itself.
+type OAuth struct {
+	Flow                   Flow
+	ClientID, ClientSecret string
+	// PrivateKeyFile is a PEM key that signs a JWT in place of ClientSecret, for ClientCredentials.
+	PrivateKeyFile string
+	// AssertionFile holds the JWT for JWTBearer. It is read for each token.
+	AssertionFile string
+	// Scope, separated by spaces, replaces the scopes that the server advertises.
+	Scope             string
+	ClientName        string
+	ClientMetadataURL string
+	// RedirectPort fixes the loopback callback's port, and RedirectURI its whole address.
+	RedirectPort int
+	RedirectURI  string
+	// Timeout bounds a person's login (300 s).
+	Timeout time.Duration
+}
+
+// Retry holds the dial budget. The pointers tell zero from the default.
+type Retry struct {
+	// FirstRetries (3) are allowed until a dial has succeeded once, and Retries (5) from then on.
+	FirstRetries, Retries *int
+	// Delay (1 s) doubles up to MaxDelay (60 s).
+	Delay, MaxDelay time.Duration
+	// ProbeDelay (30 s) doubles up to MaxProbeDelay (300 s).
+	ProbeDelay, MaxProbeDelay time.Duration
+	// Jitter (0.2) is the share by which a delay may differ either way.
+	Jitter *float64
+}
+
+// Breaker configures the call breaker.
+type Breaker struct {
+	Disabled bool
+	// Failures (3) in a row open it for Cooldown (60 s).
+	Failures int
+	Cooldown time.Duration
+}
+
+// Tools selects tools by the server's own names. Patterns may use *, ? and [a-z].
+type Tools struct {
+	// Include, unless nil, offers only what matches. Exclude wins over it.
+	Include, Exclude []string
+	// RetrySafe tools may be sent again after a call breaks.
+	RetrySafe []string
+	// NoResources and NoPrompts leave out the utility tools.
+	NoResources, NoPrompts bool
+}
+
+// Sampling limits a server's requests to the host's model.
+type Sampling struct {
+	Disabled bool
+	// Model replaces the server's hint. AllowedModels, unless empty, lists the only ones allowed.
+	Model         string
+	AllowedModels []string
+	// MaxTokens (4096) caps a request, and MaxPerMinute (10) their rate.
+	MaxTokens, MaxPerMinute int
+	// MaxToolRounds (5) caps rounds of tool use in one conversation. Zero forbids tools.
+	MaxToolRounds *int
+	// Timeout (30 s) bounds the host's function.
+	Timeout time.Duration
+	// LogLevel is the level at which each request is logged: debug, info (the default), warning or error.
+	LogLevel string
+}
+
+// Elicitation limits a server's questions to a person.
+type Elicitation struct {
+	Disabled bool
+	// Timeout (300 s) cancels an unanswered question.
+	Timeout time.Duration
+}
+
+// Problem is an error or a warning, and its place. It never holds a secret.
+type Problem struct {
+	File string
+	// Line is zero where it is not known.
+	Line int
+	// Server and Key are empty for a problem with the whole file.
+	Server, Key string
+	Message     string
+}
+
+func (p Problem) Error() string {
+	var parts []string
+	switch {
+	case p.File != "" && p.Line > 0:
+		parts = append(parts, fmt.Sprintf("%s:%d", p.File, p.Line))
+	case p.File != "":
+		parts = append(parts, p.File)
+	case p.Line > 0:
+		parts = append(parts, fmt.Sprintf("line %d", p.Line))
+	}
+	if p.Server != "" {
+		parts = append(parts, fmt.Sprintf("server %q", p.Server))
+	}
+	if p.Key != "" {
+		parts = append(parts, p.Key)
+	}
+	return strings.Join(append(parts, p.Message), ": ")
+}

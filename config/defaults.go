@@ -1,0 +1,71 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/retry"
+)
+
+// WithDefaults returns a deep copy of s in which every default is filled in. Transport stays empty
+// for a URL that may fall back to SSE.
+func (s Server) WithDefaults() Server {
+	s = s.clone()
+	if s.URL == "" {
+		s.Transport = cmp.Or(s.Transport, Stdio)
+	}
+	s.Timeout = cmp.Or(s.Timeout, 300*time.Second)
+	s.ConnectTimeout = cmp.Or(s.ConnectTimeout, 60*time.Second)
+	if s.Transport != Stdio {
+		s.KeepaliveInterval = cmp.Or(s.KeepaliveInterval, 180*time.Second)
+	} else if !s.ParallelCalls {
+		s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 1)
+	}
+	s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 64)
+	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 64<<20)
+
+	r, policy := &s.Retry, retry.DefaultPolicy()
+	r.FirstRetries, r.Retries = cmp.Or(r.FirstRetries, &policy.FirstRetries), cmp.Or(r.Retries, &policy.Retries)
+	r.Delay, r.ProbeDelay = cmp.Or(r.Delay, policy.Delay), cmp.Or(r.ProbeDelay, policy.ProbeDelay)
+	r.MaxDelay = cmp.Or(r.MaxDelay, max(policy.MaxDelay, r.Delay))
+	r.MaxProbeDelay = cmp.Or(r.MaxProbeDelay, max(policy.MaxProbeDelay, r.ProbeDelay))
+	r.Jitter = cmp.Or(r.Jitter, &policy.Jitter)
+	s.Breaker.Failures, s.Breaker.Cooldown = cmp.Or(s.Breaker.Failures, 3), cmp.Or(s.Breaker.Cooldown, time.Minute)
+
+	m := &s.Sampling
+	m.MaxTokens, m.MaxPerMinute, m.MaxToolRounds = cmp.Or(m.MaxTokens, 4096), cmp.Or(m.MaxPerMinute, 10), cmp.Or(m.MaxToolRounds, new(5))
+	m.Timeout, m.LogLevel = cmp.Or(m.Timeout, 30*time.Second), cmp.Or(m.LogLevel, "info")
+	s.Elicitation.Timeout = cmp.Or(s.Elicitation.Timeout, 300*time.Second)
+	if o := s.OAuth; o != nil {
+		o.Flow, o.ClientName, o.Timeout = cmp.Or(o.Flow, Browser), cmp.Or(o.ClientName, "mcpkeep"), cmp.Or(o.Timeout, 300*time.Second)
+	}
+	return s
+}
+
+// clone also turns empty collections into nil, so that equal entries compare equal. An empty
+// Include is not the same as none, and stays.
+func (s Server) clone() Server {
+	for _, list := range []*[]string{&s.Args, &s.Secrets, &s.Tools.Exclude, &s.Tools.RetrySafe, &s.Sampling.AllowedModels} {
+		*list = append([]string(nil), *list...)
+	}
+	s.Tools.Include = slices.Clone(s.Tools.Include)
+	for _, set := range []*map[string]string{&s.Env, &s.Headers} {
+		if *set = maps.Clone(*set); len(*set) == 0 {
+			*set = nil
+		}
+	}
+	s.OAuth, s.Retry.Jitter = clonePointer(s.OAuth), clonePointer(s.Retry.Jitter)
+	for _, count := range []**int{&s.Retry.FirstRetries, &s.Retry.Retries, &s.Sampling.MaxToolRounds} {
+		*count = clonePointer(*count)
+	}
+	return s
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}

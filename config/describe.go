@@ -1,0 +1,91 @@
+package config
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/redact"
+)
+
+// Setting is a key of the native format, such as "retry.delay", and its value. Times are in seconds.
+type Setting struct {
+	Key   string
+	Value json.RawMessage
+	// Default is set if the value is the one that a bare entry of this kind would have.
+	Default bool
+}
+
+// Settings returns the effective values of s, in a fixed order, with secrets masked.
+// Keys that have no value are left out.
+func (s Server) Settings() []Setting {
+	bare := Server{URL: s.URL, Transport: s.Transport}.WithDefaults()
+	bare.URL, bare.Transport = "", ""
+	defaults := bare.keys()
+	var settings []Setting
+	for i, k := range s.WithDefaults().masked().keys() {
+		if shown := k.show(); shown != nil {
+			settings = append(settings, Setting{k.name, shown, slices.Equal(shown, defaults[i].show())})
+		}
+	}
+	return settings
+}
+
+func (s Server) keys() []key { return nativeKeys(&s, cmp.Or(s.OAuth, &OAuth{}), new(s.OAuth != nil)) }
+
+// masked changes a copy that WithDefaults made. No header or variable is shown, however plain it looks.
+func (s Server) masked() Server {
+	secrets := redact.New(append(redact.InEndpoint(s.URL, s.Args, s.Env, s.Headers), s.Secrets...)...)
+	for _, field := range []*string{&s.Command, &s.URL, &s.IdentityHeader.Value} {
+		*field = secrets.Text(*field)
+	}
+	for i, arg := range s.Args {
+		s.Args[i] = secrets.Text(arg)
+	}
+	for _, set := range []map[string]string{s.Env, s.Headers} {
+		for name := range set {
+			set[name] = redact.Mask
+		}
+	}
+	if s.OAuth != nil && s.OAuth.ClientSecret != "" {
+		s.OAuth.ClientSecret = redact.Mask
+	}
+	return s
+}
+
+//go:embed schema_frame.json
+var schemaFrame string
+
+type schemaNode struct {
+	Description string                 `json:"description,omitempty"`
+	Ref         string                 `json:"$ref,omitempty"`
+	Type        []string               `json:"type,omitempty"`
+	Enum        []string               `json:"enum,omitempty"`
+	AnyOf       []schemaNode           `json:"anyOf,omitempty"`
+	Properties  map[string]*schemaNode `json:"properties,omitempty"`
+	Others      *bool                  `json:"additionalProperties,omitempty"`
+}
+
+// Schema returns a JSON Schema of the native format, for editors.
+func Schema() []byte {
+	section := func() *schemaNode {
+		return &schemaNode{Type: []string{"object", "null"}, Properties: map[string]*schemaNode{}, Others: new(false)}
+	}
+	server := section()
+	for _, k := range (Server{}).keys() {
+		parent, name := server, k.name
+		if outer, inner, nested := strings.Cut(k.name, "."); nested {
+			server.Properties[outer] = cmp.Or(server.Properties[outer], section())
+			parent, name = server.Properties[outer], inner
+		}
+		property := &schemaNode{Description: k.doc, Ref: "#/$defs/" + k.schema}
+		if k.choices != nil {
+			property.Ref, property.AnyOf = "", []schemaNode{{Enum: k.choices}, {Ref: "#/$defs/deferred"}}
+		}
+		parent.Properties[name] = property
+	}
+	body, _ := json.MarshalIndent(server, "    ", "  ") // strings and flags only
+	return []byte(strings.Replace(schemaFrame, `"SERVER"`, string(body), 1))
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// A key is one setting of the native format. The decoder, its suggestions, [Server.Settings] and
+// [Schema] all come from this one list.
+type key struct {
+	name string
+	value
+	doc string
+}
+
+func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
+	return []key{
+		{"enabled", negatedFlag(&s.Disabled), "False: never started, and reported as disabled."},
+		{"command", pathValue(&s.Command), "A stdio server's program. No shell is involved."},
+		{"args", listValue(&s.Args, readArgs, "list"), "Its arguments."},
+		{"env", mapValue(&s.Env, readEnv), "Variables added to the few that it inherits."},
+		{"cwd", pathValue(&s.Cwd), "Its working directory."},
+		{"allow_shell_download", flagValue(&s.AllowShellDownload), "Accept a shell command that runs a download tool."},
+		{"malware_check", flagValue(&s.MalwareCheck), "Ask OSV about the package that npx, uvx or pipx would run."},
+		{"url", textValue(&s.URL), "A remote server's http or https address."},
+		{"headers", mapValue(&s.Headers, (*entry).trimmed), "Headers sent to that origin only."},
+		{"transport", choiceValue(&s.Transport, choice[Transport]{"", "auto"}, choice[Transport]{Stdio, "stdio local"},
+			choice[Transport]{HTTP, "http streamable-http streamable_http streamablehttp"}, choice[Transport]{SSE, "sse"},
+			choice[Transport]{Custom, "custom"}), "By default a url is tried as Streamable HTTP, then as SSE."},
+		{"protocol", choiceValue(&s.Protocol, choice[Protocol]{"", "auto"}, choice[Protocol]{Legacy, "legacy handshake"},
+			choice[Protocol]{Modern, "modern stateless 2026-07-28"}), "The protocol era."},
+		{"lazy", flagValue(&s.Lazy), "List tools from the cache, and connect on the first call."},
+		{"trust", trustValue(&s.Untrusted), "Anything but full makes each call need the host's approval."},
+		{"timeout", durationValue(&s.Timeout), "The limit on one call."},
+		{"connect_timeout", durationValue(&s.ConnectTimeout), "The limit on one dial."},
+		{"keepalive_interval", durationOrOff(&s.KeepaliveInterval), "Time without an answer before a keepalive."},
+		{"idle_timeout_seconds", durationOrOff(&s.IdleTimeout), "Stop a stdio server this long after its last call."},
+		{"max_lifetime_seconds", durationOrOff(&s.MaxLifetime), "Stop a stdio server at this age, once it is quiet."},
+		{"lifecycle.idle_timeout_seconds", hidden(durationOrOff(&s.IdleTimeout)), "The same as idle_timeout_seconds."},
+		{"lifecycle.max_lifetime_seconds", hidden(durationOrOff(&s.MaxLifetime)), "The same as max_lifetime_seconds."},
+		{"supports_parallel_tool_calls", flagValue(&s.ParallelCalls), "The server can take several calls at once."},
+		{"max_concurrent_calls", countValue(&s.MaxConcurrentCalls), "Requests in flight at once."},
+		{"max_message_bytes", countValue(&s.MaxMessageBytes), "The limit on one message."},
+		{"skip_preflight", flagValue(&s.SkipPreflight), "Skip the check for a URL that is only a web page."},
+		{"strict_redirect_headers", hidden(flagValue(new(bool))), "Accepted, and always in force."},
+		{"ssl_verify", verifyValue(&s.TLS), "True, false, or the path of a CA bundle."},
+		{"client_cert", certValue(&s.TLS), "A PEM file, or the list [certificate, key]."},
+		{"client_key", pathValue(&s.TLS.KeyFile), "The client's key, if it is in a file of its own."},
+		{"identity_header.name", textValue(&s.IdentityHeader.Name), "A header that says who is calling."},
+		{"identity_header.value_from", choiceValue(&s.IdentityHeader.FromProfile, choice[bool]{false, "static"},
+			choice[bool]{true, "profile"}), "Send value, or the supervisor's profile name."},
+		{"identity_header.value", textValue(&s.IdentityHeader.Value), "The static value."},
+
+		{"auth", choiceValue(useOAuth, choice[bool]{false, "none header"}, choice[bool]{true, "oauth"}), "oauth turns OAuth on."},
+		{"oauth.flow", choiceValue(&o.Flow, choice[Flow]{Browser, "browser"}, choice[Flow]{ClientCredentials, "client_credentials"},
+			choice[Flow]{JWTBearer, "jwt_bearer"}), "The grant."},
+		{"oauth.client_id", textValue(&o.ClientID), "A client that is already registered."},
+		{"oauth.client_secret", textValue(&o.ClientSecret), "Its secret."},
+		{"oauth.private_key_file", pathValue(&o.PrivateKeyFile), "A PEM key that signs a JWT in place of the secret."},
+		{"oauth.assertion_file", pathValue(&o.AssertionFile), "The file that holds the JWT for jwt_bearer."},
+		{"oauth.scope", scopeValue(&o.Scope), "Scopes to ask for, in place of the advertised ones."},
+		{"oauth.client_name", textValue(&o.ClientName), "The name to register under."},
+		{"oauth.client_metadata_url", textValue(&o.ClientMetadataURL), "The https address of a client metadata document."},
+		{"oauth.redirect_port", value{into(&o.RedirectPort, (*entry).count), showUnlessZero(&o.RedirectPort), "number", nil}, "The callback's port."},
+		{"oauth.redirect_uri", textValue(&o.RedirectURI), "The callback's whole address."},
+		{"oauth.timeout", durationValue(&o.Timeout), "The limit on a person's login."},
+
+		{"retry.first_retries", optional(&s.Retry.FirstRetries, (*entry).count), "Retries until a dial has succeeded once."},
+		{"retry.retries", optional(&s.Retry.Retries, (*entry).count), "Retries from then on."},
+		{"retry.delay", durationValue(&s.Retry.Delay), "The first backoff, which doubles."},
+		{"retry.max_delay", durationValue(&s.Retry.MaxDelay), "Its cap."},
+		{"retry.probe_delay", durationValue(&s.Retry.ProbeDelay), "The wait before a parked server's first probe, which doubles."},
+		{"retry.max_probe_delay", durationValue(&s.Retry.MaxProbeDelay), "Its cap."},
+		{"retry.jitter", optional(&s.Retry.Jitter, (*entry).number), "The share, from 0 to 1, by which a delay may differ."},
+		{"breaker.enabled", negatedFlag(&s.Breaker.Disabled), "False turns the breaker off."},
+		{"breaker.failures", countValue(&s.Breaker.Failures), "Failures in a row that open it."},
+		{"breaker.cooldown", durationValue(&s.Breaker.Cooldown), "Time until its trial call."},
+
+		{"tools.include", namesValue(&s.Tools.Include), "Offer only these tools."},
+		{"tools.exclude", namesValue(&s.Tools.Exclude), "Never offer these."},
+		{"tools.retry_safe", namesValue(&s.Tools.RetrySafe), "These may be sent again after a call breaks."},
+		{"tools.resources", negatedFlag(&s.Tools.NoResources), "Offer list_resources and read_resource."},
+		{"tools.prompts", negatedFlag(&s.Tools.NoPrompts), "Offer list_prompts and get_prompt."},
+
+		{"sampling.enabled", negatedFlag(&s.Sampling.Disabled), "Let the server use the host's model."},
+		{"sampling.model", textValue(&s.Sampling.Model), "The model, in place of the server's hint."},
+		{"sampling.allowed_models", namesValue(&s.Sampling.AllowedModels), "The only models allowed. Empty allows any."},
+		{"sampling.max_tokens_cap", countValue(&s.Sampling.MaxTokens), "The cap on a request's tokens."},
+		{"sampling.timeout", durationValue(&s.Sampling.Timeout), "The limit on one request."},
+		{"sampling.max_rpm", countValue(&s.Sampling.MaxPerMinute), "Requests in any minute."},
+		{"sampling.max_tool_rounds", optional(&s.Sampling.MaxToolRounds, (*entry).count), "Rounds of tool use. 0 forbids tools."},
+		{"sampling.log_level", choiceValue(&s.Sampling.LogLevel, choice[string]{"debug", "debug"}, choice[string]{"info", "info"},
+			choice[string]{"warning", "warning warn"}, choice[string]{"error", "error"}), "The level at which requests are logged."},
+		{"elicitation.enabled", negatedFlag(&s.Elicitation.Disabled), "Let the server ask a person."},
+		{"elicitation.timeout", durationValue(&s.Elicitation.Timeout), "The limit on one question."},
+	}
+}
+
+func hidden(v value) value {
+	v.show = func() json.RawMessage { return nil }
+	return v
+}
+
+func readArgs(e *entry, n *node) ([]string, bool) {
+	if n.kind != list {
+		e.fail(`must be a list, such as ["-y", "name"], not %s`, n.kind)
+		return nil, false
+	}
+	return e.texts(n)
+}
+
+// readEnv keeps whitespace, which may be meant: a PEM key ends in a newline.
+func readEnv(e *entry, n *node) (string, bool) {
+	text, ok := e.text(n)
+	if trimmed := strings.TrimSpace(text); trimmed != text && !strings.Contains(trimmed, "\n") {
+		e.warn("has whitespace around its value, which is kept")
+	}
+	return text, ok
+}
+
+func trustValue(untrusted *bool) value {
+	v := choiceValue(untrusted, choice[bool]{false, "full"}, choice[bool]{true, "untrusted"})
+	v.decode = func(e *entry, n *node) {
+		word, ok := e.word(n)
+		if *untrusted = word != "full"; ok && *untrusted && word != "untrusted" {
+			e.warn("%q is not full, so the server is untrusted", word)
+		}
+	}
+	return v
+}
+
+func verifyValue(t *TLS) value {
+	return value{func(e *entry, n *node) {
+		text, _ := e.path(n)
+		if on, isFlag := parseFlag(text); isFlag {
+			t.Insecure = !on
+		} else {
+			t.CAFile = text
+		}
+	}, func() json.RawMessage {
+		if t.CAFile != "" {
+			return marshal(t.CAFile)
+		}
+		return marshal(!t.Insecure)
+	}, "text", nil}
+}
+
+func certValue(t *TLS) value {
+	return value{func(e *entry, n *node) {
+		files := n.elements()
+		if len(files) == 0 || len(files) > 2 {
+			e.fail("must be one file, or the list [certificate, key]; a key with a password is not supported")
+			return
+		}
+		if t.CertFile, _ = e.path(files[0]); len(files) == 2 {
+			t.KeyFile, _ = e.path(files[1])
+		}
+	}, showUnlessZero(&t.CertFile), "names", nil}
+}
+
+func scopeValue(scope *string) value {
+	return value{func(e *entry, n *node) {
+		scopes, _ := e.texts(n)
+		*scope = strings.Join(scopes, " ")
+	}, showUnlessZero(scope), "names", nil}
+}

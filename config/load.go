@@ -1,0 +1,132 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/textfile"
+)
+
+// Loader reads config files. The zero value is what [Load] uses.
+type Loader struct {
+	// Dialect names the file's format. Empty detects it from the content and the file's name.
+	Dialect Dialect
+	// Lookup resolves ${NAME}. Nil reads the process's environment.
+	Lookup func(name string) (value string, ok bool)
+	// Input resolves VS Code's ${input:id}. Nil fails the entries that use one.
+	// Like Lookup, it is called again whenever the file has changed and is read anew.
+	Input func(id string) (string, error)
+	// Workspace is ${workspaceFolder}. Empty means the file's folder, or the one above it if that is
+	// a client's own, such as .vscode.
+	Workspace string
+}
+
+// Load reads the file at path with the default [Loader].
+func Load(path string) (*Config, error) { return Loader{}.Load(path) }
+
+// Load reads the file at path. An error, a [Problem], means that the whole file is unusable; one
+// bad entry only sets that entry's Err. The config remembers its source: see [Config.Refresh].
+func (l Loader) Load(path string) (*Config, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, Problem{File: path, Message: err.Error()}
+	}
+	return (&source{loader: l, path: path, absolute: absolute}).load()
+}
+
+// Parse is Load for data that is not in a file. The name appears in problems and helps to detect the dialect.
+func (l Loader) Parse(name string, data []byte) (*Config, error) {
+	text, err := textfile.Read(bytes.NewReader(data), maxFileBytes)
+	if err != nil {
+		return nil, fileProblem(name, err)
+	}
+	absolute, _ := filepath.Abs(name)
+	return l.parse(name, absolute, text)
+}
+
+// unreadable lets errors.Is find fs.ErrNotExist behind a Problem.
+type unreadable struct {
+	Problem
+	cause error
+}
+
+func (u unreadable) Unwrap() []error { return []error{u.Problem, u.cause} }
+
+func fileProblem(file string, err error) error {
+	if p, ok := errors.AsType[Problem](err); ok {
+		p.File, p.Message = file, redact.Printable(p.Message)
+		return p
+	}
+	if encoding, ok := errors.AsType[*textfile.EncodingError](err); ok {
+		return Problem{File: file, Line: encoding.Line, Message: textfile.Advice}
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return unreadable{Problem{File: file, Message: pathErr.Err.Error()}, err}
+	}
+	return Problem{File: file, Message: err.Error()}
+}
+
+func (l Loader) parse(name, absolute string, text []byte) (*Config, error) {
+	root, err := parseTree(name, text)
+	if err != nil {
+		return nil, fileProblem(name, err)
+	}
+	doc, err := l.locate(absolute, root)
+	if err != nil {
+		return nil, fileProblem(name, err)
+	}
+	doc.file, doc.loader = name, l
+	doc.workspace = cmp.Or(l.Workspace, workspaceOf(absolute))
+	if l.Lookup == nil {
+		doc.loader.Lookup = os.LookupEnv
+	}
+	if n := len(doc.servers.members); n > maxServers {
+		return nil, Problem{File: name, Message: fmt.Sprintf("%d servers; the limit is %d", n, maxServers)}
+	}
+	cfg := &Config{Servers: make(map[string]Server, len(doc.servers.members)), Path: name, Dialect: doc.dialect}
+	cfg.Warnings = doc.warnings()
+	for _, m := range doc.servers.members {
+		server, warnings := doc.decodeEntry(m)
+		cfg.Servers[m.key], cfg.Warnings = server, append(cfg.Warnings, warnings...)
+	}
+	doc.servers.repeats(func(m member, message string) {
+		cfg.Servers[m.key] = Server{Err: Problem{File: name, Line: m.line, Server: m.key, Message: message}}
+	})
+	return cfg, nil
+}
+
+func parseTree(name string, text []byte) (*node, error) {
+	start := bytes.TrimSpace(text)
+	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
+	switch extension := strings.ToLower(filepath.Ext(name)); {
+	case len(start) == 0:
+		return nil, Problem{Message: "the file is empty; a config with no servers is written `mcp_servers: {}`"}
+	case extension == ".toml" || bytes.HasPrefix(start, []byte("[mcp_servers")) || bytes.Contains(text, []byte("\n[mcp_servers.")):
+		return nil, Problem{Message: "this is TOML, as Codex writes it, which mcpkeep does not read"}
+	case extension == ".json" || extension == ".jsonc":
+		return parseJSON(text)
+	case looksLikeJSON:
+		// The YAML parser misreads some valid JSON, so it only gets what is not JSON.
+		root, err := parseJSON(text)
+		if err == nil || (extension != ".yaml" && extension != ".yml") {
+			return root, err
+		}
+	}
+	return parseYAML(text)
+}
+
+func workspaceOf(path string) string {
+	folder := filepath.Dir(path)
+	if slices.Contains([]string{".vscode", ".cursor", ".gemini", ".claude"}, filepath.Base(folder)) {
+		return filepath.Dir(folder)
+	}
+	return folder
+}

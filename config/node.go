@@ -1,0 +1,94 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Limits on a file.
+const (
+	maxFileBytes     = 8 << 20
+	maxServers       = 10_000
+	maxDepth         = 64
+	maxExpandedBytes = 64 << 20 // once YAML aliases are followed
+)
+
+type kind int
+
+const (
+	null kind = iota
+	scalar
+	list
+	mapping
+)
+
+func (k kind) String() string { return [...]string{"null", "a single value", "a list", "a mapping"}[k] }
+
+// A node is a YAML or JSON value. Scalars stay as the text typed, so that 0755, 1.10, off and
+// 2026-07-28 mean what their key says and not what YAML guesses. Nodes are shared, and never changed.
+type node struct {
+	kind    kind
+	line    int
+	text    string
+	items   []*node
+	members []member
+}
+
+type member struct {
+	key   string
+	line  int
+	value *node
+}
+
+// get follows a path of keys, and returns nil where it ends early or in null.
+func (n *node) get(path ...string) *node {
+	for _, key := range path {
+		if n = n.member(key); n == nil || n.kind == null {
+			return nil
+		}
+	}
+	return n
+}
+
+func (n *node) member(key string) *node {
+	if n != nil {
+		if i := slices.IndexFunc(n.members, func(m member) bool { return m.key == key }); i >= 0 {
+			return n.members[i].value
+		}
+	}
+	return nil
+}
+
+// elements treats a single value as a list of one.
+func (n *node) elements() []*node {
+	switch {
+	case n == nil || n.kind == null:
+		return nil
+	case n.kind == list:
+		return n.items
+	}
+	return []*node{n}
+}
+
+func (n *node) scalarText() string {
+	if n == nil {
+		return ""
+	}
+	return n.text
+}
+
+// repeats reports each member whose key came before.
+func (n *node) repeats(report func(m member, message string)) {
+	first := make(map[string]int, len(n.members))
+	for _, m := range n.members {
+		if line, seen := first[m.key]; seen {
+			report(m, fmt.Sprintf("given twice; the first is on line %d", line))
+			continue
+		}
+		first[m.key] = m.line
+	}
+}
+
+func tooDeep(line int) Problem {
+	return Problem{Line: line, Message: fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)}
+}

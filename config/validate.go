@@ -1,0 +1,188 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/glob"
+)
+
+// Validate returns s.Err if it is set, and otherwise every [Problem] with s, joined.
+// It reads no file and runs nothing.
+func (s Server) Validate() error {
+	if s.Err != nil {
+		return s.Err
+	}
+	var errs []error
+	s.check(func(key, message string) { errs = append(errs, Problem{Key: key, Message: message}) })
+	return errors.Join(errs...)
+}
+
+type report func(key, message string)
+
+func (s Server) check(fail report) {
+	switch {
+	case !slices.Contains([]Transport{"", Stdio, HTTP, SSE, Custom}, s.Transport):
+		fail("transport", fmt.Sprintf("%q is not a transport", s.Transport))
+	case s.Transport == Custom:
+	case s.URL != "":
+		s.checkRemote(fail)
+	case s.Transport == HTTP || s.Transport == SSE:
+		fail("transport", fmt.Sprintf("%s needs a url", s.Transport))
+	case s.Command == "":
+		fail("", "needs a command or a url")
+	default:
+		s.checkProcess(fail)
+	}
+	if s.OAuth != nil && s.URL == "" {
+		fail("auth", "oauth needs a url")
+	}
+	if !slices.Contains([]Protocol{"", Legacy, Modern}, s.Protocol) {
+		fail("protocol", fmt.Sprintf("%q is not legacy or modern", s.Protocol))
+	}
+	for _, patterns := range []struct {
+		key  string
+		list []string
+	}{{"tools.include", s.Tools.Include}, {"tools.exclude", s.Tools.Exclude}, {"tools.retry_safe", s.Tools.RetrySafe}} {
+		if i := slices.IndexFunc(patterns.list, func(p string) bool { return !glob.Valid(p) }); i >= 0 {
+			fail(patterns.key, fmt.Sprintf("%q is not a valid pattern", patterns.list[i]))
+		}
+	}
+	s.WithDefaults().checkRanges(fail)
+}
+
+var (
+	shell      = regexp.MustCompile(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
+	wrapper    = regexp.MustCompile(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
+	download   = regexp.MustCompile(`(?i)(?:^|[^\w.-])(curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
+	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+)
+
+func (s Server) checkProcess(fail report) {
+	runsShell := shell.MatchString(s.Command) || wrapper.MatchString(s.Command) && slices.ContainsFunc(s.Args, shell.MatchString)
+	if tool := download.FindStringSubmatch(strings.Join(s.Args, " ")); runsShell && tool != nil && !s.AllowShellDownload {
+		fail("args", fmt.Sprintf("refused: a shell that runs %s can fetch and run anything; set allow_shell_download if you trust it", tool[1]+tool[2]))
+	}
+	if strings.ContainsRune(s.Command+s.Cwd+strings.Join(s.Args, ""), 0) {
+		fail("command", "the command, its arguments or its cwd hold a NUL character")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(s.Env[name], 0) {
+			fail("env", "a variable's name is empty or holds =, or its value holds a NUL character")
+		}
+	}
+}
+
+func (s Server) checkRemote(fail report) {
+	if !isWebURL(s.URL) {
+		fail("url", "must be an http or https address with a host, such as https://example.com/mcp")
+	}
+	if s.Transport == Stdio {
+		fail("transport", "stdio needs a command, not a url")
+	}
+	if s.Transport == SSE && s.Protocol == Modern {
+		fail("protocol", "2026-07-28 has no SSE transport")
+	}
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		if checkHeader("headers", name, s.Headers[name], fail); seen[strings.ToLower(name)] {
+			fail("headers."+name, "given twice; header names ignore case")
+		}
+		seen[strings.ToLower(name)] = true
+	}
+	if h := s.IdentityHeader; h != (IdentityHeader{}) {
+		if checkHeader("identity_header", h.Name, h.Value, fail); h.Value == "" && !h.FromProfile {
+			fail("identity_header", "needs a value, or value_from: profile")
+		}
+	}
+	if s.TLS.KeyFile != "" && s.TLS.CertFile == "" {
+		fail("client_key", "needs client_cert")
+	}
+	if s.OAuth != nil {
+		s.OAuth.check(fail)
+	}
+}
+
+func isWebURL(raw string) bool {
+	u, err := url.Parse(raw)
+	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return false
+	}
+	_, err = strconv.ParseUint(u.Port(), 10, 16)
+	return u.Port() == "" || err == nil
+}
+
+func checkHeader(key, name, value string, fail report) {
+	if !headerName.MatchString(name) {
+		fail(key, "a header's name is empty, or holds a space, a colon or another character that names cannot")
+	} else if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+		fail(key+"."+name, "the value holds a line break or another control character")
+	}
+}
+
+func (o *OAuth) check(fail report) {
+	switch o.Flow {
+	case "", Browser:
+	case ClientCredentials:
+		if o.ClientID == "" || (o.ClientSecret == "" && o.PrivateKeyFile == "") {
+			fail("oauth.flow", "client_credentials needs client_id, and client_secret or private_key_file")
+		}
+	case JWTBearer:
+		if o.AssertionFile == "" {
+			fail("oauth.flow", "jwt_bearer needs assertion_file")
+		}
+	default:
+		fail("oauth.flow", fmt.Sprintf("%q is not a flow", o.Flow))
+	}
+	if o.ClientSecret != "" && o.ClientID == "" {
+		fail("oauth.client_secret", "needs client_id")
+	}
+	if o.RedirectURI != "" && !isWebURL(o.RedirectURI) {
+		fail("oauth.redirect_uri", "must be an http or https address")
+	}
+	if o.ClientMetadataURL != "" && !strings.HasPrefix(o.ClientMetadataURL, "https://") {
+		fail("oauth.client_metadata_url", "must be an https address")
+	}
+	within(fail, "oauth.redirect_port", o.RedirectPort, 0, 65535)
+	within(fail, "oauth.timeout", o.Timeout, 0, longestTime)
+}
+
+const longestTime = 366 * 24 * time.Hour
+
+func (s Server) checkRanges(fail report) {
+	const shortest = time.Millisecond
+	within(fail, "timeout", s.Timeout, shortest, longestTime)
+	within(fail, "connect_timeout", s.ConnectTimeout, shortest, longestTime)
+	within(fail, "keepalive_interval", s.KeepaliveInterval, 0, longestTime)
+	within(fail, "idle_timeout_seconds", s.IdleTimeout, 0, longestTime)
+	within(fail, "max_lifetime_seconds", s.MaxLifetime, 0, longestTime)
+	within(fail, "max_concurrent_calls", s.MaxConcurrentCalls, 1, 10_000)
+	within(fail, "max_message_bytes", s.MaxMessageBytes, 1<<10, 1<<30)
+	within(fail, "retry.first_retries", *s.Retry.FirstRetries, 0, 10_000)
+	within(fail, "retry.retries", *s.Retry.Retries, 0, 10_000)
+	within(fail, "retry.delay", s.Retry.Delay, shortest, longestTime)
+	within(fail, "retry.max_delay", s.Retry.MaxDelay, shortest, longestTime)
+	within(fail, "retry.probe_delay", s.Retry.ProbeDelay, shortest, longestTime)
+	within(fail, "retry.max_probe_delay", s.Retry.MaxProbeDelay, shortest, longestTime)
+	within(fail, "retry.jitter", *s.Retry.Jitter, 0, 1)
+	within(fail, "breaker.failures", s.Breaker.Failures, 1, 1_000_000)
+	within(fail, "breaker.cooldown", s.Breaker.Cooldown, shortest, longestTime)
+	within(fail, "sampling.max_tokens_cap", s.Sampling.MaxTokens, 1, 100_000_000)
+	within(fail, "sampling.max_rpm", s.Sampling.MaxPerMinute, 1, 100_000)
+	within(fail, "sampling.max_tool_rounds", *s.Sampling.MaxToolRounds, 0, 10_000)
+	within(fail, "sampling.timeout", s.Sampling.Timeout, shortest, longestTime)
+	within(fail, "elicitation.timeout", s.Elicitation.Timeout, shortest, longestTime)
+}
+
+func within[N ~int | ~int64 | ~float64](fail report, key string, value, low, high N) {
+	if ok := value >= low && value <= high; !ok {
+		fail(key, fmt.Sprintf("%v is outside the range from %v to %v", value, low, high))
+	}
+}

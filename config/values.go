@@ -1,0 +1,279 @@
+package config
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/homedir"
+)
+
+// A value binds a kind of setting to a field: how it is read, shown and described to editors.
+type value struct {
+	decode func(*entry, *node)
+	// show returns the effective value as JSON, or nil for one that is not set.
+	show func() json.RawMessage
+	// schema names the value's definition in the JSON Schema; choices, if any, replace it.
+	schema  string
+	choices []string
+}
+
+func marshal[T any](v T) json.RawMessage {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v) // strings, numbers and collections of them
+	return json.RawMessage(strings.TrimSpace(b.String()))
+}
+
+func showUnlessZero[T comparable](field *T) func() json.RawMessage {
+	return func() json.RawMessage {
+		if zero := new(T); *field == *zero {
+			return nil
+		}
+		return marshal(*field)
+	}
+}
+
+// into returns a decoder that stores what read accepts.
+func into[T any](field *T, read func(*entry, *node) (T, bool)) func(*entry, *node) {
+	return func(e *entry, n *node) {
+		if v, ok := read(e, n); ok {
+			*field = v
+		}
+	}
+}
+
+func (e *entry) text(n *node) (string, bool) {
+	if n.kind == list || n.kind == mapping {
+		e.fail("must be a single value, not %s; quote it if it is meant as text", n.kind)
+		return "", false
+	}
+	text, err := e.expand(n.text, 0)
+	if err != nil {
+		e.fail("%v", err)
+	}
+	return text, err == nil
+}
+
+func (e *entry) trimmed(n *node) (string, bool) {
+	text, ok := e.text(n)
+	if trimmed := strings.TrimSpace(text); trimmed != text {
+		e.warn("has whitespace around its value, which is removed")
+		return trimmed, ok
+	}
+	return text, ok
+}
+
+func (e *entry) path(n *node) (string, bool) {
+	text, ok := e.trimmed(n)
+	return homedir.Expand(text), ok
+}
+
+func (e *entry) word(n *node) (string, bool) {
+	text, ok := e.text(n)
+	return strings.ToLower(strings.TrimSpace(text)), ok
+}
+
+func parseFlag(text string) (on, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
+func (e *entry) flag(n *node) (on, ok bool) {
+	text, ok := e.text(n)
+	if !ok {
+		return false, false
+	}
+	if on, ok = parseFlag(text); !ok {
+		e.fail("%q is not true or false", text)
+	}
+	return on, ok
+}
+
+func (e *entry) number(n *node) (float64, bool) {
+	text, ok := e.word(n)
+	number, err := strconv.ParseFloat(text, 64)
+	if ok && (err != nil || math.IsNaN(number) || math.IsInf(number, 0)) {
+		e.fail("%q is not a number", text)
+		return 0, false
+	}
+	return number, ok
+}
+
+func (e *entry) count(n *node) (int, bool) {
+	number, ok := e.number(n)
+	if ok && (number != math.Trunc(number) || math.Abs(number) > math.MaxInt32) {
+		e.fail("%v is not a whole number up to %d", number, math.MaxInt32)
+		return 0, false
+	}
+	return int(number), ok
+}
+
+func (e *entry) duration(n *node) (time.Duration, bool) {
+	text, ok := e.word(n)
+	spelled := text
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		spelled = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
+	}
+	d, err := time.ParseDuration(spelled)
+	if ok && err != nil {
+		e.fail("%q is not a time: give seconds (90, 1.5) or a duration (90s, 5m)", text)
+	}
+	return d, ok && err == nil
+}
+
+// texts never returns nil, since an empty list is not the same as none.
+func (e *entry) texts(n *node) ([]string, bool) {
+	texts := []string{}
+	for _, item := range n.elements() {
+		if e.line = item.line; item.kind == null && item.text == "" {
+			e.fail(`has an empty item; write "" if it is meant`)
+		} else if text, ok := e.text(item); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts, true
+}
+
+func textValue(field *string) value {
+	return value{into(field, (*entry).trimmed), showUnlessZero(field), "text", nil}
+}
+
+func pathValue(field *string) value {
+	return value{into(field, (*entry).path), showUnlessZero(field), "text", nil}
+}
+
+func flagValue(field *bool) value {
+	return value{into(field, (*entry).flag), func() json.RawMessage { return marshal(*field) }, "flag", nil}
+}
+
+// negatedFlag binds a key that is true by default to a field that is false by default.
+func negatedFlag(field *bool) value {
+	read := func(e *entry, n *node) (bool, bool) {
+		on, ok := e.flag(n)
+		return !on, ok
+	}
+	return value{into(field, read), func() json.RawMessage { return marshal(!*field) }, "flag", nil}
+}
+
+// nonZero refuses a zero, which in the field would silently mean the default.
+func nonZero[T comparable](read func(*entry, *node) (T, bool)) func(*entry, *node) (T, bool) {
+	return func(e *entry, n *node) (T, bool) {
+		v, ok := read(e, n)
+		if ok && v == *new(T) {
+			e.fail("must be more than 0; leave it out for the default")
+		}
+		return v, ok
+	}
+}
+
+func countValue(field *int) value {
+	return value{into(field, nonZero((*entry).count)), showUnlessZero(field), "number", nil}
+}
+
+func optional[T any](field **T, read func(*entry, *node) (T, bool)) value {
+	return value{into(field, func(e *entry, n *node) (*T, bool) {
+		v, ok := read(e, n)
+		return &v, ok
+	}), showUnlessZero(field), "number", nil}
+}
+
+func durationValue(field *time.Duration) value {
+	v := durationOrOff(field)
+	v.decode = into(field, nonZero((*entry).duration))
+	return v
+}
+
+func durationOrOff(field *time.Duration) value {
+	return value{into(field, (*entry).duration), func() json.RawMessage {
+		if *field == 0 {
+			return nil
+		}
+		return marshal(field.Seconds())
+	}, "time", nil}
+}
+
+func listValue(field *[]string, read func(*entry, *node) ([]string, bool), schema string) value {
+	return value{into(field, read), func() json.RawMessage {
+		if *field == nil {
+			return nil
+		}
+		return marshal(*field)
+	}, schema, nil}
+}
+
+// namesValue takes one name or a list. Two keys for the same list add up.
+func namesValue(field *[]string) value {
+	return listValue(field, func(e *entry, n *node) ([]string, bool) {
+		names, ok := e.texts(n)
+		return slices.Insert(names, 0, *field...), ok
+	}, "names")
+}
+
+func mapValue(field *map[string]string, read func(*entry, *node) (string, bool)) value {
+	decode := func(e *entry, n *node) {
+		if n.kind != mapping && (n.kind != list || len(n.items) > 0) {
+			e.fail("must be a mapping from names to values, not %s", n.kind)
+			return
+		}
+		prefix := e.key + "."
+		n.repeats(func(m member, message string) {
+			e.key, e.line = prefix+m.key, m.line
+			e.fail("%s", message)
+		})
+		*field = map[string]string{}
+		for _, m := range n.members {
+			if e.key, e.line = prefix+m.key, m.line; m.value.kind != null {
+				e.lines[e.key] = m.line
+				(*field)[m.key], _ = read(e, m.value)
+			}
+		}
+	}
+	return value{decode, func() json.RawMessage {
+		if len(*field) == 0 {
+			return nil
+		}
+		return marshal(*field)
+	}, "variables", nil}
+}
+
+// A choice is a field's value and its spellings. The first spelling is the one shown.
+type choice[T comparable] struct {
+	value     T
+	spellings string
+}
+
+func choiceValue[T comparable](field *T, choices ...choice[T]) value {
+	var spellings []string
+	meanings := map[string]T{}
+	for _, c := range choices {
+		for spelling := range strings.FieldsSeq(c.spellings) {
+			spellings, meanings[spelling] = append(spellings, spelling), c.value
+		}
+	}
+	read := func(e *entry, n *node) (T, bool) {
+		word, ok := e.word(n)
+		meaning, known := meanings[word]
+		if ok && !known {
+			e.fail("%q is not one of %s", word, strings.Join(spellings, ", "))
+		}
+		return meaning, known
+	}
+	return value{into(field, read), func() json.RawMessage {
+		for _, spelling := range spellings {
+			if meanings[spelling] == *field {
+				return marshal(spelling)
+			}
+		}
+		return nil
+	}, "", spellings}
+}

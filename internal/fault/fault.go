@@ -1,0 +1,112 @@
+// Package fault is the vocabulary of failures: a class that picks the event, and a stable cause code.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Class says what a failure means for the connection.
+type Class string
+
+// The classes. The first three are named after the events that they raise.
+const (
+	Lost       Class = "lost"
+	AuthFailed Class = "auth_failed"
+	Fatal      Class = "fatal"
+	// Request is the failure of one request on a connection that may well be healthy.
+	Request Class = "request"
+)
+
+// Cause codes. They are public, through Status and Error, and docs/failures.md lists them all.
+const (
+	Disabled      = "disabled"
+	InvalidConfig = "invalid_config"
+	Removed       = "removed"
+	Reconfigured  = "reconfigured"
+	Closed        = "closed"
+	Requested     = "requested"
+	Recycled      = "recycled"
+
+	CommandMissing    = "command_missing"
+	CwdMissing        = "cwd_missing"
+	SpawnFailed       = "spawn_failed"
+	Malware           = "malware"
+	ChildExited       = "child_exited"
+	CertUnusable      = "cert_unusable"
+	CertUntrusted     = "cert_untrusted"
+	NotMCP            = "not_mcp"
+	Redirected        = "redirected"
+	NoCommonProtocol  = "no_common_protocol"
+	ResolveFailed     = "resolve_failed"
+	ConnectionRefused = "connection_refused"
+	DNS               = "dns"
+	ConnectionBroken  = "connection_broken"
+	ConnectTimeout    = "connect_timeout"
+	SessionLost       = "session_lost"
+	Unresponsive      = "unresponsive"
+
+	Unauthorized      = "unauthorized"
+	LoginNeeded       = "login_needed"
+	InsufficientScope = "insufficient_scope"
+	TokenUnavailable  = "token_unavailable"
+	Forbidden         = "forbidden"
+	RateLimited       = "rate_limited"
+	Rejected          = "rejected"
+	HTTPServerError   = "http_server_error"
+	BadReply          = "bad_reply"
+	TooLarge          = "too_large"
+	ServerError       = "server_error"
+
+	Timeout      = "timeout"
+	Cancelled    = "cancelled"
+	Busy         = "busy"
+	BreakerOpen  = "breaker_open"
+	NotReady     = "not_ready"
+	UnknownTool  = "unknown_tool"
+	UnknownName  = "unknown_server"
+	BadArguments = "bad_arguments"
+	NotApproved  = "not_approved"
+)
+
+// Error is a classified failure. Package transport makes it public.
+type Error struct {
+	Class Class
+	// Cause is a stable code.
+	Cause string
+	// Status is the HTTP status, if there was one.
+	Status int
+	// RetryAfter is how long the server asked us to stay away.
+	RetryAfter time.Duration
+	Err        error
+}
+
+// New returns a failure with a formatted message. %w works as in fmt.Errorf.
+func New(class Class, cause, format string, args ...any) *Error {
+	return &Error{Class: class, Cause: cause, Err: fmt.Errorf(format, args...)}
+}
+
+func (e *Error) Error() string {
+	if e.Err == nil {
+		return e.Cause
+	}
+	return e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// From returns the failure in err's chain, or else err with the given class and cause.
+func From(err error, class Class, cause string) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return &Error{Class: class, Cause: cause, Err: err}
+}
+
+// Reclass returns a copy of e in another class.
+func Reclass(e *Error, class Class) *Error {
+	changed := *e
+	changed.Class = class
+	return &changed
+}

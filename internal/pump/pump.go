@@ -1,0 +1,73 @@
+// Package pump hands items to a consumer in order, without ever blocking the producer.
+package pump
+
+import "sync"
+
+// Pump is a queue with one consumer goroutine, which exists only while there is work.
+type Pump[T any] struct {
+	limit   int
+	consume func(item T, missed int)
+
+	mu     sync.Mutex
+	queue  []T
+	missed int
+	idle   chan struct{} // nil unless the consumer runs; closed when it stops
+}
+
+// New returns a pump that holds up to limit items, or any number if limit is zero. When it is full
+// the oldest item goes, and consume learns how many were lost just before the one it is given.
+func New[T any](limit int, consume func(item T, missed int)) *Pump[T] {
+	return &Pump[T]{limit: limit, consume: consume}
+}
+
+// Push adds an item.
+func (p *Pump[T]) Push(item T) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.limit > 0 && len(p.queue) == p.limit {
+		p.pop()
+		p.missed++
+	}
+	p.queue = append(p.queue, item)
+	if p.idle == nil {
+		p.idle = make(chan struct{})
+		go p.run()
+	}
+}
+
+func (p *Pump[T]) pop() T {
+	var zero T
+	item := p.queue[0]
+	p.queue[0], p.queue = zero, p.queue[1:]
+	return item
+}
+
+func (p *Pump[T]) run() {
+	p.mu.Lock()
+	for len(p.queue) > 0 {
+		item, missed := p.pop(), p.missed
+		p.missed = 0
+		p.mu.Unlock()
+		p.consume(item, missed)
+		p.mu.Lock()
+	}
+	close(p.idle)
+	p.queue, p.idle = nil, nil
+	p.mu.Unlock()
+}
+
+// Flush waits until the queue is empty and consumed, and reports false if giveUp closes first.
+func (p *Pump[T]) Flush(giveUp <-chan struct{}) bool {
+	p.mu.Lock()
+	idle := p.idle
+	p.mu.Unlock()
+	if idle == nil {
+		return true
+	}
+	select {
+	case <-idle:
+		return true
+	case <-giveUp:
+		return false
+	}
+}

@@ -1,0 +1,70 @@
+// Package timing holds every fixed wait, so that tests with real processes can shorten them.
+package timing
+
+import (
+	"context"
+	"time"
+)
+
+// Waits are the waits that no config key changes.
+type Waits struct {
+	MinRedial      time.Duration // from the start of a dial to a free redial
+	AuthGrace      time.Duration // before the redial that follows an auth error
+	Connection     time.Duration // a call's wait for a connection, while no dial is under way
+	Keepalive      time.Duration // one keepalive, its confirmation included
+	KeepaliveFloor time.Duration // the shortest keepalive interval
+	Doubt          time.Duration // between two doubts on one connection
+	LearnFate      time.Duration // for an HTTP call whose connection was dropped
+	Drain          time.Duration // for the calls of a changed or removed entry
+	Close          time.Duration // for Close, whatever its context says
+	Discover       time.Duration // for an answer to server/discover
+	LateDiscover   time.Duration // for that answer once initialize has been answered
+	EraMemory      time.Duration // how long a server is remembered as old
+	Preflight      time.Duration
+	MalwareCheck   time.Duration
+	FirstDialLock  time.Duration // for another process's first dial
+	StdinGrace     time.Duration // from closing stdin to SIGTERM
+	TermGrace      time.Duration // from SIGTERM to SIGKILL
+	KillGrace      time.Duration // for a killed group to go
+	PipeDrain      time.Duration // for the last output of a child that has exited
+	Goodbye        time.Duration // for the DELETE that ends an HTTP session
+	StreamOpen     time.Duration // a dial's wait for the notification stream
+	StreamRetry    time.Duration // before reopening it; doubles up to StreamRetryMax
+	StreamRetryMax time.Duration
+	Notice         time.Duration // for a notification or a reply to be taken, over HTTP
+	IdleConnection time.Duration // before an unused HTTP connection is closed
+	Relist         time.Duration // between two tool listings
+	TokenRequest   time.Duration // one request to an authorization server
+	LoginPoll      time.Duration // between looks at the token store, while parked for want of a login
+}
+
+// Default returns the documented waits.
+func Default() *Waits {
+	const ms, s = time.Millisecond, time.Second
+	return &Waits{
+		MinRedial: s, AuthGrace: s, Connection: 15 * s, Keepalive: 30 * s, KeepaliveFloor: 5 * s, Doubt: 5 * s,
+		LearnFate: 5 * s, Drain: 30 * s, Close: 10 * s,
+		Discover: 4 * s, LateDiscover: 200 * ms, EraMemory: 24 * time.Hour,
+		Preflight: 4500 * ms, MalwareCheck: 10 * s, FirstDialLock: 20 * s,
+		StdinGrace: s, TermGrace: 2 * s, KillGrace: 3 * s, PipeDrain: 200 * ms,
+		Goodbye: 2 * s, StreamOpen: s, StreamRetry: s, StreamRetryMax: time.Minute, Notice: 30 * s,
+		IdleConnection: 30 * s, Relist: 250 * ms, TokenRequest: 20 * s, LoginPoll: s,
+	}
+}
+
+// Sleep waits for d, and reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	return d <= 0 && ctx.Err() == nil || !Await(ctx.Done(), d) && ctx.Err() == nil
+}
+
+// Await reports whether done closes within d.
+func Await(done <-chan struct{}, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-done:
+		return true
+	case <-timer.C:
+		return false
+	}
+}
