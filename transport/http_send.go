@@ -1,0 +1,155 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
+
+	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/wire"
+)
+
+const (
+	maxRedirects  = 5
+	maxErrorBytes = 64 << 10
+	sessionHeader = "Mcp-Session-Id"
+)
+
+// send gets one request to the server: with credentials, through redirects within the origin, and
+// once more after a token refresh. It tells the receipt, if any, whether the request may have run.
+func (t *roundTripper) send(req *http.Request, receipt *wire.Receipt) (*http.Response, error) {
+	target, refreshed := req.URL, false
+	for redirects := 0; ; {
+		token, err := t.token(req.Context(), target)
+		if err != nil {
+			return nil, err
+		}
+		resp, err := t.attempt(req, target, token, receipt, refreshed || redirects > 0)
+		if err != nil {
+			return nil, httpnet.NetworkFailure(err)
+		}
+		switch code := resp.StatusCode; {
+		case code >= 300 && code < 400:
+			discard(resp)
+			if redirects++; redirects > maxRedirects {
+				return nil, fault.New(Request, fault.Redirected, "more than %d redirects", maxRedirects)
+			}
+			if target, err = redirectTarget(req.Method, target, resp); err != nil {
+				return nil, err
+			}
+		case (code == http.StatusUnauthorized || code == http.StatusForbidden) && t.authorizes(target) && !refreshed:
+			if err := t.hooks.Auth.Refused(req.Context(), token, code, resp.Header); err != nil {
+				discard(resp)
+				return nil, err
+			}
+			discard(resp)
+			refreshed = true
+		default:
+			return resp, nil
+		}
+	}
+}
+
+func (t *roundTripper) authorizes(target *url.URL) bool {
+	return t.hooks.Auth != nil && httpnet.SameOrigin(t.origin, target)
+}
+
+func (t *roundTripper) token(ctx context.Context, target *url.URL) (string, error) {
+	if !t.authorizes(target) {
+		return "", nil
+	}
+	return t.hooks.Auth.Token(ctx)
+}
+
+// A delivery watches one attempt. Without word from the transport, it may have been sent.
+type delivery struct {
+	trace    httptrace.ClientTrace
+	noSocket atomic.Bool
+}
+
+func (t *roundTripper) attempt(original *http.Request, target *url.URL, token string, receipt *wire.Receipt, again bool) (*http.Response, error) {
+	ctx := original.Context()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	d := &delivery{}
+	// net/http asks for another socket only when it wrote nothing to the last.
+	d.trace.GetConn = func(string) { d.noSocket.Store(true) }
+	d.trace.GotConn = func(httptrace.GotConnInfo) { d.noSocket.Store(false) }
+	req := original.WithContext(httptrace.WithClientTrace(ctx, &d.trace))
+	if again && original.GetBody != nil {
+		req.Body, _ = original.GetBody() // always over bytes in memory
+	}
+	if req.URL = target; httpnet.SameOrigin(t.origin, target) {
+		t.addCredentials(req, token)
+	}
+	receipt.Sending()
+	resp, err := t.base.RoundTrip(req)
+	if err != nil && d.noSocket.Load() || err == nil && refusesToRun(resp.StatusCode) {
+		receipt.NotRun()
+	}
+	return resp, err
+}
+
+func refusesToRun(status int) bool {
+	return status >= 400 && status < 500 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+}
+
+func (t *roundTripper) addCredentials(req *http.Request, token string) {
+	if len(t.headers) == 0 && token == "" {
+		return
+	}
+	req.Header = req.Header.Clone()
+	for name, values := range t.headers {
+		switch _, taken := req.Header[name]; {
+		case name == "Host":
+			req.Host = values[0]
+		case name == "Idempotency-Key" || name == "X-Idempotency-Key":
+			req.GetBody = nil // or net/http would resend a broken POST by itself
+			fallthrough
+		case !taken || name == "Authorization": // the protocol's own headers stand
+			req.Header[name] = values
+		}
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+}
+
+func redirectTarget(method string, from *url.URL, resp *http.Response) (*url.URL, error) {
+	location := resp.Header.Get("Location")
+	to, err := from.Parse(location)
+	if err != nil || location == "" {
+		return nil, httpnet.StatusFailure(resp, false, "no usable Location")
+	}
+	shown := url.URL{Scheme: to.Scheme, Host: to.Host, Path: to.Path}
+	switch {
+	case !httpnet.SameOrigin(from, to):
+		return nil, fault.New(Request, fault.Redirected, "refused a redirect to another origin, %s; if you trust it, put it in url", &shown)
+	case method != http.MethodGet && !refusesToRun(resp.StatusCode):
+		return nil, fault.New(Request, fault.Redirected, "HTTP %d would turn the request into a GET of %s; put that address in url", resp.StatusCode, &shown)
+	}
+	return to, nil
+}
+
+// discard does not read the body, which a server could hold open.
+func discard(resp *http.Response) { _ = resp.Body.Close() }
+
+// readBody reads up to limit bytes, and reports whether there were more.
+func readBody(resp *http.Response, limit int) (body []byte, tooLarge bool, err error) {
+	defer discard(resp)
+	switch length := resp.ContentLength; {
+	case length > int64(limit):
+		return nil, true, nil
+	case length >= 0:
+		body = make([]byte, length)
+		_, err = io.ReadFull(resp.Body, body)
+		return body, false, err
+	}
+	body, err = io.ReadAll(io.LimitReader(resp.Body, int64(limit)+1))
+	return body, len(body) > limit, err
+}

@@ -1,0 +1,62 @@
+// Package transport connects to MCP servers over stdio, Streamable HTTP and SSE, on the go-sdk.
+//
+// Its links differ from the SDK's own transports in what supervision needs: every write honours its
+// deadline, one bad message or request does not end the session, failures are typed, and Close is
+// bounded and leaves no process behind. The supervisor makes one link for each dial. A link also
+// works with a bare [mcp.Client].
+package transport
+
+import (
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/fault"
+)
+
+// Link is a transport for one connection. Connect may be called once.
+type Link interface {
+	mcp.Transport
+	// Identity is the SHA-256, in hex, of the inputs that the link connects with.
+	Identity() string
+	// Close ends the connection and all that it started, within 10 s. It must be called once Connect
+	// has been, even if that failed, and may be called again.
+	Close() error
+}
+
+// New resolves an entry's inputs once, and returns a link that will connect with exactly those:
+// its command, environment and cwd, or its URL, headers and certificates. It starts nothing.
+// A URL is reached by Streamable HTTP unless the entry asks for SSE. The error is an [*Error].
+func New(server config.Server) (Link, error) {
+	if err := server.Validate(); err != nil {
+		return nil, &Error{Class: Fatal, Cause: fault.InvalidConfig, Err: err}
+	}
+	switch server = server.WithDefaults(); {
+	case server.Transport == config.Custom:
+		return nil, fault.New(Fatal, fault.InvalidConfig, "a custom transport needs the host's factory")
+	case server.URL != "":
+		return newHTTPLink(server)
+	}
+	return newStdioLink(server)
+}
+
+// Error is a failure, classified by its type or HTTP status and never by its text. Its fields are
+//
+//	Class      Class
+//	Cause      string        // a stable code, listed in docs/failures.md
+//	Status     int           // the HTTP status, if there was one
+//	RetryAfter time.Duration // how long the server asked us to stay away
+//	Err        error
+//
+// A host's transport factory or resolver may return one; any other error counts as [Lost].
+type Error = fault.Error
+
+// Class says what a failure means for the connection.
+type Class = fault.Class
+
+// The classes.
+const (
+	Lost       Class = fault.Lost       // may pass: back off and dial again
+	AuthFailed Class = fault.AuthFailed // credentials are missing or were refused
+	Fatal      Class = fault.Fatal      // retrying does not cure it: park
+	Request    Class = fault.Request    // one request failed; the connection may be healthy
+)
