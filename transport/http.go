@@ -96,8 +96,10 @@ func (l *httpLink) Connect(ctx context.Context) (mcp.Connection, error) {
 		return nil, err
 	}
 	l.conn = conn
-	l.tracker.Store(track(conn, hooks))
-	return l.tracker.Load(), nil
+	tracked := track(conn, hooks)
+	tracked.hasSession = true
+	l.tracker.Store(tracked)
+	return tracked, nil
 }
 
 func (l *httpLink) Close() error {

@@ -61,6 +61,8 @@ func (t *roundTripper) nextMessage(events *wire.EventReader) (wire.Event, jsonrp
 	} else if message == nil {
 		t.hooks.Noise()
 		event.Data = nil
+	} else if t.link.streamable != nil {
+		noteProgress(t.hooks, message)
 	}
 	return event, message, nil
 }

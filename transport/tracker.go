@@ -20,7 +20,8 @@ const codeRejected = -32005
 // The connection beneath it says whether a request was sent.
 type tracker struct {
 	mcp.Connection
-	hooks *wire.Hooks
+	hooks      *wire.Hooks
+	hasSession bool // over HTTP, where a status can say that it is gone
 
 	mu      sync.Mutex
 	pending map[jsonrpc.ID]*wire.Receipt
@@ -41,7 +42,7 @@ func receiptFor(ctx context.Context, message jsonrpc.Message) *wire.Receipt {
 func (t *tracker) Write(ctx context.Context, message jsonrpc.Message) error {
 	receipt := receiptFor(ctx, message)
 	if request, ok := message.(*jsonrpc.Request); ok && receipt != nil {
-		receipt.Begin(request.ID, t, false)
+		receipt.Begin(request.ID, t, t.hasSession)
 		t.mu.Lock()
 		t.pending[request.ID] = receipt
 		t.mu.Unlock()
@@ -70,7 +71,15 @@ func (t *tracker) Read(ctx context.Context) (jsonrpc.Message, error) {
 			t.hooks.LateAnswer()
 		}
 	}
+	noteProgress(t.hooks, message)
 	return message, nil
+}
+
+// noteProgress sees progress in wire order. The SDK would hand it over after the call had returned.
+func noteProgress(hooks *wire.Hooks, message jsonrpc.Message) {
+	if request, ok := message.(*jsonrpc.Request); ok && request.Method == "notifications/progress" {
+		hooks.Progress(request.Params)
+	}
 }
 
 func (t *tracker) take(id jsonrpc.ID) *wire.Receipt {

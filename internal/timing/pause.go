@@ -93,3 +93,6 @@ func (d *Deadline) Stop() {
 	d.stopped = true
 	d.timer.Stop()
 }
+
+// SharedBefore returns what the shared pauses had counted when the deadline started.
+func (d *Deadline) SharedBefore() time.Duration { return d.before }

@@ -24,6 +24,7 @@ type Hooks struct {
 	Throttled  func(time.Duration) // the server sent Retry-After
 	Reopened   func()              // notifications may have been missed
 	LateAnswer func()              // an abandoned request was answered
+	Progress   func(params []byte) // a progress notification arrived
 	Noise      func()              // something that is not JSON-RPC was skipped
 }
 
@@ -48,7 +49,7 @@ func NewHooks() *Hooks {
 	ignore := func() {}
 	return &Hooks{
 		Waits: timing.Default(), MaxMessage: defaultMaxMessage, Stderr: io.Discard,
-		Lost: func(*fault.Error) {}, Throttled: func(time.Duration) {},
+		Lost: func(*fault.Error) {}, Throttled: func(time.Duration) {}, Progress: func([]byte) {},
 		Doubt: ignore, Reopened: ignore, LateAnswer: ignore, Noise: ignore,
 	}
 }

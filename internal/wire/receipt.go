@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 )
 
 // Fate is what the transport saw of an operation, which may take several requests.
@@ -30,6 +31,8 @@ type Owner interface{ Forget(jsonrpc.ID) }
 type Receipt struct {
 	// KeepResult asks for the result's bytes, which the SDK may be unable to decode.
 	KeepResult bool
+	// Pauses, if set, stops the operation's clock while a person is asked on its behalf.
+	Pauses *timing.Pauses
 
 	mu    sync.Mutex
 	fate  Fate
