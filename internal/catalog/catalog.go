@@ -1,0 +1,178 @@
+// Package catalog gives the tools of all servers names that are legal, unique and stable, and keeps
+// the list that a supervisor offers.
+package catalog
+
+import (
+	"hash/maphash"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/glob"
+	"github.com/mcpkeep/mcpkeep/internal/listing"
+)
+
+// maxRemembered bounds the names kept for one server. Past it, those no longer listed are forgotten.
+const maxRemembered = 5 * listing.MaxTools
+
+// Item is one offered tool.
+type Item struct {
+	Name, Server string
+	*listing.Tool
+	Changed, Cached, Parallel bool
+}
+
+// A holder has a name for the supervisor's life.
+type holder struct {
+	name, server, remote string
+	definition           uint64
+	changed              bool
+}
+
+type shelf struct {
+	holders map[string]*holder // by the server's own name
+	items   []Item
+	dropped []string
+}
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	mu       sync.RWMutex
+	seed     maphash.Seed
+	names    map[string]*holder
+	servers  map[string]*shelf
+	prefixes map[string][]string
+	version  uint64
+	count    int
+}
+
+// New returns an empty catalog.
+func New() *Catalog {
+	return &Catalog{seed: maphash.MakeSeed(), names: map[string]*holder{}, servers: map[string]*shelf{}, prefixes: map[string][]string{}}
+}
+
+// Allowed reports whether the filters let a tool through.
+func Allowed(filters config.Tools, name string) bool {
+	return (filters.Include == nil || glob.Any(filters.Include, name)) && !glob.Any(filters.Exclude, name)
+}
+
+// Set replaces a declared server's tools in one step. A nil list withdraws them.
+// What is new or changed, and looks wrong, is logged.
+func (c *Catalog) Set(server string, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
+	var tools []*listing.Tool
+	if list != nil {
+		tools = offered(entry.Tools, list)
+	}
+	definitions := make([]uint64, len(tools))
+	for i, t := range tools {
+		definitions[i] = c.fingerprint(t)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.servers[server]
+	c.name(server, s, tools)
+	items, differs := make([]Item, len(tools)), false
+	for i, t := range tools {
+		h := s.holders[t.Name]
+		if h.definition != definitions[i] {
+			if h.changed, h.definition, differs = h.definition != 0, definitions[i], true; h.changed {
+				logger.Warn("a tool's definition changed", "tool", h.name)
+			}
+			if len(t.Findings) > 0 {
+				logger.Warn("a tool's description looks suspicious", "tool", h.name, "findings", strings.Join(t.Findings, "; "))
+			}
+		}
+		items[i] = Item{h.name, server, t, h.changed, list.Cached, entry.ParallelCalls}
+	}
+	if list != nil && !slices.Equal(list.Dropped, s.dropped) {
+		if s.dropped = list.Dropped; len(s.dropped) > 0 {
+			logger.Warn("tools were dropped", "reasons", strings.Join(s.dropped, "; "))
+		}
+	}
+	if differs || !slices.EqualFunc(items, s.items, func(a, b Item) bool { return a.Name == b.Name }) {
+		c.version++
+	}
+	c.count += len(items) - len(s.items)
+	s.items = items
+}
+
+func offered(filters config.Tools, list *listing.Listing) (tools []*listing.Tool) {
+	for i := range list.Tools {
+		tools = append(tools, &list.Tools[i])
+	}
+	for _, u := range utilities {
+		if UtilityFor(filters, list, u.Name) != nil {
+			tools = append(tools, &u.Tool)
+		}
+	}
+	return slices.DeleteFunc(tools, func(t *listing.Tool) bool { return !Allowed(filters, t.Name) })
+}
+
+// name gives out the plain names first, in the list's order, so that a hashed one never displaces one.
+func (c *Catalog) name(server string, s *shelf, tools []*listing.Tool) {
+	if len(s.holders) > maxRemembered {
+		kept := map[string]*holder{}
+		for _, item := range s.items {
+			kept[item.Tool.Name] = s.holders[item.Tool.Name]
+		}
+		for remote, h := range s.holders {
+			if kept[remote] == nil {
+				delete(c.names, h.name)
+			}
+		}
+		s.holders = kept
+	}
+	give := func(name, remote string) {
+		h := &holder{name: name, server: server, remote: remote}
+		c.names[name], s.holders[remote] = h, h
+	}
+	for _, t := range tools {
+		if s.holders[t.Name] == nil {
+			if name, ok := c.plainName(server, t.Name); ok {
+				give(name, t.Name)
+			}
+		}
+	}
+	for _, t := range tools {
+		if s.holders[t.Name] == nil {
+			give(c.hashedName(server, t.Name), t.Name)
+		}
+	}
+}
+
+// Lookup returns who holds a name, even if the tool is withdrawn.
+func (c *Catalog) Lookup(name string) (server, remote string, ok bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if h := c.names[name]; h != nil {
+		return h.server, h.remote, true
+	}
+	return "", "", false
+}
+
+// Shelves returns each server's tools, by server name, and their total. They must not be changed.
+func (c *Catalog) Shelves() (shelves [][]Item, total int) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, server := range slices.Sorted(maps.Keys(c.servers)) {
+		shelves = append(shelves, c.servers[server].items)
+	}
+	return shelves, c.count
+}
+
+// Version changes whenever the offered names or definitions do.
+func (c *Catalog) Version() uint64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version
+}
+
+// Count returns how many tools a server offers.
+func (c *Catalog) Count(server string) int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.servers[server].items)
+}

@@ -1,0 +1,130 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/listing"
+)
+
+// Utility is a tool of ours that gives a model a server's resources or prompts.
+type Utility struct {
+	listing.Tool
+	forPrompts bool
+	required   func(utilityArgs) string
+	run        func(context.Context, *mcp.ClientSession, utilityArgs) ([]mcp.Content, error)
+}
+
+type utilityArgs struct {
+	Cursor    string                     `json:"cursor"`
+	URI       string                     `json:"uri"`
+	Name      string                     `json:"name"`
+	Arguments map[string]json.RawMessage `json:"arguments"`
+}
+
+const pageSchema = `{"type":"object","properties":{"cursor":{"type":"string","description":"The nextCursor of the previous page."}}}`
+
+func utilityTool(name, description, schema string) listing.Tool {
+	return listing.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema), Annotations: json.RawMessage(`{"readOnlyHint":true}`)}
+}
+
+var utilities = []*Utility{
+	{Tool: utilityTool("list_resources", "List this server's resources, a page at a time.", pageSchema), run: listResources},
+	{Tool: utilityTool("read_resource", "Read one of this server's resources.",
+		`{"type":"object","properties":{"uri":{"type":"string","description":"The resource's URI."}},"required":["uri"]}`),
+		required: func(a utilityArgs) string { return a.URI }, run: readResource},
+	{Tool: utilityTool("list_prompts", "List this server's prompts, a page at a time.", pageSchema), forPrompts: true, run: listPrompts},
+	{Tool: utilityTool("get_prompt", "Get one of this server's prompts, filled in with its arguments.",
+		`{"type":"object","properties":{"name":{"type":"string","description":"The prompt's name."},`+
+			`"arguments":{"type":"object","properties":{},"additionalProperties":{"type":"string"}}},"required":["name"]}`),
+		forPrompts: true, required: func(a utilityArgs) string { return a.Name }, run: getPrompt},
+}
+
+// UtilityFor returns the utility of that name, if the server has the capability and no such tool of its own.
+func UtilityFor(filters config.Tools, list *listing.Listing, name string) *Utility {
+	for _, u := range utilities {
+		available := list.Resources && !filters.NoResources
+		if u.forPrompts {
+			available = list.Prompts && !filters.NoPrompts
+		}
+		if u.Name == name && available && list.Find(name) == nil {
+			return u
+		}
+	}
+	return nil
+}
+
+// Bind checks the arguments, and returns the request that fills in result.
+func (u *Utility) Bind(arguments json.RawMessage, result *mcp.CallToolResult) (func(context.Context, *mcp.ClientSession) error, error) {
+	var args utilityArgs
+	if err := json.Unmarshal(arguments, &args); err != nil || u.required != nil && u.required(args) == "" {
+		return nil, fmt.Errorf("the arguments of %s do not match its schema, %s", u.Name, u.InputSchema)
+	}
+	return func(ctx context.Context, session *mcp.ClientSession) (err error) {
+		result.Content, err = u.run(ctx, session, args)
+		return err
+	}, nil
+}
+
+func pageOf[T any](key string, items []T, next string) ([]mcp.Content, error) {
+	page := map[string]json.RawMessage{}
+	var itemsErr, nextErr error
+	if page[key], itemsErr = json.Marshal(append([]T{}, items...)); next != "" {
+		page["nextCursor"], nextErr = json.Marshal(next)
+	}
+	text, err := json.Marshal(page)
+	return []mcp.Content{&mcp.TextContent{Text: string(text)}}, errors.Join(itemsErr, nextErr, err)
+}
+
+func listResources(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
+	result, err := session.ListResources(ctx, &mcp.ListResourcesParams{Cursor: args.Cursor})
+	if err != nil {
+		return nil, err
+	}
+	return pageOf("resources", result.Resources, result.NextCursor)
+}
+
+func listPrompts(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
+	result, err := session.ListPrompts(ctx, &mcp.ListPromptsParams{Cursor: args.Cursor})
+	if err != nil {
+		return nil, err
+	}
+	return pageOf("prompts", result.Prompts, result.NextCursor)
+}
+
+func readResource(ctx context.Context, session *mcp.ClientSession, args utilityArgs) (content []mcp.Content, err error) {
+	result, err := session.ReadResource(ctx, &mcp.ReadResourceParams{URI: args.URI})
+	if err != nil {
+		return nil, err
+	}
+	for _, resource := range result.Contents {
+		if resource != nil {
+			content = append(content, &mcp.EmbeddedResource{Resource: new(*resource)}) // the SDK may have cached the original
+		}
+	}
+	return content, nil
+}
+
+func getPrompt(ctx context.Context, session *mcp.ClientSession, args utilityArgs) (content []mcp.Content, err error) {
+	params := &mcp.GetPromptParams{Name: args.Name, Arguments: map[string]string{}}
+	for name, raw := range args.Arguments {
+		text := string(raw) // models often give a number where the protocol wants text
+		_ = json.Unmarshal(raw, &text)
+		params.Arguments[name] = text
+	}
+	result, err := session.GetPrompt(ctx, params)
+	if err != nil {
+		return nil, err
+	}
+	for _, message := range result.Messages {
+		if message != nil && message.Content != nil {
+			content = append(content, &mcp.TextContent{Text: "[" + string(message.Role) + "]"}, message.Content)
+		}
+	}
+	return content, nil
+}
