@@ -120,8 +120,10 @@ func (c *Connector) connect(ctx context.Context, server config.Server, auth *oau
 		return nil, nil, failure
 	}
 	hello := s.Hello()
+	const longestInstructions = 32 << 10
+	instructions := c.Secrets.Excerpt(hello.Instructions, longestInstructions)
 	c.update(func(i *Info) {
-		i.Step, i.Protocol, i.Instructions = StepList, hello.ProtocolVersion, hello.Instructions
+		i.Step, i.Protocol, i.Instructions = StepList, hello.ProtocolVersion, instructions
 	})
 	live := &conn{Session: s, connector: c, cacheKey: c.cacheKey(server, c.Info().Identity)}
 	tools, failure := live.List(ctx)

@@ -100,21 +100,17 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 	for {
 		snapshot, held := s.Snapshot(), s.heldFor()
 		if ctx.Err() != nil {
-			return nil, Outcome{Failure: contextFailure(ctx, "before the call was sent"+snapshot.why())}
+			return nil, Outcome{Failure: contextFailure(ctx, "before the call was sent"+snapshot.Why())}
 		}
 		if snapshot.link != nil && held == 0 {
 			return snapshot.link, Outcome{}
 		}
-		limit := s.cfg.Waits.Connection
-		switch snapshot.State {
-		case states.Parked, states.Stopped:
+		if snapshot.Refusing() {
 			return nil, Outcome{Failure: snapshot.Refusal(), Interrupted: interrupted(caller)}
-		case states.Dormant:
+		} else if snapshot.State == states.Dormant {
 			s.demand()
-		case states.Connecting:
-			limit = max(limit, s.cfg.Server.ConnectTimeout)
-		default:
 		}
+		limit := s.Patience(snapshot)
 		left := time.Until(since.Add(limit))
 		if deadline, ok := ctx.Deadline(); held > 0 && (held > left || ok && held > time.Until(deadline)) {
 			failure := fault.New(fault.Request, fault.RateLimited, "the server asked for no requests for another %s", held.Round(time.Second))
@@ -122,7 +118,7 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 			return nil, Outcome{Failure: failure}
 		}
 		if left <= 0 {
-			return nil, Outcome{Failure: fault.New(fault.Request, fault.NotReady, "no connection within %s%s", limit, snapshot.why())}
+			return nil, Outcome{Failure: fault.New(fault.Request, fault.NotReady, "no connection within %s%s", limit, snapshot.Why())}
 		} else if held > 0 {
 			left = held
 		}
@@ -139,6 +135,14 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 	}
 }
 
+// Patience is how long a call waits for a connection in the snapshot's state.
+func (s *Server) Patience(snapshot *Snapshot) time.Duration {
+	if snapshot.State == states.Connecting {
+		return max(s.cfg.Waits.Connection, s.cfg.Server.ConnectTimeout)
+	}
+	return s.cfg.Waits.Connection
+}
+
 func interrupted(caller Caller) bool {
 	select {
 	case <-caller.Interrupt():
@@ -148,7 +152,16 @@ func interrupted(caller Caller) bool {
 	}
 }
 
-func (s *Snapshot) why() string {
+// Ready reports whether the server is serving, or has its tools listed and will connect on a call.
+func (s *Snapshot) Ready() bool {
+	return s.State.Serving() || s.State == states.Dormant && s.Listing != nil
+}
+
+// Refusing reports whether calls fail at once.
+func (s *Snapshot) Refusing() bool { return s.State == states.Parked || s.State == states.Stopped }
+
+// Why returns the last failure as the end of a sentence, or "".
+func (s *Snapshot) Why() string {
 	if s.Failure == nil {
 		return ""
 	}

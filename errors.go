@@ -1,0 +1,113 @@
+package mcpkeep
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpkeep/mcpkeep/internal/driver"
+	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+// A failed call is one of these, by [errors.Is]. One that is neither is the server's own JSON-RPC
+// error, which [errors.As] finds as a [*jsonrpc.Error].
+var (
+	// ErrNotSent means that the call did not run. Making it again is safe.
+	ErrNotSent = errors.New("not sent")
+	// ErrOutcomeUnknown means that the call may have run. Making it again may run it twice.
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+)
+
+// Error is a failure that concerns one server. Its text is redacted, and safe to log.
+type Error struct {
+	// Server is empty if no server has the tool. Tool is empty unless a tool was called.
+	Server, Tool string
+	// State is the server's when the error was made.
+	State states.State
+	// Cause is a stable code, listed in docs/failures.md.
+	Cause string
+	// NextAttempt is when the server will next be dialled, or will take calls again; zero if not known.
+	NextAttempt time.Time
+	Err         error
+
+	outcome     error
+	serverError *jsonrpc.Error
+}
+
+func (e *Error) Error() string {
+	text := "mcpkeep"
+	if e.Server != "" {
+		text = fmt.Sprintf("server %q", e.Server)
+	}
+	if e.State == states.Parked {
+		text += " (parked)"
+	}
+	if e.Tool != "" {
+		text += fmt.Sprintf(": tool %q", e.Tool)
+	}
+	if e.outcome != nil {
+		text += ": " + e.outcome.Error()
+	}
+	return fmt.Sprintf("%s: %v", text, e.Err)
+}
+
+// Unwrap returns Err, the call's outcome and the server's JSON-RPC error, as far as there are any.
+func (e *Error) Unwrap() (errs []error) {
+	if e.serverError != nil {
+		errs = append(errs, e.serverError)
+	}
+	for _, err := range []error{e.outcome, e.Err} {
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}
+
+func stoppedError(server string, failure *fault.Error) *Error {
+	return &Error{Server: server, State: states.Stopped, Cause: failure.Cause, Err: failure}
+}
+
+func closedError(server string) *Error {
+	return stoppedError(server, fault.New(fault.Request, fault.Closed, "the supervisor is closed"))
+}
+
+func unknownServer(server string) *Error {
+	return &Error{Server: server, Cause: fault.UnknownName, Err: errors.New("no such server")}
+}
+
+func (e *Error) notSent(tool string) *Error {
+	e.Tool, e.outcome = tool, ErrNotSent
+	return e
+}
+
+func (e *entry) errorOf(failure *fault.Error) *Error {
+	d := e.lease.Driver
+	snapshot := d.Snapshot()
+	err := &Error{Server: e.name, State: snapshot.State, Cause: failure.Cause, NextAttempt: snapshot.NextAttempt, Err: e.lease.Connector.Explain(failure)}
+	for _, at := range []time.Time{d.HeldUntil(), d.BreakerOpenUntil()} {
+		if at.After(err.NextAttempt) {
+			err.NextAttempt = at
+		}
+	}
+	return err
+}
+
+func (e *entry) callError(tool string, outcome driver.Outcome) *Error {
+	err := e.errorOf(outcome.Failure)
+	switch err.Tool = tool; {
+	case outcome.Answered:
+	case outcome.MayHaveRun:
+		err.outcome = ErrOutcomeUnknown
+	default:
+		err.outcome = ErrNotSent
+	}
+	if own := outcome.ServerError; own != nil {
+		const longest = 16 << 10
+		err.serverError = &jsonrpc.Error{Code: own.Code, Message: e.lease.Connector.Secrets.Excerpt(own.Message, longest), Data: own.Data}
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package mcpkeep
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/pool"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
+)
+
+// Options configure a supervisor. Every field is optional. The functions may be called
+// concurrently, and must return when their context ends.
+type Options struct {
+	// Logger gets mcpkeep's log and the servers' own log messages. Nil logs nothing.
+	Logger *slog.Logger
+	// StateDir is where tool caches, tokens, locks and stderr logs are kept. Empty writes no file.
+	StateDir string
+	// OnTransition hears of every step, from the first, in order for each server. It runs on a
+	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed].
+	OnTransition func(Transition)
+	// Client is how the host introduces itself to servers.
+	Client *mcp.Implementation
+
+	// Transport makes the transport of an entry whose Transport is [config.Custom], once for each dial.
+	Transport func(ctx context.Context, server string) (mcp.Transport, error)
+	// Resolve may change where an entry connects to (its command, args, env and cwd, or its URL,
+	// headers and TLS) before each dial, for endpoints that rotate.
+	Resolve func(ctx context.Context, name string, server config.Server) (config.Server, error)
+
+	// Approve is asked about each call to an untrusted server, unless the live server marks the tool
+	// read-only, and about each of its sampling requests. An error, or a nil Approve, refuses.
+	Approve func(ctx context.Context, request Approval) error
+	// Sample runs the host's model for a server. Nil offers no sampling.
+	Sample func(ctx context.Context, request SamplingRequest) (*mcp.CreateMessageWithToolsResult, error)
+	// Elicit puts a server's question, a form or a URL, to a person. Nil offers no elicitation.
+	// On protocol 2026-07-28, ctx derives from the context of the call that led to it.
+	Elicit func(ctx context.Context, server string, params *mcp.ElicitParams) (*mcp.ElicitResult, error)
+
+	// Login shows a person an OAuth authorization URL. It returns "" to have mcpkeep wait for the
+	// browser to reach its loopback callback, or else the address that the browser was sent to.
+	// It is called only for [Supervisor.Login], a server's first dial and [Supervisor.Reconnect],
+	// never by a timer. Nil means that nobody is present.
+	Login func(ctx context.Context, server, authURL string) (redirect string, err error)
+	// Tokens keeps OAuth tokens. Nil means files under StateDir or, without one, memory.
+	Tokens TokenStore
+
+	// Profile names this supervisor, for identity headers and to keep its tokens apart ("default").
+	Profile string
+	// Pool shares connections with the other supervisors that are given it.
+	Pool *Pool
+	// Intercept wraps each tool call once its name is resolved, for tracing. It must call next once,
+	// and may give it entries to add to the request's _meta.
+	Intercept func(ctx context.Context, server, tool string, next CallFunc) (*mcp.CallToolResult, error)
+
+	waits       *timing.Waits
+	osvEndpoint string
+}
+
+// CallFunc carries on with an intercepted call.
+type CallFunc func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error)
+
+// Approval is what an untrusted server is about to be sent, or has asked for. Tool and Sampling are
+// both empty for [Supervisor.Do].
+type Approval struct {
+	Server string
+	// Tool is the server's own name for the tool, and Arguments exactly what it will be sent.
+	Tool      string
+	Arguments json.RawMessage
+	// Sampling is set instead when the server asks to use the host's model.
+	Sampling *mcp.CreateMessageWithToolsParams
+}
+
+// SamplingRequest is a server's request to the host's model, within the entry's limits.
+type SamplingRequest struct {
+	Server string
+	// Model is the configured model, or else the server's hint. Empty leaves the choice to the host.
+	Model  string
+	Params *mcp.CreateMessageWithToolsParams
+}
+
+// Pool lets supervisors share one connection, and one machine, for entries that connect with the
+// same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
+// trust and call timeout; the other settings are those of the entry that came first. Entries with
+// OAuth, a custom transport or a resolver are never shared. The zero value is ready to use.
+type Pool struct{ connections pool.Pool }
+
+// TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.
+type TokenStore interface {
+	// Load returns nil, and no error, for a key that has no record.
+	Load(ctx context.Context, key string) ([]byte, error)
+	// Save replaces a record atomically.
+	Save(ctx context.Context, key string, record []byte) error
+	// Delete is no error for a key that has no record.
+	Delete(ctx context.Context, key string) error
+	// Lock excludes everyone else who uses the store, in any process, from key. It is held for a
+	// whole refresh, and must be freed if its holder dies.
+	Lock(ctx context.Context, key string) (unlock func(), err error)
+}

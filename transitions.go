@@ -1,0 +1,183 @@
+package mcpkeep
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/driver"
+	"github.com/mcpkeep/mcpkeep/internal/pump"
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+const (
+	hookBacklog    = 4096
+	channelBacklog = 1024
+)
+
+// Transition is one row of the table that fired for one server. From and To may be equal.
+type Transition struct {
+	Server  string          `json:"server"`
+	At      time.Time       `json:"at"`
+	From    states.State    `json:"from"`
+	To      states.State    `json:"to"`
+	Event   states.Event    `json:"event"`
+	Guard   states.Guard    `json:"guard,omitempty"`
+	Effects []states.Effect `json:"effects"`
+	// Cause, Error and NextAttempt are as in [Status], for this event.
+	Cause       string    `json:"cause,omitempty"`
+	Error       string    `json:"error,omitempty"`
+	NextAttempt time.Time `json:"next_attempt,omitzero"`
+	// Missed counts the transitions, of any server, that this observer lost just before this one
+	// by falling behind.
+	Missed int `json:"missed,omitempty"`
+}
+
+func transitionOf(server string, r driver.Record) Transition {
+	t := Transition{
+		Server: server, At: r.At, From: r.Before.State, To: r.Outcome.State, Event: r.Input.Event, Guard: r.Outcome.Guard,
+		Effects: slices.Clone(r.Outcome.Effects), Cause: r.Input.Cause, NextAttempt: r.NextAttempt,
+	}
+	if r.Failure != nil {
+		t.Error = r.Failure.Error()
+	}
+	return t
+}
+
+// Transitions returns every server's transitions from now on. The channel holds 1,024, and is closed
+// when ctx ends or the supervisor has closed. A slow reader delays nothing; see [Transition.Missed].
+// To see a server's very first transitions too, use [Options.OnTransition].
+func (s *Supervisor) Transitions(ctx context.Context) <-chan Transition {
+	return s.observers.subscribe(ctx)
+}
+
+// History returns a server's latest transitions, up to 64, oldest first.
+// An unknown server, or one that never started, has none.
+func (s *Supervisor) History(server string) (transitions []Transition) {
+	if d := s.driverOf(server); d != nil {
+		records, _ := d.History()
+		for _, r := range records {
+			if !r.Outcome.Ignored {
+				transitions = append(transitions, transitionOf(server, r))
+			}
+		}
+	}
+	return transitions
+}
+
+// Trace returns the same steps in the trace format, for a bug report or `mcpkeep replay`. It holds
+// cause codes, and never an error's text. It is empty where History is.
+func (s *Supervisor) Trace(server string) string {
+	if d := s.driverOf(server); d != nil {
+		return d.Trace().String()
+	}
+	return ""
+}
+
+func (s *Supervisor) driverOf(server string) *driver.Server {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if e := s.entries[server]; e != nil && e.lease != nil {
+		return e.lease.Driver
+	}
+	return nil
+}
+
+// observers fans transitions out without ever blocking a server's loop.
+type observers struct {
+	hook *pump.Pump[Transition]
+
+	mu          sync.Mutex
+	closed      bool
+	subscribers map[*subscriber]struct{}
+	next        chan struct{} // closed at the next change, if anyone is waiting
+}
+
+type subscriber struct {
+	channel chan Transition
+	missed  int
+	stop    func() bool
+}
+
+func (o *observers) start(hook func(Transition)) {
+	if o.subscribers = map[*subscriber]struct{}{}; hook != nil {
+		o.hook = pump.New(hookBacklog, func(t Transition, missed int) {
+			t.Missed = missed
+			hook(t)
+		})
+	}
+}
+
+func (o *observers) publish(t Transition) {
+	if o.hook != nil {
+		o.hook.Push(t)
+	}
+	o.wake()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for sub := range o.subscribers {
+		t.Missed = sub.missed
+		select {
+		case sub.channel <- t:
+			sub.missed = 0
+		default:
+			sub.missed++
+		}
+	}
+}
+
+func (o *observers) subscribe(ctx context.Context) <-chan Transition {
+	sub := &subscriber{channel: make(chan Transition, channelBacklog)}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		close(sub.channel)
+		return sub.channel
+	}
+	o.subscribers[sub] = struct{}{}
+	sub.stop = context.AfterFunc(ctx, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.remove(sub)
+	})
+	return sub.channel
+}
+
+func (o *observers) remove(sub *subscriber) {
+	if _, open := o.subscribers[sub]; open {
+		sub.stop()
+		delete(o.subscribers, sub)
+		close(sub.channel)
+	}
+}
+
+func (o *observers) changed() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.next == nil {
+		o.next = make(chan struct{})
+	}
+	return o.next
+}
+
+func (o *observers) wake() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.next != nil {
+		close(o.next)
+		o.next = nil
+	}
+}
+
+// close reports whether the hook has heard everything.
+func (o *observers) close(ctx context.Context) bool {
+	o.wake()
+	o.mu.Lock()
+	o.closed = true
+	for sub := range o.subscribers {
+		o.remove(sub)
+	}
+	o.mu.Unlock()
+	return o.hook == nil || o.hook.Flush(ctx.Done())
+}
