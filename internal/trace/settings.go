@@ -25,7 +25,7 @@ func givenSettings(t *Trace) []setting {
 		duration("delay", &p.Delay), duration("max_delay", &p.MaxDelay),
 		duration("probe_delay", &p.ProbeDelay), duration("max_probe_delay", &p.MaxProbeDelay),
 		duration("min_redial", &p.MinRedial), duration("auth_grace", &p.AuthGrace),
-		duration("keepalive", &t.Timers.Keepalive), duration("timeout", &t.Timers.Timeout),
+		duration("keepalive", &t.Timers.Keepalive),
 		duration("idle", &t.Timers.Idle), duration("lifetime", &t.Timers.Lifetime),
 	}
 }

@@ -23,7 +23,7 @@ type Step struct {
 
 // Timers are the settings that say when a driver raises tick and expire. No decision reads them.
 type Timers struct {
-	Keepalive, Timeout, Idle, Lifetime time.Duration
+	Keepalive, Idle, Lifetime time.Duration
 }
 
 // Trace is part of one server's life.

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
+)
+
+// app holds the flags that all commands share.
+type app struct {
+	configPath, dialect, stateDir, profile string
+	inputs                                 map[string]string
+	json, verbose                          bool
+	out, errs                              *console
+}
+
+func newApp() *app { return &app{out: newConsole(os.Stdout), errs: newConsole(os.Stderr)} }
+
+func (a *app) findConfig() (string, error) {
+	if path := cmp.Or(a.configPath, os.Getenv("MCPKEEP_CONFIG")); path != "" {
+		return path, nil
+	}
+	usual := []string{"mcpkeep.yaml", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json"}
+	for _, path := range usual {
+		if _, err := os.Stat(path); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("no config: give one with -c, or make one of %s", strings.Join(usual, ", "))
+}
+
+func (a *app) readConfig() (*config.Config, error) {
+	path, err := a.findConfig()
+	if err != nil {
+		return nil, err
+	}
+	return config.Loader{Dialect: config.Dialect(a.dialect), Input: func(id string) (string, error) {
+		if value, given := a.inputs[id]; given {
+			return value, nil
+		}
+		return "", errors.New("give it with --input")
+	}}.Load(path)
+}
+
+// loadConfig also prints the warnings, and keeps only the named servers, if any are named.
+func (a *app) loadConfig(only ...string) (*config.Config, error) {
+	cfg, err := a.readConfig()
+	if err != nil {
+		return nil, err
+	}
+	a.warnAbout(cfg)
+	for _, name := range only {
+		if _, known := cfg.Servers[name]; !known {
+			return nil, fmt.Errorf("%s has no server %q; it has: %s", cfg.Path, name, strings.Join(serverNames(cfg), ", "))
+		}
+	}
+	maps.DeleteFunc(cfg.Servers, func(name string, _ config.Server) bool { return len(only) > 0 && !slices.Contains(only, name) })
+	return cfg, nil
+}
+
+func (a *app) warnAbout(cfg *config.Config) {
+	for _, warning := range cfg.Warnings {
+		a.errs.line(a.errs.paint(yellow, "warning: ") + block(warning.Error()))
+	}
+	cfg.Warnings = nil // or the supervisor would log them again
+}
+
+func serverNames(cfg *config.Config) []string { return slices.Sorted(maps.Keys(cfg.Servers)) }
+
+func (a *app) completeServers(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	cfg, err := a.readConfig()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return serverNames(cfg), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) options() *mcpkeep.Options {
+	opts := &mcpkeep.Options{StateDir: cmp.Or(a.stateDir, os.Getenv("MCPKEEP_STATE_DIR"), defaultStateDir()), Profile: a.profile}
+	if a.verbose {
+		opts.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	return opts
+}
+
+func defaultStateDir() string {
+	base, err := os.UserConfigDir()
+	if runtime.GOOS != "windows" && runtime.GOOS != "darwin" {
+		var home string
+		if home, err = os.UserHomeDir(); os.Getenv("XDG_STATE_HOME") != "" {
+			err = nil
+		}
+		base = cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state"))
+	}
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, "mcpkeep")
+}
+
+// supervise runs use with a supervisor, and closes it even after Ctrl-C.
+func supervise(ctx context.Context, cfg *config.Config, opts *mcpkeep.Options, use func(*mcpkeep.Supervisor) error) error {
+	sup, err := mcpkeep.New(cfg, opts)
+	if err != nil {
+		return err
+	}
+	err = use(sup)
+	if closeErr := sup.Close(context.WithoutCancel(ctx)); err == nil && closeErr != nil {
+		return failure{closeErr}
+	}
+	return err
+}

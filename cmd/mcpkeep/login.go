@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/fault"
+)
+
+func (a *app) loginCommand() *cobra.Command {
+	var noBrowser bool
+	cmd := &cobra.Command{
+		Use:   "login SERVER",
+		Short: "Log in to a server that uses OAuth",
+		Long: `Log in, and store the token in the state folder. Programs that use the same folder pick it up within
+seconds, even if they have parked the server.`,
+		Example: "  mcpkeep login linear\n  mcpkeep login linear --no-browser --state-dir /var/lib/agent",
+		Args:    takes(1, 1), ValidArgsFunction: a.completeServers,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			opts := a.options()
+			opts.Login = func(ctx context.Context, _, authURL string) (string, error) { return a.prompt(ctx, authURL, noBrowser) }
+			return a.changeLogin(cmd.Context(), args[0], opts, mcpkeep.Login, "logged in to ")
+		},
+	}
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the URL, and accept the pasted redirect")
+	return cmd
+}
+
+func (a *app) logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "logout SERVER", Short: "Delete a server's stored tokens", Example: "  mcpkeep logout linear",
+		Args: takes(1, 1), ValidArgsFunction: a.completeServers,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.changeLogin(cmd.Context(), args[0], a.options(), mcpkeep.Logout, "logged out of ")
+		},
+	}
+}
+
+func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Options,
+	change func(context.Context, *config.Config, string, *mcpkeep.Options) error, done string,
+) error {
+	cfg, err := a.loadConfig(server)
+	if err != nil {
+		return err
+	}
+	if opts.StateDir == "" {
+		return errors.New("there is no folder to keep tokens in; give one with --state-dir")
+	}
+	err = change(ctx, cfg, server, opts)
+	switch detail, _ := errors.AsType[*mcpkeep.Error](err); {
+	case detail != nil && detail.Cause == fault.InvalidConfig:
+		return err
+	case err != nil:
+		return failure{err}
+	case a.json:
+		return printJSON(a.out, map[string]string{"server": server, "state_dir": opts.StateDir}, "  ")
+	}
+	a.out.line(done + cell(server))
+	return nil
+}
+
+func (a *app) prompt(ctx context.Context, authURL string, noBrowser bool) (string, error) {
+	a.errs.line("Open this address in a browser:\n\n  " + cell(authURL) + "\n")
+	if !noBrowser && openBrowser(ctx, authURL) == nil {
+		a.errs.line("Waiting for the browser…")
+		return "", nil
+	}
+	a.errs.line("If the browser is on another machine, it ends on a page that fails to load. Paste that page's address here:")
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if line := strings.TrimSpace(lines.Text()); line != "" {
+			return line, nil
+		}
+	}
+	return "", nil // with no stdin, the callback may still come
+}
+
+// openBrowser passes the URL, which is known to be http or https, as one argument and to no shell.
+func openBrowser(ctx context.Context, url string) error {
+	command := []string{"xdg-open", url}
+	switch browser := os.Getenv("BROWSER"); {
+	case browser != "":
+		command = []string{browser, url}
+	case runtime.GOOS == "darwin":
+		command = []string{"open", url}
+	case runtime.GOOS == "windows":
+		command = []string{"rundll32", "url.dll,FileProtocolHandler", url}
+	}
+	return exec.CommandContext(context.WithoutCancel(ctx), command[0], command[1:]...).Start()
+}

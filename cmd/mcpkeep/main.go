@@ -1,0 +1,92 @@
+// Command mcpkeep lists, calls, watches and diagnoses the MCP servers of a config file.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/version"
+)
+
+const (
+	exitFailed      = 1 // a server or a call failed
+	exitUsage       = 2 // bad usage, or an unusable config
+	exitInterrupted = 130
+)
+
+// A failure ends the program with exitFailed. Any other error is bad usage.
+// With no Err, all has been said already.
+type failure struct{ Err error }
+
+func (f failure) Error() string { return fmt.Sprint(f.Err) }
+
+func main() {
+	mcptest.RunIfChild() // the demo's server is this same program
+	os.Exit(run())
+}
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C kills us, and the watchdogs see to the children
+	err := newRootCommand(newApp()).ExecuteContext(ctx)
+	failed, isFailure := errors.AsType[failure](err)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case !isFailure || failed.Err != nil:
+		fmt.Fprintln(os.Stderr, "mcpkeep:", redact.Printable(err.Error()))
+	}
+	if isFailure {
+		return exitFailed
+	}
+	return exitUsage
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "mcpkeep",
+		Short: "Keep MCP servers working: list, call, watch and diagnose them",
+		Long: `mcpkeep connects to the MCP servers of a config file, its own or another client's.
+
+Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable config.`,
+		Example: `  mcpkeep demo
+  mcpkeep doctor -c .vscode/mcp.json
+  mcpkeep call mcp__files__list_directory '{"path": "."}'`,
+		Version: version.Get(), SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.configPath, "config", "c", "", "config `file` (default: $MCPKEEP_CONFIG, or the first of mcpkeep.yaml, .mcp.json, .vscode/mcp.json, .cursor/mcp.json)")
+	flags.StringVar(&a.dialect, "dialect", "", "the file's `format`: native, claude, cursor, vscode, gemini, windsurf or cline (default: detected)")
+	flags.StringToStringVar(&a.inputs, "input", nil, "a value for VS Code's ${input:id}, as `id=value`")
+	flags.StringVar(&a.stateDir, "state-dir", "", "`folder` for tokens, tool caches and logs (default: $MCPKEEP_STATE_DIR, or mcpkeep in the user's state folder)")
+	flags.StringVar(&a.profile, "profile", "", "the profile's `name`, for identity headers and separate logins")
+	flags.BoolVar(&a.json, "json", false, "print results as JSON")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step to stderr")
+	root.AddCommand(a.demoCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(), a.doctorCommand(),
+		a.configCommand(), a.replayCommand(), a.loginCommand(), a.logoutCommand())
+	return root
+}
+
+// takes is cobra's argument check, with a message that shows the usage.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

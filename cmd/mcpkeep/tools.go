@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/redact"
+)
+
+func (a *app) toolsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tools [SERVER...]",
+		Short: "List the servers' tools",
+		Long:  "Dial each server once and list its tools. A server that fails is reported, and the others are still listed.",
+		Example: `  mcpkeep tools
+  mcpkeep tools github --json`,
+		ValidArgsFunction: a.completeServers,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			cfg, err := a.loadConfig(names...)
+			if err != nil {
+				return err
+			}
+			tools, statuses, probeErr := mcpkeep.Probe(cmd.Context(), cfg, a.options())
+			if cmd.Context().Err() != nil {
+				return probeErr
+			}
+			if a.json {
+				err = printJSON(a.out, tools, "  ")
+			} else {
+				a.printTools(tools)
+			}
+			a.reportDoubts(tools, statuses)
+			if probeErr != nil {
+				a.reportErrors(probeErr)
+				return failure{}
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) printTools(tools []mcpkeep.Tool) {
+	width := 0
+	for _, tool := range tools {
+		width = max(width, len(tool.Name))
+	}
+	for _, tool := range tools {
+		const shown = 70
+		a.out.line(strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, tool.Name, a.out.paint(dim, redact.Clip(cell(tool.Description), shown)))))
+	}
+}
+
+func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
+	warning := a.errs.paint(yellow, "warning: ")
+	for _, status := range statuses {
+		for _, reason := range status.Dropped {
+			a.errs.line(fmt.Sprintf("%sserver %q: dropped %s", warning, status.Server, cell(reason)))
+		}
+	}
+	for _, tool := range tools {
+		for _, finding := range tool.Findings {
+			a.errs.line(warning + tool.Name + ": " + finding)
+		}
+	}
+}
+
+// reportErrors prints each of some joined errors as one message.
+func (a *app) reportErrors(err error) {
+	joined, isJoined := err.(interface{ Unwrap() []error }) //nolint:errorlint // only the outermost counts
+	own, isOurs := err.(*mcpkeep.Error)                     //nolint:errorlint // likewise
+	switch {
+	case isOurs && errors.As(own.Err, new(config.Problem)) && strings.Contains(own.Err.Error(), fmt.Sprintf("server %q", own.Server)):
+		err = own.Err // it names its file, line and server already
+	case isJoined && !isOurs:
+		for _, each := range joined.Unwrap() {
+			a.reportErrors(each)
+		}
+		return
+	}
+	a.errs.line(a.errs.paint(red, "error: ") + block(err.Error()))
+}

@@ -1,0 +1,40 @@
+package conformance
+
+import (
+	"errors"
+
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+// Reference returns mcpkeep's own table and budget as an Implementation.
+func Reference() Implementation { return &reference{table: lifecycle.NewTable()} }
+
+type reference struct {
+	table *lifecycle.Table
+	core  *lifecycle.Core
+	last  lifecycle.Decision
+}
+
+func (r *reference) Begin(policy Policy, from *Checkpoint) (err error) {
+	if r.last = (lifecycle.Decision{}); from == nil {
+		r.core = lifecycle.New(r.table, policy)
+		return nil
+	}
+	r.core, err = lifecycle.Resume(r.table, policy, *from)
+	r.last.Exhausted = from.State == states.Degraded && from.Ledger.Empty
+	return err
+}
+
+func (r *reference) Step(in Input) (_ Outcome, err error) {
+	switch isExhaustion := in.Event == states.BudgetExhausted && !in.Stale; {
+	case r.core == nil:
+		return Outcome{}, errors.New("conformance: Step before Begin")
+	case r.last.Exhausted && !isExhaustion:
+		return Outcome{}, errors.New("the budget is empty, so budget_exhausted comes first")
+	case isExhaustion && !r.last.Exhausted && r.core.Checkpoint().State != states.Stopped:
+		return Outcome{}, errors.New("no charge has found the budget empty")
+	}
+	r.last, err = r.core.Step(in)
+	return r.last.Outcome, err
+}
