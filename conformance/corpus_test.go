@@ -1,0 +1,187 @@
+package conformance
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/trace"
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+var update = flag.Bool("update", false, "rewrite the corpus's outcomes from the table, after a deliberate change")
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func loadCorpus(t testing.TB) map[string]*Trace {
+	names, _ := fs.Glob(Corpus(), "*.trace")
+	traces := map[string]*Trace{}
+	for _, name := range names {
+		text, _ := fs.ReadFile(Corpus(), name)
+		var err error
+		if traces[name], err = Parse(strings.NewReader(string(text))); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+	}
+	return traces
+}
+
+// rewrite returns text with each outcome replaced by the table's, and all else kept.
+func rewrite(text string) (string, error) {
+	parsed, err := Parse(strings.NewReader(text))
+	if err != nil {
+		return "", err
+	}
+	lines, impl := strings.Split(text, "\n"), Reference()
+	if err := impl.Begin(parsed.Policy, parsed.From); err != nil {
+		return "", err
+	}
+	for _, step := range parsed.Steps {
+		outcome, err := impl.Step(step.Input)
+		if err != nil {
+			return "", fmt.Errorf("line %d: %w", step.Line, err)
+		}
+		if compare(step, outcome, nil) != nil {
+			input, _, _ := strings.Cut(lines[step.Line-1], "=>")
+			lines[step.Line-1] = input + "=> " + trace.FormatOutcome(outcome)
+		}
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func TestCorpusThroughTheTable(t *testing.T) {
+	for name, tr := range loadCorpus(t) {
+		err := Replay(tr, Reference())
+		if err != nil && *update {
+			text, _ := fs.ReadFile(Corpus(), name)
+			var updated string
+			if updated, err = rewrite(string(text)); err == nil {
+				err = os.WriteFile(filepath.Join("testdata", name), []byte(updated), 0o644)
+			}
+		}
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestUpdateChangesOnlyTheWrongOutcome(t *testing.T) {
+	const before = "mcpkeep-trace 1\n# why\n+0s  start => parked:\n+0s lost => degraded: drop charge\n"
+	if got, err := rewrite(before); err != nil || got != strings.Replace(before, "parked:", "connecting: dial_attended", 1) {
+		t.Errorf("%v\n%s", err, got)
+	}
+}
+
+// Each row must fire from each of its states on each of its events. A guard's other outcome is the
+// row below it, so both are covered.
+func TestEveryRowHasATrace(t *testing.T) {
+	fired, corpus := map[string]bool{}, loadCorpus(t)
+	for _, tr := range corpus {
+		impl := &reference{table: lifecycle.NewTable()}
+		if err := impl.Begin(tr.Policy, tr.From); err != nil {
+			t.Fatal(err)
+		}
+		for _, step := range tr.Steps {
+			from := impl.core.Checkpoint().State
+			if _, err := impl.Step(step.Input); err == nil {
+				fired[fmt.Sprint(impl.last.Row, from, step.Input.Event)] = true
+			}
+		}
+	}
+	rows, pairs := states.Spec().Rows, 0
+	for i, row := range rows {
+		for _, from := range row.From {
+			for _, event := range row.On {
+				if pairs++; !fired[fmt.Sprint(i, from, event)] {
+					t.Errorf("no trace fires row %d on %s in %s", i+1, event, from)
+				}
+			}
+		}
+	}
+	t.Logf("rows covered: %d, in all %d of their state and event pairs, by %d traces", len(rows), pairs, len(corpus))
+}
+
+func TestMismatchNamesTheLine(t *testing.T) {
+	for steps, want := range map[string]Mismatch{
+		"+0s start => connecting: dial": {2, "start", "connecting: dial", "connecting: dial_attended"},
+		"+0s start => connecting: dial_attended\n\n+0s lost => degraded: drop charge after=2s": {
+			4, "lost", "degraded: drop charge after=2s", "degraded: drop charge after=1s"},
+		"+0s tick => ignored": {2, "tick", "ignored", "fsm: tick in dormant: no row matches"},
+		"checkpoint degraded\n+0s budget_exhausted => parked: withdraw arm_probe": {
+			3, "budget_exhausted", "parked: withdraw arm_probe", "no charge has found the budget empty"},
+	} {
+		tr, err := Parse(strings.NewReader("mcpkeep-trace 1\n" + steps))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := errors.AsType[*Mismatch](Replay(tr, Reference())); got == nil || *got != want {
+			t.Errorf("got %v, want %v", got, &want)
+		}
+	}
+}
+
+func TestMalformedTraces(t *testing.T) {
+	const header = "mcpkeep-trace 1\n"
+	for text, want := range map[string]string{
+		"":                                           "line 1: empty",
+		"hello":                                      "line 1: not a trace",
+		"# note\nmcpkeep-trace 2":                    `line 2: trace version "2" is not supported`,
+		header + "start => ignored":                  "line 2: a step begins with the time",
+		header + "+0s start":                         `line 2: a step needs "=>"`,
+		header + "+-1s start => ignored":             `line 2: "-1s" is not a time`,
+		header + "\n+0s begin => ignored":            `line 3: unknown event "begin"`,
+		header + "+0s start warm => ignored":         `line 2: unknown fact "warm"`,
+		header + "+0s start => asleep:":              `line 2: unknown state "asleep"`,
+		header + "+0s start => dormant [cached: x":   "line 2: a guard is written",
+		header + "+0s start => dormant: nap":         `line 2: unknown effect "nap"`,
+		header + "+0s lost cause=It-broke => parked": "line 2: cause: a cause code",
+		header + "given retries=many":                `line 2: retries: "many" is not a count`,
+		header + "+0s stop => ignored\ngiven":        "line 3: given must come before",
+		header + strings.Repeat("x", 2000):           "line 2: longer than the limit",
+	} {
+		if _, err := Parse(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestTracesAsPeopleSaveThem(t *testing.T) {
+	text, _ := fs.ReadFile(Corpus(), "auth_grace.trace")
+	saved := "\uFEFF" + strings.NewReplacer("\n", " \t\r\n", "  ", "\t").Replace(string(text))
+	got, err := Parse(strings.NewReader(saved))
+	if want := loadCorpus(t)["auth_grace.trace"]; err != nil || got.String() != want.String() {
+		t.Errorf("%v\n%v", err, got)
+	}
+}
+
+func TestDOTShowsThePathTaken(t *testing.T) {
+	dot := DOT(loadCorpus(t)["dies_after_every_handshake.trace"])
+	if !strings.Contains(dot, `"connecting" -> "connected" [label=" 2, 5, 8, 11, … (7 times): dial_ok`) || strings.Contains(dot, "proven") {
+		t.Error(dot)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, tr := range loadCorpus(f) {
+		f.Add(tr.String())
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := Parse(strings.NewReader(text))
+		if err != nil || slices.ContainsFunc(first.Steps, func(s Step) bool { return len(s.String()) > 1000 }) {
+			return
+		}
+		_ = Replay(first, Reference()) // it may disagree, but must not panic or hang
+		if second, err := Parse(strings.NewReader(first.String())); err != nil || second.String() != first.String() {
+			t.Fatalf("does not survive being written back: %v\n%s", err, first)
+		}
+	})
+}
