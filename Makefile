@@ -46,7 +46,7 @@ chaos:
 	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m .
 
 soak:
-	go test -count=1 -run TestSimulation -v -timeout 2h ./conformance -seeds 10000 -idle 150m
+	GOGC=800 go test -count=1 -run TestSimulation -v -timeout 2h ./conformance -seeds 10000 -idle 150m
 
 fuzz:
 	for p in $$(go list ./...); do for f in $$(go test -list '^Fuzz' $$p | grep '^Fuzz'); do \

@@ -60,9 +60,11 @@ func (s *Supervisor) change(ctx context.Context, cfg *config.Config, removed fun
 	var fresh, leaving []*entry
 	for _, name := range names {
 		if server, old := cfg.Servers[name].WithDefaults(), s.entries[name]; old == nil || !sameEntry(old.server, server) {
-			fresh = append(fresh, s.newEntry(name, server))
-		} else if old.lease != nil && cfg.Path != "" {
-			old.lease.Connector.Source.Store(source)
+			e := s.newEntry(name, server)
+			e.source.Store(source)
+			fresh = append(fresh, e)
+		} else if cfg.Path != "" {
+			old.source.Store(source)
 		}
 	}
 	s.mu.Lock()
@@ -75,7 +77,7 @@ func (s *Supervisor) change(ctx context.Context, cfg *config.Config, removed fun
 	}
 	s.mu.Unlock()
 	for _, e := range fresh {
-		if old := s.install(e, source); old != nil {
+		if old := s.install(e); old != nil {
 			leaving = append(leaving, old)
 		}
 	}
@@ -92,7 +94,7 @@ func sameEntry(a, b config.Server) bool {
 }
 
 // install puts e in the place of the entry of its name, if any, and returns that one.
-func (s *Supervisor) install(e *entry, source *config.Config) *entry {
+func (s *Supervisor) install(e *entry) *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.entries[e.name]
@@ -103,7 +105,7 @@ func (s *Supervisor) install(e *entry, source *config.Config) *entry {
 		e.Tools(e.offered) // under the new filters
 	}
 	if e.problem == nil {
-		e.start(source, s.vacated[e.name])
+		e.start(s.vacated[e.name])
 	}
 	return old
 }
@@ -126,6 +128,7 @@ func (s *Supervisor) retire(e *entry, cause string) *entry {
 			<-e.lease.Driver.Done()
 			e.stopErr = e.lease.Driver.Err()
 		}
+		e.release()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if delete(s.leaving, e); s.vacated[e.name] == e.gone {

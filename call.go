@@ -168,7 +168,10 @@ func (s *Supervisor) runOnce(ctx context.Context, server string, c *call) (*mcp.
 		return nil, driver.Outcome{Failure: fault.New(fault.Request, fault.UnknownTool, "tools.include or tools.exclude leaves it out")}, nil
 	}
 	if e.poolKey != "" {
-		ctx = inbound.WithHost(ctx, e.host)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(inbound.WithHost(ctx, e.host))
+		defer cancel()
+		defer context.AfterFunc(e.released, cancel)()
 	}
 	result, outcome := e.lease.Driver.Call(ctx, c)
 	return result, outcome, nil

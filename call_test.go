@@ -43,7 +43,7 @@ func everyTransport(t *testing.T, test func(t *testing.T, entry config.Server, s
 
 func TestServerDiesAfterCommittingAWrite(t *testing.T) {
 	everyTransport(t, func(t *testing.T, entry config.Server, server *mcptest.Server) {
-		entry.Tools.RetrySafe = []string{"ech?"}
+		entry.Tools.RetrySafe, entry.Breaker.Disabled = []string{"ech?"}, true
 		f := start(t, entry).proven()
 		if err := f.try("write", args{ID: "w", Then: "die_once"}); !errors.Is(err, mcpkeep.ErrOutcomeUnknown) {
 			t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,6 +26,7 @@ type entry struct {
 	sup    *Supervisor
 	name   string
 	server config.Server // with defaults
+	source atomic.Pointer[config.Config]
 	logger *slog.Logger
 	since  time.Time
 	host   *inbound.Host
@@ -33,10 +35,13 @@ type entry struct {
 	problem *fault.Error
 	poolKey string
 
-	calls   sync.WaitGroup
-	retired chan struct{}
-	gone    chan struct{}
-	stopErr error // set before gone closes
+	calls sync.WaitGroup
+	// released ends this entry's calls on a connection that other supervisors keep open.
+	released context.Context
+	release  context.CancelFunc
+	retired  chan struct{}
+	gone     chan struct{}
+	stopErr  error // set before gone closes
 
 	// toolsMu keeps a retired entry from overwriting its successor's tools.
 	toolsMu sync.Mutex
@@ -48,7 +53,7 @@ func (s *Supervisor) newEntry(name string, server config.Server) *entry {
 		sup: s, name: name, server: server, logger: s.logs.Logger.With("server", name), since: time.Now(),
 		retired: make(chan struct{}), gone: make(chan struct{}), problem: s.problemWith(name, server),
 	}
-	if e.problem == nil {
+	if e.released, e.release = context.WithCancel(context.Background()); e.problem == nil {
 		if e.host = s.hostFor(name); s.opts.Pool != nil {
 			e.poolKey = pool.Key(server, s.shared, e.host)
 		}
@@ -106,21 +111,31 @@ func (s *Supervisor) approve(ctx context.Context, request Approval) error {
 	return s.opts.Approve(ctx, request)
 }
 
-func (e *entry) start(source *config.Config, predecessor <-chan struct{}) {
+func (e *entry) start(predecessor <-chan struct{}) {
 	s, connections := e.sup, &pool.Pool{}
 	if s.opts.Pool != nil {
 		connections = &s.opts.Pool.connections
 	}
-	connections.Acquire(e.poolKey, e.host, func() *pool.Connection {
-		world := connector.New(s.shared, e.name, e.server, e.logger)
-		world.Source.Store(source)
-		return &pool.Connection{Connector: world, Driver: driver.New(driver.Config{
-			Server: e.server, Table: s.table, Waits: s.shared.Waits, World: world, Logger: e.logger,
-		})}
-	}, predecessor, func(lease *pool.Lease) driver.Listener {
-		e.lease = lease
-		return e
-	})
+	connections.Acquire(e.poolKey, e, func(c *pool.Connection) {
+		current := e.current
+		if e.poolKey != "" { // one member's file must not redirect the others
+			current = func() (config.Server, bool) { return e.server, c.Enabled() }
+		}
+		c.Connector = connector.New(s.shared, e.name, e.server, current, e.logger)
+		c.Driver = driver.New(driver.Config{Server: e.server, Table: s.table, Waits: s.shared.Waits, World: c.Connector, Logger: e.logger})
+	}, predecessor)
+}
+
+func (e *entry) current() (config.Server, bool) { return e.source.Load().Refresh(e.name, e.server) }
+
+// Bind, Host and Enabled implement pool.Member.
+func (e *entry) Bind(lease *pool.Lease) { e.lease = lease }
+
+func (e *entry) Host() *inbound.Host { return e.host }
+
+func (e *entry) Enabled() bool {
+	_, enabled := e.current()
+	return enabled
 }
 
 func (e *entry) isRetired() bool { return isClosed(e.retired) }

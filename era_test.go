@@ -92,3 +92,10 @@ func TestProtocolSetting(t *testing.T) {
 	entry, _ = child(t, script{Version: "1999-01-01"})
 	start(t, entry).parksFor("no_common_protocol", "1999-01-01")
 }
+
+func TestRefusalAfterIgnoredDiscoverIsReportedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := inMemory(t, mcptest.New(script{Version: "1999-01-01", On: on{"server/discover": mcptest.Ignore}}), config.Server{})
+		f.parksFor("no_common_protocol", "1999")
+	})
+}

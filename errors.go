@@ -1,6 +1,7 @@
 package mcpkeep
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -107,7 +108,12 @@ func (e *entry) callError(tool string, outcome driver.Outcome) *Error {
 	}
 	if own := outcome.ServerError; own != nil {
 		const longest = 16 << 10
-		err.serverError = &jsonrpc.Error{Code: own.Code, Message: e.lease.Connector.Secrets.Excerpt(own.Message, longest), Data: own.Data}
+		secrets := e.lease.Connector.Secrets
+		err.serverError = &jsonrpc.Error{Code: own.Code, Message: secrets.Excerpt(own.Message, longest)}
+		// The data is for programs, and may hold a link that must stay whole.
+		if data := []byte(secrets.Known(string(own.Data))); json.Valid(data) {
+			err.serverError.Data = data
+		}
 	}
 	return err
 }

@@ -361,3 +361,25 @@ func TestProxyVariablesAreHonoured(t *testing.T) {
 		t.Errorf("%v: %s", err, out)
 	}
 }
+
+func TestQueuedCallsObeyRetryAfter(t *testing.T) {
+	entry, handler := remote(t, script{})
+	entry.MaxConcurrentCalls = 1
+	f := start(t, entry).proven()
+	var posts atomic.Int32
+	answer(handler, "tools/call", always, func(w http.ResponseWriter, r *http.Request) {
+		posts.Add(1)
+		respond(429, "", "", "Retry-After", "60")(w, r)
+	})
+	concurrently(8, func(int) { fails(t, f.try("write", nil), mcpkeep.ErrNotSent, "rate_limited") })
+	equal(t, "posts", posts.Load(), 1)
+}
+
+func TestListenStreamSurvivesAnErrorOnReopening(t *testing.T) {
+	entry, handler := remote(t, script{Modern: true})
+	f := start(t, entry).ready()
+	answer(handler, "subscriptions/listen", 1, respond(400, "application/json", `{"jsonrpc":"2.0","id":1,"error":{"code":-32603,"message":"starting"}}`))
+	handler.AddTool("later", false)
+	handler.Kill()
+	f.awaitTool("later")
+}

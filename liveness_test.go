@@ -249,3 +249,21 @@ func TestSlowObserverLosesStepsAndDelaysNothing(t *testing.T) {
 		contains(t, f.Trace("s"), "checkpoint proven connected=true")
 	})
 }
+
+func TestDialThatReturnsCancelledIsRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := inMemory(t, nil, config.Server{}, func(o *mcpkeep.Options) {
+			o.Transport = func(context.Context, string) (mcp.Transport, error) { return nil, context.Canceled }
+		})
+		equal(t, "dials", f.reaches(states.Parked).Dials, 4)
+	})
+}
+
+func TestQueuedCallOutlivesTheConnectionThatItWaitedOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := inMemory(t, mcptest.New(script{}), config.Server{MaxConcurrentCalls: 1}).ready()
+		go func() { _ = f.try("write", args{Sleep: 100 * time.Second, Then: "die"}) }()
+		pass(time.Second)
+		must(t, f.try("write", nil))
+	})
+}

@@ -90,8 +90,8 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 	if err := server.Validate(); err != nil {
 		return stoppedError(name, fault.From(err, fault.Fatal, fault.InvalidConfig))
 	}
-	c := connector.New(s.shared, name, server.WithDefaults(), s.logs.Logger.With("server", name))
+	server = server.WithDefaults()
+	c := connector.New(s.shared, name, server, func() (config.Server, bool) { return server, true }, s.logs.Logger.With("server", name))
 	defer c.Close()
-	c.Source.Store(cfg)
 	return withAuth(ctx, name, c, action)
 }

@@ -84,8 +84,9 @@ type SamplingRequest struct {
 
 // Pool lets supervisors share one connection, and one machine, for entries that connect with the
 // same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
-// trust and call timeout; the other settings are those of the entry that came first. Entries with
-// OAuth, a custom transport or a resolver are never shared. The zero value is ready to use.
+// trust and call timeout; the other settings are those of the entry that came first. A pooled
+// entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport or a
+// resolver are never pooled. The zero value is ready to use.
 type Pool struct{ connections pool.Pool }
 
 // TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.

@@ -268,3 +268,10 @@ func TestHostProcessesTakeTurnsAtTheFirstDial(t *testing.T) {
 		}
 	})
 }
+
+func TestLogLinesThatQuoteMessagesAreOnlyNoise(t *testing.T) {
+	entry, _ := child(t, script{})
+	entry.Args = append([]string{"-c", `exec 3>&1; while read -r l; do echo "DEBUG got: $l" >&3; printf '%s\n' "$l"; done | "$@"`, "sh", entry.Command}, entry.Args...)
+	entry.Command = "sh"
+	equal(t, "answer", start(t, entry).text("write", args{Text: "done", Sleep: 50 * time.Millisecond}), "done")
+}

@@ -169,11 +169,17 @@ type subject struct {
 	rewrite func(Checkpoint, Input) Input
 }
 
+func (s subject) distort(at Checkpoint, in Input) Input {
+	if s.rewrite == nil {
+		return in
+	}
+	return s.rewrite(at, in)
+}
+
 type question struct {
 	at    Checkpoint
 	event states.Event
 	facts [2]states.Guard
-	stale bool
 }
 
 type result struct {
@@ -184,6 +190,7 @@ type result struct {
 
 type explorer struct {
 	subject
+	events  []states.Event
 	results map[question]result
 	arrived map[configuration]arrival
 	order   []configuration
@@ -198,15 +205,12 @@ type arrival struct {
 }
 
 func (e *explorer) decide(at Checkpoint, in Input) result {
-	key := question{at: at, event: in.Event, stale: in.Stale}
+	key := question{at: at, event: in.Event}
 	copy(key.facts[:], in.Facts)
 	r, known := e.results[key]
 	if !known {
 		core, _ := lifecycle.Resume(e.table, lifecycle.DefaultPolicy(), at)
-		if e.rewrite != nil {
-			in = e.rewrite(at, in)
-		}
-		r.decision, r.err = core.Step(in)
+		r.decision, r.err = core.Step(e.distort(at, in))
 		r.after = core.Checkpoint()
 		r.after.RedialIn, r.decision.Delay = 0, nil
 		e.results[key] = r
@@ -235,7 +239,7 @@ func (e *explorer) refute(v violation, at configuration, last ...Step) *countere
 // explore visits every reachable configuration, and returns how many there are.
 func explore(s subject) (int, *counterexample) {
 	first := configuration{core: Checkpoint{State: states.Dormant}}
-	e := &explorer{s, map[question]result{}, map[configuration]arrival{first: {}}, []configuration{first}, map[int]bool{}, map[configuration][]configuration{}}
+	e := &explorer{s, states.Spec().Events, map[question]result{}, map[configuration]arrival{first: {}}, []configuration{first}, map[int]bool{}, map[configuration][]configuration{}}
 	staleChecked := map[Checkpoint]bool{}
 	for i := 0; i < len(e.order); i++ {
 		at := e.order[i]
@@ -270,20 +274,24 @@ func (e *explorer) follow(at configuration, in Input) *counterexample {
 	if v != nil {
 		return e.refute(*v, at, step)
 	}
-	if _, seen := e.arrived[next]; !seen {
-		e.arrived[next], e.order = arrival{&at, step}, append(e.order, next)
+	if next == at {
+		return nil
 	}
-	if in.Event != states.Reconnect {
+	if _, seen := e.arrived[next]; !seen {
+		e.arrived[next], e.order = arrival{new(at), step}, append(e.order, next)
+	}
+	if in.Event != states.Reconnect && in.Event != states.Stop {
 		e.sources[next] = append(e.sources[next], at)
 	}
 	return nil
 }
 
 func (e *explorer) checkStale(at configuration) *counterexample {
-	for _, event := range states.Spec().Events {
+	core, _ := lifecycle.Resume(e.table, lifecycle.DefaultPolicy(), at.core)
+	for _, event := range e.events {
 		in := Input{Event: event, Stale: true}
-		if r := e.decide(at.core, in); !r.decision.Ignored || r.after != at.core {
-			return e.refute(violation{10, "a stale event is acted on"}, at, Step{Input: in, Outcome: r.decision.Outcome})
+		if d, _ := core.Step(e.distort(at.core, in)); !d.Ignored || core.Checkpoint() != at.core {
+			return e.refute(violation{10, "a stale event is acted on"}, at, Step{Input: in, Outcome: d.Outcome})
 		}
 	}
 	return nil

@@ -75,14 +75,11 @@ func (m mutant) subject(t *testing.T) subject {
 
 type mutated struct {
 	reference
-	rewrite func(Checkpoint, Input) Input
+	subject subject
 }
 
 func (m *mutated) Step(in Input) (Outcome, error) {
-	if m.rewrite != nil {
-		in = m.rewrite(m.core.Checkpoint(), in)
-	}
-	outcome, err := m.reference.Step(in)
+	outcome, err := m.reference.Step(m.subject.distort(m.core.Checkpoint(), in))
 	if outcome.Guard == flipped { // so that only behaviour can give the mutant away
 		outcome.Guard = states.Spec().Rows[m.last.Row].Guard
 	}
@@ -100,7 +97,7 @@ func TestEveryMutantIsCaught(t *testing.T) {
 			byExplorer, caught = byExplorer+1, true
 		}
 		for _, tr := range corpus {
-			if Replay(tr, &mutated{reference: reference{table: s.table}, rewrite: s.rewrite}) != nil {
+			if Replay(tr, &mutated{reference: reference{table: s.table}, subject: s}) != nil {
 				byTrace, caught = byTrace+1, true
 				break
 			}

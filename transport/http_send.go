@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -67,8 +69,31 @@ func (t *roundTripper) token(ctx context.Context, target *url.URL) (string, erro
 
 // A delivery watches one attempt. Without word from the transport, it may have been sent.
 type delivery struct {
-	trace    httptrace.ClientTrace
-	noSocket atomic.Bool
+	trace           httptrace.ClientTrace
+	noSocket        atomic.Bool
+	http2, released atomic.Bool
+}
+
+var errReplay = errors.New("the stream was reset after the request had been sent")
+
+// watch relies on net/http asking for another HTTP/1 socket only when it wrote nothing to the last.
+// Over HTTP/2 it would also replay a request whose stream was reset, so there it gets no second body.
+func (d *delivery) watch(req *http.Request) {
+	d.trace.GetConn = func(string) { d.noSocket.Store(true) }
+	d.trace.GotConn = func(info httptrace.GotConnInfo) {
+		secure, _ := info.Conn.(*tls.Conn)
+		d.http2.Store(secure != nil && secure.ConnectionState().NegotiatedProtocol == "h2")
+		d.noSocket.Store(false)
+	}
+	if getBody := req.GetBody; getBody != nil && req.URL.Scheme == "https" {
+		d.trace.WroteHeaders = func() { d.released.Store(d.http2.Load()) }
+		req.GetBody = func() (io.ReadCloser, error) {
+			if d.released.Load() {
+				return nil, errReplay
+			}
+			return getBody()
+		}
+	}
 }
 
 func (t *roundTripper) attempt(original *http.Request, target *url.URL, token string, receipt *wire.Receipt, again bool) (*http.Response, error) {
@@ -77,9 +102,6 @@ func (t *roundTripper) attempt(original *http.Request, target *url.URL, token st
 		return nil, err
 	}
 	d := &delivery{}
-	// net/http asks for another socket only when it wrote nothing to the last.
-	d.trace.GetConn = func(string) { d.noSocket.Store(true) }
-	d.trace.GotConn = func(httptrace.GotConnInfo) { d.noSocket.Store(false) }
 	req := original.WithContext(httptrace.WithClientTrace(ctx, &d.trace))
 	if again && original.GetBody != nil {
 		req.Body, _ = original.GetBody() // always over bytes in memory
@@ -87,9 +109,10 @@ func (t *roundTripper) attempt(original *http.Request, target *url.URL, token st
 	if req.URL = target; httpnet.SameOrigin(t.origin, target) {
 		t.addCredentials(req, token)
 	}
+	d.watch(req)
 	receipt.Sending()
 	resp, err := t.base.RoundTrip(req)
-	if err != nil && d.noSocket.Load() || err == nil && refusesToRun(resp.StatusCode) {
+	if err != nil && d.noSocket.Load() && !d.released.Load() || err == nil && refusesToRun(resp.StatusCode) {
 		receipt.NotRun()
 	}
 	return resp, err

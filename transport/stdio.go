@@ -95,6 +95,7 @@ type stdioConn struct {
 	scratch []byte // owned by whoever has the turn
 
 	lines      *wire.LineReader
+	heard      bool // a message has been read
 	batch      []jsonrpc.Message
 	stderrDone chan struct{}
 	readDone   chan struct{}
@@ -122,7 +123,8 @@ func (c *stdioConn) Read(context.Context) (jsonrpc.Message, error) {
 			close(c.readDone)
 			return nil, c.readErr
 		}
-		if message := decodeLine(line); message != nil {
+		if message := c.decodeLine(line); message != nil {
+			c.heard = true
 			return message, nil
 		}
 		if c.batch = wire.DecodeAll(line); len(c.batch) == 0 && len(bytes.TrimSpace(line)) > 0 {
@@ -134,15 +136,15 @@ func (c *stdioConn) Read(context.Context) (jsonrpc.Message, error) {
 	return message, nil
 }
 
-// decodeLine also finds a message behind a BOM, or a banner that lacked its newline.
-func decodeLine(line []byte) jsonrpc.Message {
-	message := wire.Decode(line)
-	if message == nil {
-		if start := bytes.IndexByte(line, '{'); start > 0 {
-			return wire.Decode(line[start:])
+// decodeLine also finds the first response behind a banner that lacked its newline. Later, or for a
+// request, such a line is more likely a log that quotes a message.
+func (c *stdioConn) decodeLine(line []byte) jsonrpc.Message {
+	if start := bytes.IndexByte(line, '{'); start > 0 && !c.heard {
+		if response, ok := wire.Decode(line[start:]).(*jsonrpc.Response); ok {
+			return response
 		}
 	}
-	return message
+	return wire.Decode(bytes.TrimPrefix(line, []byte("\uFEFF")))
 }
 
 // explain waits a moment for the exit status and the last of stderr, which say more than EOF does.

@@ -68,13 +68,13 @@ type Connector struct {
 	Secrets *redact.Redactor
 	// Skipped counts the lines and events that were not JSON-RPC.
 	Skipped atomic.Int64
-	// Source is the config that the entry came from, for its Refresh.
-	Source atomic.Pointer[config.Config]
 
-	name   string
-	server config.Server
-	logger *slog.Logger
-	quirks session.Quirks
+	// current returns the entry as its source has it now, and whether it is still enabled there.
+	current func() (config.Server, bool)
+	name    string
+	server  config.Server
+	logger  *slog.Logger
+	quirks  session.Quirks
 
 	mu   sync.Mutex
 	info Info
@@ -88,8 +88,8 @@ type Connector struct {
 }
 
 // New returns a connector for an entry that has its defaults filled in.
-func New(shared *Shared, name string, server config.Server, logger *slog.Logger) *Connector {
-	c := &Connector{Shared: shared, name: name, server: server, logger: logger, Secrets: redact.New(secretsOf(server)...)}
+func New(shared *Shared, name string, server config.Server, current func() (config.Server, bool), logger *slog.Logger) *Connector {
+	c := &Connector{current: current, Shared: shared, name: name, server: server, logger: logger, Secrets: redact.New(secretsOf(server)...)}
 	logPath := ""
 	if shared.StateDir != "" {
 		logPath = filepath.Join(shared.StateDir, "logs", statefile.Name(name)+".log")
@@ -136,7 +136,7 @@ func (c *Connector) enter(step string) { c.update(func(i *Info) { i.Step = step 
 
 // Enabled implements driver.World.
 func (c *Connector) Enabled() bool {
-	_, enabled := c.Source.Load().Refresh(c.name, c.server)
+	_, enabled := c.current()
 	return enabled
 }
 
@@ -144,7 +144,7 @@ func (c *Connector) Enabled() bool {
 func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *fault.Error) {
 	server := c.server
 	if refresh {
-		server, _ = c.Source.Load().Refresh(c.name, server)
+		server, _ = c.current()
 	}
 	if c.Resolve != nil {
 		var err error

@@ -137,7 +137,7 @@ func (c *Connector) connect(ctx context.Context, server config.Server, auth *oau
 	return live, tools, nil
 }
 
-// negotiate finds the era and the transport, with at most one more try, and remembers only what
+// negotiate finds the era and the transport, with at most one more spawn, and remembers only what
 // that try confirms.
 func (c *Connector) negotiate(ctx context.Context, server config.Server, cfg session.Config) (*session.Session, *fault.Error) {
 	mayFallBack := server.Transport == ""
@@ -148,6 +148,9 @@ func (c *Connector) negotiate(ctx context.Context, server config.Server, cfg ses
 		server.Protocol = config.Legacy
 	}
 	s, evidence, failure := c.shakeHands(ctx, server, cfg)
+	if evidence == session.DiedOnDiscover && server.URL != "" { // one reset says nothing, and asking again is cheap
+		s, evidence, failure = c.shakeHands(ctx, server, cfg)
+	}
 	switch {
 	case failure == nil:
 		if evidence == session.IgnoresDiscover {

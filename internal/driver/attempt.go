@@ -23,6 +23,7 @@ const (
 	final      sequel = iota
 	resend            // the resend rule allows one
 	turnedAway        // the gate shut first, so this was no attempt at all
+	postponed         // nor was this: a Retry-After began while it waited for a slot
 )
 
 func (l *link) attempt(ctx context.Context, plan Plan) (*mcp.CallToolResult, Outcome, sequel) {
@@ -40,14 +41,11 @@ func (l *link) attempt(ctx context.Context, plan Plan) (*mcp.CallToolResult, Out
 		l.leave(f, false, false)
 		return l.neverSent(ctx, f, plan)
 	}
-	permit, allowed := l.breaker.Allow()
-	if dead := l.failure.Load() != nil; !allowed || dead {
-		permit.Report(retry.Inconclusive)
+	permit, refusal, then := l.lastCheck()
+	if refusal != nil || then != final {
 		l.freeSlot()
-		if l.leave(f, false, false); dead {
-			return nil, Outcome{}, turnedAway
-		}
-		return nil, Outcome{Failure: fault.New(fault.Request, fault.BreakerOpen, "calls are paused after repeated failures")}, final
+		l.leave(f, false, false)
+		return nil, Outcome{Failure: refusal}, then
 	}
 	result, fate, err := l.send(f, plan, permit)
 	if err == nil {
@@ -62,7 +60,22 @@ func (l *link) attempt(ctx context.Context, plan Plan) (*mcp.CallToolResult, Out
 		verdict = retry.Inconclusive // the wait for a slot took some of its time
 	}
 	permit.Report(verdict)
-	return nil, outcome, l.sequel(ctx, plan, fate, outcome.Failure)
+	return nil, outcome, l.sequel(f, plan, fate, outcome.Failure)
+}
+
+// lastCheck comes after the wait for a slot, in which anything may have happened.
+func (l *link) lastCheck() (retry.Permit, *fault.Error, sequel) {
+	switch {
+	case l.failure.Load() != nil:
+		return retry.Permit{}, nil, turnedAway
+	case l.server.heldFor() > 0:
+		return retry.Permit{}, nil, postponed
+	}
+	permit, allowed := l.breaker.Allow()
+	if !allowed {
+		return permit, fault.New(fault.Request, fault.BreakerOpen, "calls are paused after repeated failures"), final
+	}
+	return permit, nil, final
 }
 
 // send frees the call's slot and place even if the host's function panics.

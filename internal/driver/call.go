@@ -46,9 +46,9 @@ type Outcome struct {
 // Call sends a call, and sends it once more only if it provably never ran or is safe.
 func (s *Server) Call(ctx context.Context, caller Caller) (*mcp.CallToolResult, Outcome) {
 	var first Outcome
-	waitingSince := time.Now()
+	var waited time.Duration
 	for {
-		l, refusal := s.awaitLink(ctx, caller, waitingSince)
+		l, refusal := s.awaitLink(ctx, caller, &waited)
 		var plan Plan
 		if refusal.Failure == nil {
 			plan, refusal.Failure = caller.Prepare(ctx, l.listing.Load())
@@ -61,13 +61,15 @@ func (s *Server) Call(ctx context.Context, caller Caller) (*mcp.CallToolResult, 
 		}
 		result, outcome, then := l.attempt(ctx, plan)
 		switch {
-		case outcome.Failure == nil && then != turnedAway:
-			return result, outcome
+		case then == postponed:
+			continue
 		case then == turnedAway:
+		case outcome.Failure == nil:
+			return result, outcome
 		case then == final || first.Failure != nil:
 			return nil, afterFirst(first, outcome)
 		default:
-			first, waitingSince = outcome, time.Now()
+			first, waited = outcome, 0
 		}
 		if then == turnedAway || outcome.Failure.Class != fault.Request {
 			select { // the loop is about to drop this link
@@ -95,8 +97,8 @@ func contextFailure(ctx context.Context, while string) *fault.Error {
 	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
 }
 
-// awaitLink returns the live link, once any Retry-After is over.
-func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) (*link, Outcome) {
+// awaitLink returns the live link, once any Retry-After is over. It adds its time to waited.
+func (s *Server) awaitLink(ctx context.Context, caller Caller, waited *time.Duration) (*link, Outcome) {
 	for {
 		snapshot, held := s.Snapshot(), s.heldFor()
 		if ctx.Err() != nil {
@@ -111,7 +113,7 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 			s.demand()
 		}
 		limit := s.Patience(snapshot)
-		left := time.Until(since.Add(limit))
+		left := limit - *waited
 		if deadline, ok := ctx.Deadline(); held > 0 && (held > left || ok && held > time.Until(deadline)) {
 			failure := fault.New(fault.Request, fault.RateLimited, "the server asked for no requests for another %s", held.Round(time.Second))
 			failure.RetryAfter = held
@@ -122,7 +124,7 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 		} else if held > 0 {
 			left = held
 		}
-		timer := time.NewTimer(left)
+		timer, since := time.NewTimer(left), time.Now()
 		select {
 		case <-snapshot.Changed:
 		case <-timer.C:
@@ -131,7 +133,9 @@ func (s *Server) awaitLink(ctx context.Context, caller Caller, since time.Time) 
 			timer.Stop()
 			return nil, Outcome{Failure: fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured"), Interrupted: true}
 		}
-		timer.Stop()
+		if timer.Stop(); !snapshot.succeeding {
+			*waited += time.Since(since)
+		}
 	}
 }
 

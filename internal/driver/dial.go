@@ -49,7 +49,7 @@ func (s *Server) runDial(e *epoch, attended bool, reaped chan struct{}) {
 	deadline.Stop()
 	switch inTime := settled.CompareAndSwap(false, true); {
 	case failure != nil:
-		if inTime && !errors.Is(failure, context.Canceled) {
+		if abandoned := e.ctx.Err() != nil && errors.Is(failure, context.Canceled); inTime && !abandoned {
 			s.hold(failure.RetryAfter)
 			s.raise(failed(e, s.cfg.World.Explain(failure)))
 		}

@@ -90,6 +90,8 @@ type Snapshot struct {
 	Changed chan struct{}
 
 	link *link
+	// succeeding is set while start waits for the server that this one replaces, which is bounded.
+	succeeding bool
 }
 
 // Server is one supervised server.
@@ -146,7 +148,10 @@ func New(cfg Config) *Server {
 func (s *Server) Start(predecessor <-chan struct{}) {
 	s.mailbox.Push(func() {
 		e := s.epoch
-		s.reaped = predecessor
+		if s.reaped = predecessor; predecessor != nil {
+			s.next.succeeding, s.next.Cause = true, fault.Reconfigured
+			s.publishSnapshot()
+		}
 		s.workers.Go(func() {
 			if predecessor != nil {
 				select {
@@ -161,7 +166,7 @@ func (s *Server) Start(predecessor <-chan struct{}) {
 }
 
 func (s *Server) begin(cached *listing.Listing) {
-	s.started, s.offered = true, cached
+	s.started, s.offered, s.next.succeeding = true, cached, false
 	s.step(event{name: states.Start, facts: fact(states.Cached, cached != nil)})
 	for _, name := range s.early {
 		s.request(name)
@@ -218,11 +223,11 @@ func (s *Server) Err() error {
 // Snapshot returns the latest state.
 func (s *Server) Snapshot() *Snapshot { return s.snapshot.Load() }
 
-// Attach adds a listener, and gives it the published tools, if any.
+// Attach adds a listener, and tells it of tools that are published or withdrawn.
 func (s *Server) Attach(l Listener) (detach func()) {
 	s.listenersMu.Lock()
 	defer s.listenersMu.Unlock()
-	if s.listeners = append(s.listeners, l); s.published != nil {
+	if s.listeners = append(s.listeners, l); s.published != nil || s.Snapshot().Refusing() {
 		l.Tools(s.published)
 	}
 	return func() {

@@ -37,7 +37,7 @@ func NetworkFailure(err error) *fault.Error {
 	case notTLS:
 		return fault.New(fault.Fatal, fault.NotMCP, "the server does not speak TLS; should the URL begin with http://?")
 	case clientCertRefused(err):
-		return fault.New(fault.Fatal, fault.CertUnusable, "the server wants another client certificate: %w", err)
+		return fault.New(fault.Fatal, fault.CertUnusable, "the server refused the TLS handshake, and may want a client certificate: %w", err)
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, windowsRefused):
 		return &fault.Error{Class: fault.Lost, Cause: fault.ConnectionRefused, Err: err}
 	case dns:
@@ -49,9 +49,9 @@ func NetworkFailure(err error) *fault.Error {
 // clientCertRefused recognises the TLS alerts about a certificate. crypto/tls hides a received
 // alert's type, but gives it the same name as the public one.
 func clientCertRefused(err error) bool {
-	const bad, unsupported, revoked, expired, unknown, unknownCA, required = 42, 43, 44, 45, 46, 48, 116
+	const handshake, bad, unsupported, revoked, expired, unknown, unknownCA, required = 40, 42, 43, 44, 45, 46, 48, 116
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		for _, alert := range []tls.AlertError{bad, unsupported, revoked, expired, unknown, unknownCA, required} {
+		for _, alert := range []tls.AlertError{handshake, bad, unsupported, revoked, expired, unknown, unknownCA, required} {
 			if op.Err.Error() == alert.Error() {
 				return true
 			}

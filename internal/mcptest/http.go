@@ -56,11 +56,16 @@ func (h *Handler) newSession(p *peer) string {
 	return id
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var m message
+// peekMessage leaves the body for others to read.
+func peekMessage(r *http.Request) (m message) {
 	body, _ := io.ReadAll(r.Body)
 	_ = json.Unmarshal(body, &m)
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	return m
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m := peekMessage(r)
 	h.mu.Lock()
 	intercept := h.intercept
 	stream, known := h.sessions[r.Header.Get("Mcp-Session-Id")+r.URL.Query().Get("session")]

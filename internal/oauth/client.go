@@ -159,14 +159,14 @@ func (c *Client) Token(ctx context.Context) (string, error) {
 	if g.RenewAt.IsZero() || now.Before(g.RenewAt) || alive && now.Before(retryAt) {
 		return g.AccessToken, nil
 	}
-	err := c.renew(ctx, g.AccessToken)
-	switch {
-	case err == nil:
-		return c.current().grant().AccessToken, nil
-	case alive && ctx.Err() == nil:
+	if alive {
+		c.startRenewal(g.AccessToken) // no call waits for a token that it does not need yet
 		return g.AccessToken, nil
 	}
-	return "", err
+	if err := c.renew(ctx, g.AccessToken); err != nil {
+		return "", err
+	}
+	return c.current().grant().AccessToken, nil
 }
 
 // Refused implements wire.Authorizer.
@@ -182,7 +182,7 @@ func (c *Client) Refused(ctx context.Context, token string, status int, header h
 		return c.renew(ctx, token)
 	}
 	// A refresh cannot widen a grant. The next login, in any process, asks for these scopes too.
-	err := c.locked(ctx, false, func(r record) error {
+	return c.locked(ctx, false, func(r record) error {
 		if r.grant().AccessToken != token {
 			return nil
 		}
@@ -191,12 +191,22 @@ func (c *Client) Refused(ctx context.Context, token string, status int, header h
 		return &fault.Error{Class: fault.Request, Cause: fault.InsufficientScope, Status: status,
 			Err: fmt.Errorf("HTTP 403: the token lacks the scopes %q", asked.scopes)}
 	})
-	return err
 }
 
 // renew replaces the stale token, unless another caller or process already has.
 func (c *Client) renew(ctx context.Context, stale string) error {
+	r := c.startRenewal(stale)
+	select {
+	case <-r.done:
+		return r.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Client) startRenewal(stale string) *renewal {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	r := c.renewal
 	if r == nil {
 		r = &renewal{done: make(chan struct{})}
@@ -214,13 +224,7 @@ func (c *Client) renew(ctx context.Context, stale string) error {
 			close(r.done)
 		}()
 	}
-	c.mu.Unlock()
-	select {
-	case <-r.done:
-		return r.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return r
 }
 
 func (c *Client) replace(ctx context.Context, r record, stale string) error {

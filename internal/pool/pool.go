@@ -41,6 +41,7 @@ type Connection struct {
 	Driver    *driver.Server
 	Connector *connector.Connector
 
+	pool    *Pool
 	key     string
 	members []*Lease // oldest first
 	leases  int      // members, and those whose calls are still finishing
@@ -52,35 +53,52 @@ type Pool struct {
 	open map[string]*Connection
 }
 
+// Member is one supervisor's entry.
+type Member interface {
+	driver.Listener
+	// Bind is given the lease before the connection can report anything.
+	Bind(*Lease)
+	Host() *inbound.Host
+	// Enabled reports whether the entry's source still wants the server.
+	Enabled() bool
+}
+
 // Lease is one supervisor's reference to a connection.
 type Lease struct {
 	*Connection
-	pool   *Pool
-	host   *inbound.Host
+	member Member
 	detach func()
 }
 
-// Acquire joins the connection with that key, or else makes one and starts it after predecessor.
-// bind is given the lease before the connection can report anything, and returns its listener.
-func (p *Pool) Acquire(key string, host *inbound.Host, create func() *Connection, predecessor <-chan struct{}, bind func(*Lease) driver.Listener) {
+// Acquire joins the connection with that key, or else has build fill in a new one, and starts it after predecessor.
+func (p *Pool) Acquire(key string, member Member, build func(*Connection), predecessor <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c, joined := p.open[key]
 	if !joined {
-		c = create()
-		if c.key = key; key != "" {
+		c = &Connection{pool: p, key: key}
+		if build(c); key != "" {
 			if p.open == nil {
 				p.open = map[string]*Connection{}
 			}
 			p.open[key] = c
 		}
-		c.Connector.Inbound.Host.Store(host)
+		c.Connector.Inbound.Host.Store(member.Host())
 	}
-	lease := &Lease{Connection: c, pool: p, host: host}
+	lease := &Lease{Connection: c, member: member}
 	c.members, c.leases = append(c.members, lease), c.leases+1
-	if lease.detach = c.Driver.Attach(bind(lease)); !joined {
+	member.Bind(lease)
+	if lease.detach = c.Driver.Attach(member); !joined {
 		c.Driver.Start(predecessor)
 	}
+}
+
+// Enabled reports whether any member still wants the server.
+func (c *Connection) Enabled() bool {
+	c.pool.mu.Lock()
+	members := slices.Clone(c.members)
+	c.pool.mu.Unlock()
+	return slices.ContainsFunc(members, func(l *Lease) bool { return l.member.Enabled() })
 }
 
 // Leave gives up membership, and reports whether this was the last member. Nobody can join after that.
@@ -88,7 +106,7 @@ func (l *Lease) Leave() (last bool) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	if l.members = slices.DeleteFunc(l.members, func(other *Lease) bool { return other == l }); len(l.members) > 0 {
-		l.Connector.Inbound.Host.Store(l.members[0].host)
+		l.Connector.Inbound.Host.Store(l.members[0].member.Host())
 		return false
 	}
 	delete(l.pool.open, l.key)

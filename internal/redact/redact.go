@@ -19,18 +19,39 @@ const (
 	maxLearned     = 64
 )
 
-// Each shape's first group is kept, and the rest of its match is masked.
-var shapes = []*regexp.Regexp{
-	regexp.MustCompile(`(?i)(\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:bearer|basic|token|dpop)\s+)[^\s"'\\,;]+`),
-	regexp.MustCompile(`(\b(?i:bearer)\s+)(?:[A-Za-z_.~+/-]*[0-9][\w.~+/=-]{3,}|[\w.~+/=-]{5,}[0-9][\w=]*|[\w.~+/=-]{16,})`),
-	regexp.MustCompile(`(\bBasic\s+)(?:[A-Za-z0-9+/]{6,}={1,2}|[A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{8,})`),
-	regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|(?:\b|_|api|access|secret|private)key|\bsig|signature|assertion)=["']?)[^\s&"',;]+`),
-	regexp.MustCompile(`(?i)("[\w-]*(?:token|secret|password|api[_-]?key)\\?"\s*:\s*\\?")[^"\\]+`),
-	regexp.MustCompile(`()\b(?:gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,}|` +
-		`xox[abeprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|npm_[A-Za-z0-9]{30,}|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
+// A shape's first group is kept, and the rest of its match is masked. It is looked for only in text
+// that holds one of its cues, in any case: the patterns are too slow for a flood of stderr.
+type shape struct {
+	cues    string
+	pattern *regexp.Regexp
+}
+
+var shapes = []shape{
+	{"authorization",
+		regexp.MustCompile(`(?i)(\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:bearer|basic|token|dpop)\s+)[^\s"'\\,;]+`)},
+	{"bearer",
+		regexp.MustCompile(`(\b(?i:bearer)\s+)(?:[A-Za-z_.~+/-]*[0-9][\w.~+/=-]{3,}|[\w.~+/=-]{5,}[0-9][\w=]*|[\w.~+/=-]{16,})`)},
+	{"basic",
+		regexp.MustCompile(`(\bBasic\s+)(?:[A-Za-z0-9+/]{6,}={1,2}|[A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{8,})`)},
+	{"token= secret= password= passwd= key= sig= signature= assertion=",
+		regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|(?:\b|_|api|access|secret|private)key|\bsig|signature|assertion)=["']?)[^\s&"',;]+`)},
+	{"token secret password key",
+		regexp.MustCompile(`(?i)("[\w-]*(?:token|secret|password|api[_-]?key)\\?"\s*:\s*\\?")[^"\\]+`)},
+	{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox akia asia aiza npm_ hf_ eyj",
+		regexp.MustCompile(`()\b(?:gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,}|` +
+			`xox[abeprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|npm_[A-Za-z0-9]{30,}|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)},
 }
 
 var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
+
+func (s shape) cued(lower string) bool {
+	for cue := range strings.FieldsSeq(s.cues) {
+		if strings.Contains(lower, cue) {
+			return true
+		}
+	}
+	return false
+}
 
 // Redactor masks known secrets by value, and unknown ones by shape. It is safe for concurrent use,
 // and a nil *Redactor masks by shape alone.
@@ -68,17 +89,28 @@ func spellings(known, secrets []string) []string {
 	return known
 }
 
-// Text masks secrets, and spells out control characters other than newline and tab.
-func (r *Redactor) Text(text string) string {
-	if r != nil {
-		r.mu.Lock()
-		secrets := slices.Concat(r.fixed, r.learned)
-		r.mu.Unlock()
-		text = maskAll(text, secrets)
+// Known masks only the secrets that are known by value.
+func (r *Redactor) Known(text string) string {
+	if r == nil {
+		return text
 	}
-	text = urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
-	for _, shape := range shapes {
-		text = shape.ReplaceAllString(text, "${1}"+Mask)
+	r.mu.Lock()
+	secrets := slices.Concat(r.fixed, r.learned)
+	r.mu.Unlock()
+	return maskAll(text, secrets)
+}
+
+// Text masks secrets, and replaces control characters other than newline and tab.
+func (r *Redactor) Text(text string) string {
+	text = r.Known(text)
+	if strings.Contains(text, "://") && strings.Contains(text, "@") {
+		text = urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
+	}
+	lower := strings.ToLower(text)
+	for _, s := range shapes {
+		if s.cued(lower) {
+			text = s.pattern.ReplaceAllString(text, "${1}"+Mask)
+		}
 	}
 	return Printable(text)
 }

@@ -68,9 +68,6 @@ func (h *handshake) run(ctx context.Context, client *mcp.Client) *fault.Error {
 	}
 	sdk, err := client.Connect(ctx, s.link, &options)
 	h.over = true
-	if h.unanswered != nil {
-		h.weighSilence(ctx, err == nil)
-	}
 	if err != nil {
 		if h.failure == nil {
 			h.failure = fault.From(err, fault.Lost, fault.ConnectionBroken)
@@ -106,7 +103,9 @@ func (h *handshake) send(ctx context.Context, method string, req mcp.Request, ne
 		return err
 	})
 	if method == methodInitialize {
-		h.checkInitialize(result, fate)
+		if h.checkInitialize(result, fate); h.unanswered != nil {
+			h.weighSilence(ctx, h.failure == nil) // now, since the SDK's cleanup would wait for it
+		}
 	}
 	if h.failure != nil {
 		return nil, h.failure

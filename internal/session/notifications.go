@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/timing"
@@ -80,7 +81,7 @@ func (s *Session) listen(ended chan<- struct{}) {
 		if time.Since(opened) > waits.StreamRetry {
 			pause = 0
 		}
-		if failure != nil && fate.ServerError != nil && refused(fate, failure) {
+		if fate.ServerError != nil && fate.ServerError.Code == jsonrpc.CodeMethodNotFound {
 			return
 		} else if failure != nil {
 			pause = max(pause, failure.RetryAfter)
