@@ -1,0 +1,108 @@
+// Command bench compares mcpkeep with the bare go-sdk client, mark3labs/mcp-go and the floor, against
+// one cheap server, and prints Markdown tables. docs/performance.md gives the method and the figures.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+)
+
+type settings struct {
+	rounds int
+	round  time.Duration
+	cases  *regexp.Regexp
+	only   string
+}
+
+func main() {
+	var err error
+	if len(os.Args) > 1 && os.Args[1] == serveCommand {
+		err = serve(os.Args[2:])
+	} else {
+		err = run(context.Background())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	var s settings
+	flag.IntVar(&s.rounds, "rounds", 9, "interleaved rounds for each figure")
+	flag.DurationVar(&s.round, "round", 150*time.Millisecond, "length of one client's round of calls")
+	flag.StringVar(&s.only, "client", "", "call with only this client, for a profile")
+	cases := flag.String("cases", "", "run only the call cases that match this `regexp`")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	sections := flag.String("sections", "calls,recovery,idle,scaling,modules", "the `list` of sections to run")
+	flag.Parse()
+	var err error
+	if s.cases, err = regexp.Compile(*cases); err != nil {
+		return err
+	} else if s.rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	fmt.Printf("%s, %s/%s, %d cores; medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds)
+	known := map[string]func(context.Context, settings) error{
+		"calls": compareCalls, "recovery": measureRecovery, "idle": measureIdle, "scaling": measureScaling, "modules": countModules,
+	}
+	for name := range strings.SplitSeq(*sections, ",") {
+		section := known[name]
+		if section == nil {
+			return fmt.Errorf("no section %q", name)
+		}
+		fmt.Printf("\n## %s\n\n", name)
+		if err := section(ctx, s); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func heading(columns ...string) {
+	row(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+}
+
+func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func median[T time.Duration | float64](samples []T) T {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+func brief(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return fmt.Sprintf("%.0f µs", d.Seconds()*1e6)
+	case d < 100*time.Millisecond:
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1e3)
+	}
+	return fmt.Sprintf("%d ms", d.Milliseconds())
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "**missed**"
+}

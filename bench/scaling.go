@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep"
+)
+
+const toolsEach = 100
+
+type operation struct {
+	name string
+	run  func() error
+}
+
+func measureScaling(ctx context.Context, s settings) (err error) {
+	t, err := newTarget(ctx, overHTTP, legacy, toolsEach)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.stop()) }()
+	const few, many = 100, 1000
+	times := map[int]map[string][]time.Duration{few: {}, many: {}}
+	for range s.rounds {
+		for _, count := range []int{few, many} {
+			for _, op := range lifeOfFleet(ctx, t, count) {
+				runtime.GC()
+				start := time.Now()
+				if err := op.run(); err != nil {
+					return fmt.Errorf("%s: %w", op.name, err)
+				}
+				times[count][op.name] = append(times[count][op.name], time.Since(start))
+			}
+		}
+	}
+	heading("Servers of 100 tools", "100", "1,000", "Growth", "Target")
+	for _, op := range lifeOfFleet(ctx, t, few) {
+		small, large := median(times[few][op.name]), median(times[many][op.name])
+		growth := large.Seconds() / small.Seconds()
+		row(op.name, brief(small), brief(large), fmt.Sprintf("%.1f×", growth), "10×, "+verdict(growth <= many/few))
+	}
+	return nil
+}
+
+func lifeOfFleet(ctx context.Context, t target, count int) []operation {
+	var sup *mcpkeep.Supervisor
+	cfg, edited := fleet(t, count), fleet(t, count)
+	entry := t.entry()
+	entry.Timeout = time.Minute
+	edited.Servers["s1"] = entry
+	return []operation{
+		{"start, until all are ready", func() (err error) {
+			if sup, err = mcpkeep.New(cfg, nil); err != nil {
+				return err
+			}
+			return sup.WaitReady(ctx)
+		}},
+		{"one server's refresh", func() error { return refresh(ctx, sup, "s0") }},
+		{"`Apply` of one changed entry", func() error { return errors.Join(sup.Apply(ctx, edited), sup.WaitReady(ctx, "s1")) }},
+		{"`Tools()`", func() error {
+			if listed := len(sup.Tools()); listed != count*toolsEach {
+				return fmt.Errorf("%d tools are listed", listed)
+			}
+			return nil
+		}},
+		{"`Close`", func() error { return sup.Close(ctx) }},
+	}
+}
+
+// refresh has a server announce new tools, and waits until they are listed.
+func refresh(ctx context.Context, sup *mcpkeep.Supervisor, server string) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	version, transitions := sup.ToolsVersion(), sup.Transitions(ctx)
+	if _, err := sup.CallRemote(ctx, server, "change", arguments{V: ""}); err != nil {
+		return err
+	}
+	for range transitions {
+		if sup.ToolsVersion() != version {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
