@@ -23,13 +23,14 @@ func ReadFile(path string, limit int) ([]byte, error) {
 }
 
 // Read accepts UTF-8 and UTF-16, with or without a byte order mark, and any line ends.
+// It refuses input of more than limit bytes, and any other encoding with an [*EncodingError].
 func Read(r io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > limit {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", limit>>20)
+		return nil, fmt.Errorf("larger than the limit of %s", size(limit))
 	}
 	if order := utf16Order(data); order != nil {
 		if data, err = fromUTF16(data, order); err != nil {
@@ -47,6 +48,16 @@ func Read(r io.Reader, limit int) ([]byte, error) {
 		}
 	}
 	return data, nil
+}
+
+func size(n int) string {
+	switch {
+	case n%(1<<20) == 0:
+		return fmt.Sprintf("%d MiB", n>>20)
+	case n%(1<<10) == 0:
+		return fmt.Sprintf("%d KiB", n>>10)
+	}
+	return fmt.Sprintf("%d bytes", n)
 }
 
 // EncodingError reports text in a legacy code page, which cannot be told from another.
@@ -77,5 +88,13 @@ func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
 	for i := range units {
 		units[i] = order.Uint16(data[2*i:])
 	}
-	return []byte(string(utf16.Decode(units))), nil
+	runes, line := utf16.Decode(units), 1
+	for i, unit := range utf16.Encode(runes) {
+		if unit != units[i] { // half of a surrogate pair, which Decode replaced
+			return nil, &EncodingError{line}
+		} else if unit == '\n' {
+			line++
+		}
+	}
+	return []byte(string(runes)), nil
 }
