@@ -9,6 +9,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/retry"
 )
 
+const keepaliveFloor = 5 * time.Second
+
 // WithDefaults returns a deep copy of s in which every default is filled in. Transport stays empty
 // for a URL that may fall back to SSE.
 func (s Server) WithDefaults() Server {

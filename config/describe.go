@@ -21,11 +21,14 @@ type Setting struct {
 // Settings returns the effective values of s, in a fixed order, with secrets masked.
 // Keys that have no value are left out.
 func (s Server) Settings() []Setting {
-	bare := Server{URL: s.URL, Transport: s.Transport}.WithDefaults()
+	bare := Server{URL: s.URL, Transport: s.Transport, OAuth: &OAuth{}}.WithDefaults()
 	bare.URL, bare.Transport = "", ""
-	defaults := bare.keys()
+	defaults := nativeKeys(&bare, bare.OAuth, new(false))
+	if s = s.WithDefaults().masked(); s.KeepaliveInterval > 0 {
+		s.KeepaliveInterval = max(s.KeepaliveInterval, keepaliveFloor)
+	}
 	var settings []Setting
-	for i, k := range s.WithDefaults().masked().keys() {
+	for i, k := range s.keys() {
 		if shown := k.show(); shown != nil {
 			settings = append(settings, Setting{k.name, shown, slices.Equal(shown, defaults[i].show())})
 		}
@@ -37,20 +40,27 @@ func (s Server) keys() []key { return nativeKeys(&s, cmp.Or(s.OAuth, &OAuth{}), 
 
 // masked changes a copy that WithDefaults made. No header or variable is shown, however plain it looks.
 func (s Server) masked() Server {
-	secrets := redact.New(append(redact.InEndpoint(s.URL, s.Args, s.Env, s.Headers), s.Secrets...)...)
-	for _, field := range []*string{&s.Command, &s.URL, &s.IdentityHeader.Value} {
+	identity, oauth := &s.IdentityHeader, cmp.Or(s.OAuth, &OAuth{})
+	secrets := redact.New(slices.Concat(redact.InEndpoint(s.URL, s.Args, s.Env, s.Headers),
+		redact.InSetting(identity.Name, identity.Value), s.Secrets, []string{oauth.ClientSecret})...)
+	for _, field := range []*string{
+		&s.Command, &s.Cwd, &s.URL, &identity.Value, &s.TLS.CAFile, &s.TLS.CertFile, &s.TLS.KeyFile, &s.Sampling.Model,
+		&oauth.ClientID, &oauth.ClientName, &oauth.ClientMetadataURL, &oauth.RedirectURI, &oauth.Scope, &oauth.PrivateKeyFile, &oauth.AssertionFile,
+	} {
 		*field = secrets.Text(*field)
 	}
-	for i, arg := range s.Args {
-		s.Args[i] = secrets.Text(arg)
+	for _, texts := range [][]string{s.Args, s.Tools.Include, s.Tools.Exclude, s.Tools.RetrySafe, s.Sampling.AllowedModels} {
+		for i, text := range texts {
+			texts[i] = secrets.Text(text)
+		}
 	}
 	for _, set := range []map[string]string{s.Env, s.Headers} {
 		for name := range set {
 			set[name] = redact.Mask
 		}
 	}
-	if s.OAuth != nil && s.OAuth.ClientSecret != "" {
-		s.OAuth.ClientSecret = redact.Mask
+	if oauth.ClientSecret != "" {
+		oauth.ClientSecret = redact.Mask
 	}
 	return s
 }

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// Dialect is a config file's format.
+// Dialect says which client wrote a file. It settles what differs between them: the unit of a bare
+// timeout, the transport of a bare url, and whether $NAME expands.
 type Dialect string
 
 // The dialects.
@@ -30,8 +31,11 @@ type document struct {
 	loader    Loader
 	workspace string
 	dialect   Dialect
+	guessed   bool // the dialect comes from keys that other clients may share
 	root      *node
 	servers   *node
+	rules     rules
+	answers   map[string]answer
 }
 
 // locate finds the servers and settles the dialect.
@@ -42,11 +46,15 @@ func (l Loader) locate(path string, root *node) (*document, error) {
 	}
 	var found []member
 	for _, m := range root.members {
-		switch nested := m.value.member("servers"); {
-		case m.key == "mcp_servers", m.key == "mcpServers", m.key == "servers", m.key == "mcp.servers":
+		switch m.key {
+		case "mcp_servers", "mcpServers", "servers", "mcp.servers":
 			found = append(found, m)
-		case m.key == "mcp" && nested != nil:
-			found = append(found, member{"mcp.servers", m.line, nested})
+		case "mcp":
+			for _, nested := range m.value.members {
+				if nested.key == "servers" {
+					found = append(found, member{"mcp.servers", nested.line, nested.value})
+				}
+			}
 		}
 	}
 	if root.member("mcp_servers") != nil { // an agent's file may use "servers" for something else
@@ -60,7 +68,7 @@ func (l Loader) locate(path string, root *node) (*document, error) {
 			"a second set of servers; the first is %s on line %d. Merge them", found[0].key, found[0].line)}
 	}
 	servers := found[0]
-	if kind := servers.value.kind; kind != mapping && kind != null && (kind != list || len(servers.value.items) > 0) {
+	if kind := servers.value.kind; kind != mapping && !servers.value.isEmpty() {
 		return nil, Problem{Line: servers.line, Key: servers.key, Message: fmt.Sprintf(
 			"must be a mapping from names to servers, not %s (Continue's list form is not read)", kind)}
 	}
@@ -70,6 +78,7 @@ func (l Loader) locate(path string, root *node) (*document, error) {
 		doc.dialect = Native
 	case "mcpServers":
 		doc.dialect = cmp.Or(dialectOfPath(path), dialectOfKeys(root, servers.value), Generic)
+		doc.guessed = l.Dialect == "" && dialectOfPath(path) == ""
 	default:
 		doc.dialect = VSCode
 	}
@@ -79,11 +88,12 @@ func (l Loader) locate(path string, root *node) (*document, error) {
 
 func unreadFormat(root *node) Problem {
 	for _, other := range []struct{ key, client string }{
-		{"context_servers", "Zed"}, {"extensions", "Goose"}, {"amp.mcpServers", "Amp"}, {"mcp", "OpenCode"},
+		{"context_servers", "Zed's"}, {"extensions", "Goose's"}, {"amp.mcpServers", "Amp's"}, {"mcp", "OpenCode's"},
 		{"projects", "Claude Code's per-project"},
 	} {
-		if n := root.member(other.key); n != nil {
-			return Problem{Line: n.line, Key: other.key, Message: "this looks like a " + other.client + " config, which mcpkeep does not read"}
+		// Other clients use the same keys for lists and flags of their own.
+		if n := root.member(other.key); n != nil && slices.ContainsFunc(n.members, func(m member) bool { return m.value.kind == mapping }) {
+			return Problem{Line: n.line, Key: other.key, Message: "this looks like " + other.client + " config, which mcpkeep does not read"}
 		}
 	}
 	for _, m := range root.members {
@@ -146,7 +156,7 @@ func (d *document) warnings() (warnings []Problem) {
 		}
 	}
 	for _, m := range d.root.members {
-		if m.value.get("command") != nil && len(d.servers.members) == 0 {
+		if len(d.servers.members) == 0 && cmp.Or(m.value.get("command"), m.value.get("url")) != nil {
 			warnings = append(warnings, Problem{File: d.file, Line: m.line,
 				Message: fmt.Sprintf("%q looks like a server, but is not indented under the servers", m.key)})
 		}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/redact"
 )
@@ -20,7 +21,6 @@ type entry struct {
 	keys     []key
 	oauth    OAuth
 	useOAuth bool
-	input    func(id string) (string, error)
 
 	key      string // being decoded
 	line     int
@@ -30,16 +30,13 @@ type entry struct {
 }
 
 func (d *document) decodeEntry(m member) (Server, []Problem) {
-	e := &entry{document: d, input: d.loader.Input, name: m.key, node: m.value, line: m.line, lines: map[string]int{"": m.line}}
+	e := &entry{document: d, name: m.key, node: m.value, line: m.line, lines: map[string]int{"": m.line}}
 	e.keys = nativeKeys(&e.server, &e.oauth, &e.useOAuth)
 	if m.value.kind != mapping {
 		e.fail("must be a mapping with a command or a url, not %s", m.value.kind)
 		return Server{Err: e.errs[0]}, nil
 	}
 	e.decodeSwitch()
-	if e.server.Disabled {
-		e.input = nil // nobody should be asked about a server that will not start
-	}
 	e.section("", m.value)
 	e.finish()
 	if !e.server.Disabled {
@@ -49,9 +46,24 @@ func (d *document) decodeEntry(m member) (Server, []Problem) {
 }
 
 func (e *entry) problem(format string, args ...any) Problem {
-	message := redact.New(e.server.Secrets...).Text(fmt.Sprintf(format, args...))
-	return Problem{File: e.file, Line: e.line, Server: e.name, Key: redact.Clip(redact.Printable(e.key), 80), Message: message}
+	secrets := redact.New(e.server.Secrets...)
+	key := e.key
+	if i := strings.IndexAny(key, "=: "); i >= 0 { // a whole NAME=value was typed as a key
+		key = key[:i+1] + "…"
+	}
+	return Problem{File: e.file, Line: e.line, Server: e.name, Key: secrets.Excerpt(key, 80), Message: secrets.Text(fmt.Sprintf(format, args...))}
 }
+
+// quoted names a wrong value in a message: as typed, never as expanded, and only if it is too short
+// or plain to be a credential put under the wrong key.
+func quoted(n *node) string {
+	if !harmless.MatchString(n.text) {
+		return "the value"
+	}
+	return strconv.Quote(n.text)
+}
+
+var harmless = regexp.MustCompile(`^(?:.{0,7}|[a-z_ -]{1,12}|[0-9][0-9 .,:]{0,11}[a-z]{0,8}|\$\{[\w:]{1,60}\})$`)
 
 const maxProblems = 20 // of each kind, for one entry
 
@@ -75,7 +87,7 @@ func (e *entry) at(key string) *entry {
 
 // decodeSwitch settles first whether the entry is off. Any one setting can turn it off.
 func (e *entry) decodeSwitch() {
-	e.server.Disabled = e.switchedOff(e.name)
+	e.server.Disabled = e.rules.switchesOff(e.name)
 	for _, name := range []string{"enabled", "disabled"} {
 		if n := e.node.get(name); n != nil {
 			e.key, e.line = name, n.line
@@ -86,41 +98,69 @@ func (e *entry) decodeSwitch() {
 	}
 }
 
-func (e *entry) section(prefix string, n *node) {
-	n.repeats(func(m member, message string) {
+// members returns those of a mapping, and fails the entry for a key that is given twice.
+func (e *entry) members(prefix string, n *node) []member {
+	return n.distinct(func(m member, message string) {
 		e.key, e.line = prefix+m.key, m.line
 		e.fail("%s", message)
 	})
-	for _, m := range n.members {
+}
+
+func (e *entry) section(prefix string, n *node) {
+	for _, m := range e.members(prefix, n) {
 		e.key, e.line = prefix+m.key, m.line
-		if m.value.kind != null && !e.foreignKey(m.value) {
-			e.nativeKey(e.key, m.value)
+		switch {
+		case m.value.kind != null:
+			if !e.foreignKey(m.value) {
+				e.nativeKey(e.key, m.value)
+			}
+		case e.key == "cwd" && m.value.text == "~":
+			e.warn(`a bare ~ is YAML's null; write "~" for the home folder`)
+		case strings.ContainsAny(m.key, ":="):
+			e.fail(noValue)
 		}
 	}
 }
 
+// In YAML's braces, {a:b} and {a=b} are keys with no value.
+const noValue = "has no value; write a colon and a space between a name and its value"
+
 func (e *entry) nativeKey(name string, n *node) {
-	if i := slices.IndexFunc(e.keys, func(k key) bool { return k.name == name }); i >= 0 {
-		e.lines[name] = e.line
-		e.keys[i].decode(e, n)
-		return
+	if inner, nested := strings.CutPrefix(name, "lifecycle."); nested && e.find(name) != nil {
+		name = inner
 	}
-	var known []string
-	for _, k := range e.keys {
-		section, _, _ := strings.Cut(k.name, ".")
-		known = append(known, k.name, section)
-	}
-	switch near := nearest(name, known); {
-	case near == name && n.kind == mapping:
+	k := e.find(name)
+	isSection := k == nil && slices.ContainsFunc(e.keys, func(k key) bool { return strings.HasPrefix(k.name, name+".") })
+	switch {
+	case k != nil:
+		e.decode(k, n)
+	case isSection && n.kind == mapping:
 		e.lines[name] = e.line
 		e.section(name+".", n)
-	case near == name && (n.kind != list || len(n.items) > 0):
+	case isSection && !n.isEmpty():
 		e.fail("must be a mapping, not %s", n.kind)
-	case near == name:
-	case near != "":
-		e.warn("unknown key; did you mean %q?", near)
-	default:
-		e.warn("unknown key")
+	case !isSection && len(e.warnings) < maxProblems: // suggestions are slow
+		e.warn("unknown key%s", suggestion(name, e.keys))
+	}
+}
+
+func (e *entry) find(name string) *key {
+	if i := slices.IndexFunc(e.keys, func(k key) bool { return k.name == name }); i >= 0 {
+		return &e.keys[i]
+	}
+	return nil
+}
+
+// decode refuses two spellings of one key that disagree. Exclusions add up instead.
+func (e *entry) decode(k *key, n *node) {
+	first, given := e.lines[k.name]
+	if e.lines[k.name] = e.line; !given || k.name == "tools.exclude" {
+		k.decode(e, n)
+		return
+	}
+	before := k.show()
+	if k.decode(e, n); !slices.Equal(before, k.show()) {
+		e.fail("disagrees with line %d, which sets %s too", first, k.name)
 	}
 }
 
@@ -145,45 +185,13 @@ func (e *entry) finish() {
 	if s.URL == "" && len(s.Headers) > 0 {
 		e.at("headers").warn("has no effect without a url")
 	}
-	if floor := 5 * time.Second; s.KeepaliveInterval > 0 && s.KeepaliveInterval < floor {
-		e.at("keepalive_interval").warn("raised to the floor of %s", floor)
+	if s.KeepaliveInterval > 0 && s.KeepaliveInterval < keepaliveFloor {
+		e.at("keepalive_interval").warn("raised to the floor of %s", keepaliveFloor)
+	}
+	if s.URL != "" && s.KeepaliveInterval == 0 && e.lines["keepalive_interval"] > 0 && len(e.errs) == 0 {
+		e.at("keepalive_interval").warn("0 means the default; a remote server always gets keepalives")
 	}
 	if len(e.errs) == 0 {
 		s.check(func(key, message string) { e.at(key).fail("%s", message) })
 	}
-}
-
-// nearest returns the known name that is a small slip away from name, if there is one.
-func nearest(name string, known []string) (best string) {
-	const longest = 64
-	if slices.Contains(known, name) {
-		return name
-	}
-	limit := min(len(name)/4+1, 3)
-	for _, candidate := range known {
-		if len(name) <= longest {
-			if d := editDistance(strings.ToLower(name), strings.ToLower(candidate)); d <= limit {
-				best, limit = candidate, d-1
-			}
-		}
-	}
-	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

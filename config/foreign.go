@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,9 @@ import (
 // every dialect, so that a wrong guess at the dialect never loses a restriction.
 func (e *entry) foreignKey(n *node) bool {
 	switch e.key {
-	case "enabled", "disabled", "sandboxEnabled", "sandbox", "envFile", "oauth.enabled": // read elsewhere
+	case "enabled", "disabled", "sandboxEnabled", "sandbox", "envFile": // read elsewhere
+	case "oauth.enabled":
+		e.flag(n)
 	case "description", "name", "gallery", "version", "dev", "icon": // only for a client's own screens
 	case "autoApprove", "alwaysAllow": // the host decides whom to ask; see the trust key
 	case "type", "transportType":
@@ -34,6 +37,11 @@ func (e *entry) foreignKey(n *node) bool {
 		if n.kind == mapping {
 			return false
 		}
+		if _, isFlag := parseFlag(n.text); isFlag {
+			e.fail("must be a mapping or a list of names, not a flag")
+		} else if n.isEmpty() && e.dialect == Native {
+			e.warn("[] offers no tools; write {} for an empty section")
+		}
 		e.nativeKey("tools.include", n)
 	case "trust": // Gemini's flag only skips its own confirmation
 		_, isFlag := parseFlag(n.text)
@@ -41,6 +49,10 @@ func (e *entry) foreignKey(n *node) bool {
 	case "timeout":
 		e.nativeKey("timeout", e.foreignTimeout(n))
 	case "headersHelper", "authProviderType":
+		if n.text == "dynamic_discovery" { // Gemini's name for plain OAuth
+			e.useOAuth = true
+			break
+		}
 		e.fail("is not supported; give the credentials in headers or oauth")
 	default:
 		return e.foreignOAuthKey(n)
@@ -51,8 +63,8 @@ func (e *entry) foreignKey(n *node) bool {
 func (e *entry) foreignOAuthKey(n *node) bool {
 	switch e.key {
 	case "auth": // Cursor's static client
-		if n.kind != mapping {
-			return false
+		if n.get("CLIENT_ID") == nil {
+			return n.isEmpty()
 		}
 		e.useOAuth = true
 		e.section("auth.", n)
@@ -66,7 +78,9 @@ func (e *entry) foreignOAuthKey(n *node) bool {
 		e.nativeKey("oauth.redirect_uri", n)
 	case "oauth.callbackPort": // Claude Code registers localhost, not 127.0.0.1
 		e.nativeKey("oauth.redirect_port", n)
-		e.oauth.RedirectURI = fmt.Sprintf("http://localhost:%d/callback", e.oauth.RedirectPort)
+		if e.oauth.RedirectURI == "" && e.oauth.RedirectPort != 0 {
+			e.oauth.RedirectURI = fmt.Sprintf("http://localhost:%d/callback", e.oauth.RedirectPort)
+		}
 	default:
 		return false
 	}
@@ -75,50 +89,67 @@ func (e *entry) foreignOAuthKey(n *node) bool {
 
 // foreignTimeout gives a bare number its dialect's unit.
 func (e *entry) foreignTimeout(n *node) *node {
-	number, err := strconv.ParseFloat(strings.TrimSpace(n.text), 64)
-	if err != nil || e.dialect == Native || e.dialect == Cline {
+	if e.dialect == Native {
 		return n
 	}
-	const plausibleMilliseconds = 1000
+	number, err := strconv.ParseFloat(strings.TrimSpace(e.expanded(n)), 64)
+	if err != nil {
+		return n
+	}
+	small := number < 1000 // too small to be meant as milliseconds
+	inSeconds, documented := small, false
+	if e.dialect == Claude || e.dialect == Gemini || e.dialect == Cline {
+		inSeconds, documented = e.dialect == Cline, true
+	}
 	unit, name := "ms", "milliseconds"
-	certain := e.dialect == Claude || e.dialect == Gemini
-	if !certain && number < plausibleMilliseconds {
+	if inSeconds {
 		unit, name = "s", "seconds"
 	}
-	if !certain || number < plausibleMilliseconds {
-		e.warn(`%s is read as %s; clients differ on the unit, so write it to be sure, as in "60s"`, n.text, name)
+	if !documented || e.guessed || small && !inSeconds {
+		e.warn(`%s is read as %s; clients differ on the unit, so write it to be sure, as in "60s"`, quoted(n), name)
 	}
 	return &node{kind: scalar, line: n.line, text: strconv.FormatFloat(number, 'f', -1, 64) + unit}
 }
 
 func (e *entry) finishForeign() {
 	s := &e.server
-	s.Tools.Exclude = append(s.Tools.Exclude, e.excludedTools(e.name)...)
-	if setting := e.sandbox(e.node); setting != nil && s.URL == "" {
-		e.key, e.line = "sandbox", setting.line
-		e.fail("asks for a sandbox, which mcpkeep cannot provide; it will not run the server without one")
-	}
+	e.restrict()
 	if n := e.node.get("envFile"); n != nil {
 		e.key, e.line = "envFile", n.line
 		e.addEnvFile(n)
 	}
-	if e.dialect == Native {
-		return
+	oauthOn, oauthSwitched := parseFlag(e.expanded(e.node.get("oauth", "enabled")))
+	if oauthSwitched {
+		e.useOAuth = oauthOn
+	} else if e.dialect != Native && e.lines["oauth"] > 0 && e.lines["auth"] == 0 {
+		e.useOAuth = true
 	}
 	if s.Transport == "" && e.node.get("httpUrl") != nil {
 		s.Transport = HTTP
 	} else if s.Transport == "" && s.URL != "" && e.dialect == Gemini {
 		s.Transport = SSE
 	}
-	if e.dialect == VSCode && s.Command != "" && s.Cwd == "" {
-		s.Cwd = e.workspace
+	if e.dialect != VSCode {
+		return
 	}
-	if on, isFlag := parseFlag(e.node.get("oauth", "enabled").scalarText()); e.lines["oauth"] > 0 && (on || !isFlag) {
-		e.useOAuth = true
+	if s.Transport == HTTP { // VS Code falls back to SSE
+		s.Transport = ""
+	}
+	if s.Command != "" && !filepath.IsAbs(s.Cwd) {
+		s.Cwd = filepath.Join(e.workspace, s.Cwd)
 	}
 }
 
-// addEnvFile adds a dotenv file's variables. The entry's own env wins.
+// expanded reads a value whose errors are reported where it is decoded.
+func (e *entry) expanded(n *node) string {
+	text, _ := e.expand(n.scalarText(), 0)
+	return text
+}
+
+// godotenv would take the comment in `NAME= # comment` for the value.
+var onlyComment = regexp.MustCompile(`(?m)^([ \t]*(?:export )?[\w.]+[ \t]*=)[ \t]+#.*$`)
+
+// addEnvFile adds a dotenv file's variables. The entry's own env wins, even with a null.
 func (e *entry) addEnvFile(n *node) {
 	path, ok := e.path(n)
 	if !ok {
@@ -136,6 +167,7 @@ func (e *entry) addEnvFile(n *node) {
 		e.fail("%v", fileProblem(path, err))
 		return
 	}
+	text = onlyComment.ReplaceAll(text, []byte("$1"))
 	// godotenv would expand $NAME inside a password, so dollars travel as NUL, which text cannot hold.
 	variables, err := godotenv.UnmarshalBytes(bytes.ReplaceAll(text, []byte("$"), []byte{0}))
 	if _, nameless := variables[""]; err != nil || nameless {
@@ -146,7 +178,7 @@ func (e *entry) addEnvFile(n *node) {
 		e.server.Env = map[string]string{}
 	}
 	for name, value := range variables {
-		if _, own := e.server.Env[name]; !own {
+		if e.node.get("env").member(name) == nil {
 			e.server.Env[name] = strings.ReplaceAll(value, "\x00", "$")
 		}
 	}

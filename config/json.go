@@ -35,7 +35,11 @@ func parseJSON(data []byte) (*node, error) {
 	if strings.HasPrefix(message, "invalid literal") { // what follows may be a secret
 		message = `a value needs straight double quotes, on one line, with each \ doubled`
 	}
-	return nil, Problem{Line: min(line, len(lineStarts)), Message: "not valid JSON at column " + parts[2] + ": " + message}
+	line = min(line, len(lineStarts))
+	if rest := data[lineStarts[line-1]:]; bytes.ContainsAny(bytes.SplitN(rest, []byte("\n"), 2)[0], falseSpaces) {
+		message += "; the line has " + falseSpace
+	}
+	return nil, Problem{Line: line, Message: "not valid JSON at column " + parts[2] + ": " + message}
 }
 
 // jsonOverflow returns the offset at which nesting passes the limit, or -1. hujson has no limit of its own.

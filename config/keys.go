@@ -77,7 +77,7 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 		{"breaker.cooldown", durationValue(&s.Breaker.Cooldown), "Time until its trial call."},
 
 		{"tools.include", namesValue(&s.Tools.Include), "Offer only these tools."},
-		{"tools.exclude", namesValue(&s.Tools.Exclude), "Never offer these."},
+		{"tools.exclude", exclusionsValue(&s.Tools.Exclude), "Never offer these."},
 		{"tools.retry_safe", namesValue(&s.Tools.RetrySafe), "These may be sent again after a call breaks."},
 		{"tools.resources", negatedFlag(&s.Tools.NoResources), "Offer list_resources and read_resource."},
 		{"tools.prompts", negatedFlag(&s.Tools.NoPrompts), "Offer list_prompts and get_prompt."},
@@ -123,7 +123,7 @@ func trustValue(untrusted *bool) value {
 	v.decode = func(e *entry, n *node) {
 		word, ok := e.word(n)
 		if *untrusted = word != "full"; ok && *untrusted && word != "untrusted" {
-			e.warn("%q is not full, so the server is untrusted", word)
+			e.warn("%s is not full, so the server is untrusted", quoted(n))
 		}
 	}
 	return v

@@ -22,7 +22,8 @@ type Loader struct {
 	// Lookup resolves ${NAME}. Nil reads the process's environment.
 	Lookup func(name string) (value string, ok bool)
 	// Input resolves VS Code's ${input:id}. Nil fails the entries that use one.
-	// Like Lookup, it is called again whenever the file has changed and is read anew.
+	// It is called once for each id that an enabled entry uses. Like Lookup, it is called again,
+	// perhaps from another goroutine, whenever Refresh or Watch finds that the file has changed.
 	Input func(id string) (string, error)
 	// Workspace is ${workspaceFolder}. Empty means the file's folder, or the one above it if that is
 	// a client's own, such as .vscode.
@@ -33,7 +34,8 @@ type Loader struct {
 func Load(path string) (*Config, error) { return Loader{}.Load(path) }
 
 // Load reads the file at path. An error, a [Problem], means that the whole file is unusable; one
-// bad entry only sets that entry's Err. The config remembers its source: see [Config.Refresh].
+// bad entry only sets that entry's Err. For a missing file it matches [fs.ErrNotExist].
+// The config remembers its source: see [Config.Refresh] and [Config.Watch].
 func (l Loader) Load(path string) (*Config, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -42,7 +44,8 @@ func (l Loader) Load(path string) (*Config, error) {
 	return (&source{loader: l, path: path, absolute: absolute}).load()
 }
 
-// Parse is Load for data that is not in a file. The name appears in problems and helps to detect the dialect.
+// Parse is Load for data that is not in a file. The name appears in problems, and stands for the path
+// in detecting the format, the dialect and the workspace. The config has no source to refresh or watch.
 func (l Loader) Parse(name string, data []byte) (*Config, error) {
 	text, err := textfile.Read(bytes.NewReader(data), maxFileBytes)
 	if err != nil {
@@ -84,7 +87,9 @@ func (l Loader) parse(name, absolute string, text []byte) (*Config, error) {
 		return nil, fileProblem(name, err)
 	}
 	doc.file, doc.loader = name, l
-	doc.workspace = cmp.Or(l.Workspace, workspaceOf(absolute))
+	if doc.workspace, err = filepath.Abs(cmp.Or(l.Workspace, workspaceOf(absolute))); err != nil {
+		return nil, fileProblem(name, err)
+	}
 	if l.Lookup == nil {
 		doc.loader.Lookup = os.LookupEnv
 	}
@@ -92,12 +97,12 @@ func (l Loader) parse(name, absolute string, text []byte) (*Config, error) {
 		return nil, Problem{File: name, Message: fmt.Sprintf("%d servers; the limit is %d", n, maxServers)}
 	}
 	cfg := &Config{Servers: make(map[string]Server, len(doc.servers.members)), Path: name, Dialect: doc.dialect}
-	cfg.Warnings = doc.warnings()
+	cfg.Warnings, doc.rules, doc.answers = doc.warnings(), doc.readRules(), map[string]answer{}
 	for _, m := range doc.servers.members {
 		server, warnings := doc.decodeEntry(m)
 		cfg.Servers[m.key], cfg.Warnings = server, append(cfg.Warnings, warnings...)
 	}
-	doc.servers.repeats(func(m member, message string) {
+	doc.servers.distinct(func(m member, message string) {
 		cfg.Servers[m.key] = Server{Err: Problem{File: name, Line: m.line, Server: m.key, Message: message}}
 	})
 	return cfg, nil
@@ -109,6 +114,9 @@ func parseTree(name string, text []byte) (*node, error) {
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case len(start) == 0:
 		return nil, Problem{Message: "the file is empty; a config with no servers is written `mcp_servers: {}`"}
+	case bytes.HasPrefix(start, []byte("```")):
+		line := 1 + bytes.Count(text[:bytes.IndexByte(text, '`')], []byte("\n"))
+		return nil, Problem{Line: line, Message: "a Markdown code fence was pasted with the config; delete both ``` lines"}
 	case extension == ".toml" || bytes.HasPrefix(start, []byte("[mcp_servers")) || bytes.Contains(text, []byte("\n[mcp_servers.")):
 		return nil, Problem{Message: "this is TOML, as Codex writes it, which mcpkeep does not read"}
 	case extension == ".json" || extension == ".jsonc":

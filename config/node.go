@@ -50,6 +50,19 @@ func (n *node) get(path ...string) *node {
 	return n
 }
 
+// all is get for a key that may be given twice: it follows every occurrence.
+func (n *node) all(path ...string) (found []*node) {
+	if len(path) == 0 {
+		return []*node{n}
+	}
+	for _, m := range n.members {
+		if m.key == path[0] && m.value.kind != null {
+			found = append(found, m.value.all(path[1:]...)...)
+		}
+	}
+	return found
+}
+
 func (n *node) member(key string) *node {
 	if n != nil {
 		if i := slices.IndexFunc(n.members, func(m member) bool { return m.key == key }); i >= 0 {
@@ -77,17 +90,21 @@ func (n *node) scalarText() string {
 	return n.text
 }
 
-// repeats reports each member whose key came before.
-func (n *node) repeats(report func(m member, message string)) {
+// distinct returns the first member of each key, and reports the others.
+func (n *node) distinct(report func(m member, message string)) (members []member) {
 	first := make(map[string]int, len(n.members))
 	for _, m := range n.members {
 		if line, seen := first[m.key]; seen {
 			report(m, fmt.Sprintf("given twice; the first is on line %d", line))
 			continue
 		}
-		first[m.key] = m.line
+		first[m.key], members = m.line, append(members, m)
 	}
+	return members
 }
+
+// isEmpty is true of {} and [], either of which people write for an empty section.
+func (n *node) isEmpty() bool { return n.kind != scalar && len(n.items)+len(n.members) == 0 }
 
 func tooDeep(line int) Problem {
 	return Problem{Line: line, Message: fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)}

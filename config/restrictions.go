@@ -2,62 +2,110 @@ package config
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// switchedOff reports whether a list outside the entry disables it.
-func (d *document) switchedOff(name string) bool {
-	if d.dialect == Native {
-		return false
-	}
-	names := func(n *node) bool {
-		return slices.ContainsFunc(n.elements(), func(item *node) bool {
-			return item.text == name || item.get("serverName").scalarText() == name
-		})
-	}
-	for _, allowed := range []*node{d.root.get("mcp", "allowed"), d.root.get("allowMCPServers"), d.root.get("allowedMcpServers")} {
-		if allowed != nil && !names(allowed) {
-			return true
-		}
-	}
-	return slices.ContainsFunc([]*node{
-		d.root.get("mcp", "excluded"), d.root.get("excludeMCPServers"), d.root.get("deniedMcpServers"),
-		d.root.get("disabledMcpServers"), d.root.get("disabledMcpjsonServers"),
-		d.root.get("projects", d.workspace, "disabledMcpServers"),
-	}, names)
+// rules are the restrictions that another client's file keeps outside its entries. They hold
+// whatever the dialect is taken to be, and a list that is given twice counts twice.
+type rules struct {
+	allowed []map[string]bool // a server must be in each
+	denied  map[string]bool
+	// deniedByURL and deniedByCommand pick servers by other means than their names.
+	deniedByURL, deniedByCommand *node
+	geminiTools, claudeTools     []*node
+	sandboxes                    []*node
 }
 
-// excludedTools returns the tools of one server that lists outside its entry forbid.
-func (d *document) excludedTools(name string) (patterns []string) {
-	if d.dialect == Native {
-		return nil
+func (d *document) readRules() rules {
+	if d.root.member("mcp_servers") != nil { // the rest of an agent's file is the agent's own
+		return rules{}
 	}
-	for _, rule := range slices.Concat(d.root.get("tools", "exclude").elements(), d.root.get("excludeTools").elements()) {
-		patterns = append(patterns, strings.TrimPrefix(strings.TrimPrefix(rule.text, name+"__"), "mcp_"+name+"_"))
+	all := d.root.all
+	r := rules{
+		denied:      map[string]bool{},
+		geminiTools: flatten(all("tools", "exclude"), all("excludeTools")),
+		claudeTools: flatten(all("permissions", "deny")),
+		sandboxes:   all("tools", "sandbox"),
 	}
-	for _, rule := range d.root.get("permissions", "deny").elements() {
-		if rule.text == "mcp__"+name || rule.text == "mcp__*" {
-			patterns = append(patterns, "*")
-		} else if tool, ours := strings.CutPrefix(rule.text, "mcp__"+name+"__"); ours {
+	if d.dialect == Gemini || d.dialect == Generic { // elsewhere this key is not about servers, or needs sandboxEnabled
+		r.sandboxes = append(r.sandboxes, all("sandbox")...)
+	}
+	for _, allowed := range slices.Concat(all("mcp", "allowed"), all("allowMCPServers"), all("allowedMcpServers")) {
+		names := map[string]bool{}
+		for _, item := range allowed.elements() {
+			names[serverNamed(item)] = true
+		}
+		r.allowed = append(r.allowed, names)
+	}
+	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
+		all("disabledMcpServers"), all("disabledMcpjsonServers"), all("projects", d.workspace, "disabledMcpServers")) {
+		r.denied[serverNamed(item)] = true
+		r.deniedByURL, r.deniedByCommand = cmp.Or(r.deniedByURL, item.get("serverUrl")), cmp.Or(r.deniedByCommand, item.get("serverCommand"))
+	}
+	return r
+}
+
+func flatten(lists ...[]*node) (items []*node) {
+	for _, n := range slices.Concat(lists...) {
+		items = append(items, n.elements()...)
+	}
+	return items
+}
+
+func serverNamed(item *node) string { return cmp.Or(item.text, item.get("serverName").scalarText()) }
+
+func (r rules) switchesOff(name string) bool {
+	return r.denied[name] || slices.ContainsFunc(r.allowed, func(names map[string]bool) bool { return !names[name] })
+}
+
+// Clients replace these characters when they put a server's name before a tool's.
+var notInToolName = regexp.MustCompile(`[^\w-]`)
+
+func (r rules) excludedTools(name string) (patterns []string) {
+	spellings := slices.Compact([]string{name, notInToolName.ReplaceAllString(name, "_")})
+	for _, rule := range r.geminiTools {
+		tool := rule.text
+		for _, server := range spellings {
+			tool = strings.TrimPrefix(strings.TrimPrefix(tool, server+"__"), "mcp_"+server+"_")
+		}
+		if !strings.Contains(tool, "(") { // a built-in tool and its arguments
 			patterns = append(patterns, tool)
+		}
+	}
+	for _, rule := range r.claudeTools {
+		for _, server := range spellings {
+			if rule.text == "mcp__"+server || rule.text == "mcp__*" || rule.text == "*" {
+				patterns = append(patterns, "*")
+			} else if tool, ours := strings.CutPrefix(rule.text, "mcp__"+server+"__"); ours {
+				patterns = append(patterns, tool)
+			}
 		}
 	}
 	return patterns
 }
 
-// sandbox returns the setting, if any, that would confine this entry's process in its own client.
-func (d *document) sandbox(entry *node) *node {
-	settings := []*node{cmp.Or(entry.get("sandboxEnabled"), entry.get("sandbox"))}
-	if d.dialect == Gemini || d.dialect == Generic {
-		settings = append(settings, d.root.get("tools", "sandbox"), d.root.get("sandbox"))
+// restrict enforces the rules on this entry, and refuses it where one cannot be enforced.
+func (e *entry) restrict() {
+	s := &e.server
+	s.Tools.Exclude = append(s.Tools.Exclude, e.rules.excludedTools(e.name)...)
+	denial, sandboxes := e.rules.deniedByURL, []*node(nil)
+	if s.URL == "" {
+		denial = e.rules.deniedByCommand
+		sandboxes = append([]*node{cmp.Or(e.node.get("sandboxEnabled"), e.node.get("sandbox"))}, e.rules.sandboxes...)
 	}
-	for _, setting := range settings {
-		if setting != nil {
-			if on, isFlag := parseFlag(setting.text); on || !isFlag {
-				return setting
-			}
-		}
+	if denial != nil {
+		e.key, e.line = "deniedMcpServers", denial.line
+		e.fail("may deny this server by its URL or command; mcpkeep matches only serverName, so it will not run it")
 	}
-	return nil
+	if i := slices.IndexFunc(sandboxes, asksForSandbox); i >= 0 {
+		e.key, e.line = "sandbox", sandboxes[i].line
+		e.fail("asks for a sandbox, which mcpkeep cannot provide; it will not run the server without one")
+	}
+}
+
+func asksForSandbox(setting *node) bool {
+	on, isFlag := parseFlag(cmp.Or(setting.get("enabled"), setting).scalarText())
+	return setting != nil && (on || !isFlag)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
@@ -14,7 +15,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/timing"
 )
 
-const watchInterval = 250 * time.Millisecond
+// settleTime is how long new content must stay the same to count. YAML that is cut short is often
+// still valid, with entries missing or a URL that ends early.
+const settleTime = 250 * time.Millisecond
 
 // A source is the file that one Config came from.
 type source struct {
@@ -34,6 +37,28 @@ func (s *source) read() ([]byte, error) {
 		return nil, fileProblem(s.path, err)
 	}
 	return text, nil
+}
+
+// reread refuses a pipe, which would block or give somebody else's input.
+func (s *source) reread() ([]byte, error) {
+	if info, err := os.Stat(s.absolute); err == nil && !info.Mode().IsRegular() {
+		return nil, Problem{File: s.path, Message: "not a regular file, so it cannot be read again"}
+	}
+	return s.read()
+}
+
+// settledChange returns the file's content if it is new, and is not still being written.
+func (s *source) settledChange() (text []byte, changed bool) {
+	text, err := s.reread()
+	s.mu.Lock()
+	seen := s.seenText
+	s.mu.Unlock()
+	if err != nil || bytes.Equal(text, seen) {
+		return nil, false
+	}
+	time.Sleep(settleTime)
+	again, err := s.reread()
+	return text, err == nil && bytes.Equal(text, again)
 }
 
 func (s *source) load() (*Config, error) {
@@ -59,10 +84,10 @@ func (s *source) configFrom(text []byte) (*Config, error) {
 
 // current returns an entry as the file last held it in good order.
 func (s *source) current(name string) (Server, bool) {
-	text, err := s.read()
+	text, changed := s.settledChange()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil && !bytes.Equal(text, s.seenText) {
+	if changed && !bytes.Equal(text, s.seenText) {
 		s.seenText = text
 		if cfg, err := s.loader.parse(s.path, s.absolute, text); err == nil {
 			for name, server := range cfg.Servers {
@@ -80,7 +105,10 @@ func (s *source) current(name string) (Server, bool) {
 // Refresh returns server, the entry of that name, with the url, headers, oauth and transport that
 // have changed in c's file since it was loaded. The supervisor calls it before each redial and
 // probe. enabled is false only if the file has since disabled or deleted the entry. With no file, or
-// an unreadable or half-saved one, the last good content counts. Refresh is safe for concurrent use.
+// an unreadable or half-saved one, the last good content counts.
+//
+// A call that finds new content waits a quarter of a second to see that it stays the same.
+// Refresh is safe for concurrent use.
 func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	if c.source == nil {
 		return server, true
@@ -93,7 +121,7 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	if !listed || now.Disabled {
 		return server, was.Disabled
 	}
-	if server.URL == "" || now.URL == "" { // a change of kind needs Apply
+	if now.Err != nil || server.URL == "" || now.URL == "" { // a change of kind needs Apply
 		return server, true
 	}
 	if now.URL != was.URL {
@@ -108,8 +136,13 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	if now.Transport != was.Transport {
 		server.Transport = now.Transport
 	}
-	server.Secrets = slices.Concat(server.Secrets, now.Secrets)
-	return server.clone(), true
+	server = server.clone()
+	for _, secret := range now.Secrets {
+		if !slices.Contains(server.Secrets, secret) {
+			server.Secrets = append(server.Secrets, secret)
+		}
+	}
+	return server, true
 }
 
 // Watch yields c's file each time that its content has changed and then stayed the same for a
@@ -125,8 +158,8 @@ func (c *Config) Watch(ctx context.Context) iter.Seq2[*Config, error] {
 			return
 		}
 		reported, previous := c.source.text, c.source.text
-		for timing.Sleep(ctx, watchInterval) {
-			text, err := c.source.read()
+		for timing.Sleep(ctx, settleTime) {
+			text, err := c.source.reread()
 			if err != nil {
 				text = []byte("\x00" + err.Error()) // no readable file has a NUL
 			}

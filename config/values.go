@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,12 +53,25 @@ func (e *entry) text(n *node) (string, bool) {
 		e.fail("must be a single value, not %s; quote it if it is meant as text", n.kind)
 		return "", false
 	}
+	if eatenBackslash.MatchString(n.text) {
+		e.fail(`is a Windows path in which \ began an escape; double each \, or use /`)
+		return "", false
+	}
+	if curlyQuoted.MatchString(n.text) {
+		e.warn("is in curly quotes, which count as part of the value")
+	}
 	text, err := e.expand(n.text, 0)
 	if err != nil {
 		e.fail("%v", err)
 	}
 	return text, err == nil
 }
+
+var (
+	// "C:\tools\node" is valid JSON and YAML, and holds a tab and a line break.
+	eatenBackslash = regexp.MustCompile(`^[A-Za-z]:(?:[\\/][^\a-\r\x1b]*)?[\a-\r\x1b]\S`)
+	curlyQuoted    = regexp.MustCompile(`^[“‘„].*[”’“]$`)
+)
 
 func (e *entry) trimmed(n *node) (string, bool) {
 	text, ok := e.text(n)
@@ -94,7 +108,7 @@ func (e *entry) flag(n *node) (on, ok bool) {
 		return false, false
 	}
 	if on, ok = parseFlag(text); !ok {
-		e.fail("%q is not true or false", text)
+		e.fail("%s is not true or false", quoted(n))
 	}
 	return on, ok
 }
@@ -103,7 +117,7 @@ func (e *entry) number(n *node) (float64, bool) {
 	text, ok := e.word(n)
 	number, err := strconv.ParseFloat(text, 64)
 	if ok && (err != nil || math.IsNaN(number) || math.IsInf(number, 0)) {
-		e.fail("%q is not a number", text)
+		e.fail("%s is not a number", quoted(n))
 		return 0, false
 	}
 	return number, ok
@@ -112,7 +126,7 @@ func (e *entry) number(n *node) (float64, bool) {
 func (e *entry) count(n *node) (int, bool) {
 	number, ok := e.number(n)
 	if ok && (number != math.Trunc(number) || math.Abs(number) > math.MaxInt32) {
-		e.fail("%v is not a whole number up to %d", number, math.MaxInt32)
+		e.fail("%s is not a whole number up to %d", quoted(n), math.MaxInt32)
 		return 0, false
 	}
 	return int(number), ok
@@ -126,7 +140,7 @@ func (e *entry) duration(n *node) (time.Duration, bool) {
 	}
 	d, err := time.ParseDuration(spelled)
 	if ok && err != nil {
-		e.fail("%q is not a time: give seconds (90, 1.5) or a duration (90s, 5m)", text)
+		e.fail("%s is not a time: give seconds (90, 1.5) or a duration (90s, 5m)", quoted(n))
 	}
 	return d, ok && err == nil
 }
@@ -211,30 +225,46 @@ func listValue(field *[]string, read func(*entry, *node) ([]string, bool), schem
 	}, schema, nil}
 }
 
-// namesValue takes one name or a list. Two keys for the same list add up.
-func namesValue(field *[]string) value {
+// names takes one name or a list. "a, b" would be one name that matches nothing, and so would
+// silently undo an exclusion.
+func (e *entry) names(n *node) ([]string, bool) {
+	names, ok := e.texts(n)
+	for i, name := range names {
+		if names[i] = strings.TrimSpace(name); strings.ContainsAny(names[i], ",\n") {
+			e.fail("holds several names in one value; write a list, such as [a, b]")
+		}
+	}
+	return names, ok
+}
+
+func namesValue(field *[]string) value { return listValue(field, (*entry).names, "names") }
+
+// exclusionsValue adds up the lists of all its spellings.
+func exclusionsValue(field *[]string) value {
 	return listValue(field, func(e *entry, n *node) ([]string, bool) {
-		names, ok := e.texts(n)
-		return slices.Insert(names, 0, *field...), ok
+		names, ok := e.names(n)
+		return slices.Concat(*field, names), ok
 	}, "names")
 }
 
 func mapValue(field *map[string]string, read func(*entry, *node) (string, bool)) value {
 	decode := func(e *entry, n *node) {
-		if n.kind != mapping && (n.kind != list || len(n.items) > 0) {
+		if n.kind != mapping && !n.isEmpty() {
 			e.fail("must be a mapping from names to values, not %s", n.kind)
 			return
 		}
 		prefix := e.key + "."
-		n.repeats(func(m member, message string) {
-			e.key, e.line = prefix+m.key, m.line
-			e.fail("%s", message)
-		})
 		*field = map[string]string{}
-		for _, m := range n.members {
-			if e.key, e.line = prefix+m.key, m.line; m.value.kind != null {
+		for _, m := range e.members(prefix, n) {
+			e.key, e.line = prefix+m.key, m.line
+			switch {
+			case m.value.kind != null:
 				e.lines[e.key] = m.line
 				(*field)[m.key], _ = read(e, m.value)
+			case strings.ContainsAny(m.key, ":="):
+				e.fail(noValue)
+			case prefix == "headers.":
+				e.warn("has no value, so it is not sent")
 			}
 		}
 	}
@@ -264,7 +294,7 @@ func choiceValue[T comparable](field *T, choices ...choice[T]) value {
 		word, ok := e.word(n)
 		meaning, known := meanings[word]
 		if ok && !known {
-			e.fail("%q is not one of %s", word, strings.Join(spellings, ", "))
+			e.fail("%s is not one of %s", quoted(n), strings.Join(spellings, ", "))
 		}
 		return meaning, known
 	}

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/redact"
@@ -14,8 +16,9 @@ import (
 const maxVariableDepth = 8
 
 var (
-	bareVariable = regexp.MustCompile(`^\$([A-Za-z_]\w*)`)
-	variableName = regexp.MustCompile(`^[A-Za-z_][\w.()-]*$`)
+	bareVariable   = regexp.MustCompile(`^\$([A-Za-z_]\w*)`)
+	variableName   = regexp.MustCompile(`^[A-Za-z_][\w.()-]*$`)
+	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$`)
 )
 
 // expand replaces the variables in text. A value is never expanded again.
@@ -79,27 +82,62 @@ func (e *entry) variable(reference string, depth int) (string, error) {
 		return string(filepath.Separator), nil
 	}
 	if id, isInput := strings.CutPrefix(reference, "input:"); isInput {
-		if e.input == nil {
-			return "", fmt.Errorf("input %q needs a value, and this program does not ask for inputs", id)
-		}
-		value, err := e.input(id)
-		if err != nil {
-			return "", fmt.Errorf("input %q: %w", id, err)
-		}
-		e.server.Secrets = append(e.server.Secrets, redact.InSetting(id, value)...)
-		return value, nil
+		return e.input(id)
 	}
 	name, fallback, hasFallback := strings.Cut(reference, ":-")
 	if name = strings.TrimPrefix(name, "env:"); !variableName.MatchString(name) {
-		return "", fmt.Errorf("${%s} is not a variable that mcpkeep knows; write $${ for the characters themselves", redact.Clip(name, 40))
+		what := "a ${…}" // anything else may be part of a password
+		if editorVariable.MatchString(name) {
+			what = "${" + name + "}"
+		}
+		return "", fmt.Errorf("%s is not a variable that mcpkeep knows; write $${ for the characters themselves", what)
 	}
 	value, set := e.loader.Lookup(name)
 	switch {
 	case value == "" && hasFallback:
-		return e.expand(fallback, depth+1)
+		var err error
+		if value, err = e.expand(fallback, depth+1); err != nil {
+			return "", err
+		}
 	case !set:
 		return "", fmt.Errorf("variable %s is not set", name)
 	}
-	e.server.Secrets = append(e.server.Secrets, redact.InSetting(name, value)...)
+	e.keepSecret(redact.InSetting(name, value)...)
 	return value, nil
+}
+
+func (e *entry) keepSecret(secrets ...string) {
+	for _, secret := range secrets {
+		if secret != "" && !slices.Contains(e.server.Secrets, secret) {
+			e.server.Secrets = append(e.server.Secrets, secret)
+		}
+	}
+}
+
+// An answer is what the host gave for an input. It is kept, so that a person is asked only once.
+type answer struct {
+	value string
+	err   error
+}
+
+func (e *entry) input(id string) (string, error) {
+	// Nobody should be asked about a server that will not start.
+	if e.loader.Input == nil || e.server.Disabled {
+		return "", fmt.Errorf("input %q needs a value, and this program does not ask for inputs", id)
+	}
+	given, asked := e.answers[id]
+	if !asked {
+		given.value, given.err = e.loader.Input(id)
+		e.answers[id] = given
+	}
+	if given.err != nil {
+		return "", fmt.Errorf("input %q: %w", id, given.err)
+	}
+	e.keepSecret(redact.InSetting(id, given.value)...)
+	for _, declared := range cmp.Or(e.root.get("inputs"), e.root.get("mcp", "inputs"), e.root.get("mcp.inputs")).elements() {
+		if isPassword, _ := parseFlag(declared.get("password").scalarText()); isPassword && declared.get("id").scalarText() == id {
+			e.keepSecret(given.value)
+		}
+	}
+	return given.value, nil
 }

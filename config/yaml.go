@@ -14,6 +14,13 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
+// Text pasted from a web page or a chat has these where it shows spaces. YAML takes them for letters,
+// so a line that is indented with them silently leaves its section.
+const (
+	falseSpaces = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"
+	falseSpace  = "a no-break or other special space; retype it as a plain one"
+)
+
 func parseYAML(data []byte) (*node, error) {
 	documents, err := yamlDocuments(data)
 	switch {
@@ -60,6 +67,9 @@ func splitYAMLError(err error) (line int, message string) {
 // instead, so this looks for the shortest run of lines that fails in the same way.
 func locateYAMLError(data []byte, err error) Problem {
 	line, message := splitYAMLError(err)
+	if strings.HasPrefix(message, "exceeded max depth") {
+		return tooDeep(line)
+	}
 	lines := slices.Collect(bytes.Lines(data))
 	const searchable = 256 << 10
 	if line = min(line, len(lines)); len(data) <= searchable {
@@ -76,6 +86,10 @@ func locateYAMLError(data []byte, err error) Problem {
 		message = "an alias (*name) with no anchor; quote a value that begins with *" // the name may be a password
 	}
 	switch text := string(lines[line-1]); {
+	case strings.ContainsAny(text, falseSpaces):
+		message += "; the line has " + falseSpace
+	case line > 1 && bytes.ContainsAny(lines[line-2], falseSpaces): // the parser notices a line late
+		line, message = line-1, message+"; the line has "+falseSpace
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		message += "; YAML is indented with spaces, not tabs"
 	case strings.Contains(text, "${") && strings.Contains(text, "["):
@@ -148,6 +162,10 @@ func fillMapping(n *node, y *yaml.Node, children []*node) error {
 			merged = append(merged, value.elements()...)
 		case key.kind == list || key.kind == mapping:
 			return Problem{Line: key.line, Message: "a key must be a single value; quote a value that begins with {"}
+		case y.Content[i].Style == 0 && strings.Trim(key.text, falseSpaces) != key.text:
+			return Problem{Line: key.line, Message: "a key has beside it " + falseSpace}
+		case y.Content[i].Style == 0 && strings.HasPrefix(key.text, "//"):
+			return Problem{Line: key.line, Message: "a YAML comment begins with #, not //"}
 		default:
 			n.members, taken[key.text] = append(n.members, member{key.text, y.Content[i].Line, value}), true
 		}
