@@ -11,8 +11,9 @@ import (
 	"time"
 )
 
-// Config is a set of named servers.
+// Config is a set of named servers. A copy of a loaded Config keeps its source file.
 type Config struct {
+	// Servers holds every entry by name, the disabled and the rejected ones included.
 	Servers map[string]Server
 	// Path and Dialect say which file was loaded, and how it was read.
 	Path    string
@@ -46,11 +47,12 @@ const (
 
 // Server is one entry. It needs a Command, a URL or the Custom transport.
 type Server struct {
-	// Command is run without a shell. A bare name is looked up on the child's PATH.
+	// Command is run with Args and without a shell. A bare name is looked up on the child's PATH.
 	Command string
 	Args    []string
 	// Env is added to the few safe variables that a child inherits.
 	Env map[string]string
+	// Cwd is the child's working directory. Empty means the host's.
 	Cwd string
 	// AllowShellDownload accepts a shell command whose arguments run a download tool.
 	AllowShellDownload bool
@@ -69,7 +71,8 @@ type Server struct {
 
 	Transport Transport
 	Protocol  Protocol
-	Disabled  bool
+	// Disabled entries are never started, and count as neither running nor failed.
+	Disabled bool
 	// Lazy lists tools from the cache in the state directory, and connects on the first call.
 	Lazy bool
 	// Untrusted makes each call, and each sampling request, need the host's approval.
@@ -98,7 +101,8 @@ type Server struct {
 	// Secrets are masked in errors, logs and status, besides those found in the fields above.
 	// Load puts here the secret-looking values of the variables that it expanded.
 	Secrets []string
-	// Err is why Load rejected this entry. Such an entry shows in status and is never started.
+	// Err is why Load rejected this entry: one [Problem] or several, joined. Such an entry shows in
+	// status and is never started, and its other fields may be incomplete.
 	Err error
 }
 
@@ -208,9 +212,11 @@ type Problem struct {
 	Line int
 	// Server and Key are empty for a problem with the whole file.
 	Server, Key string
-	Message     string
+	// Message is for people. Its wording may change.
+	Message string
 }
 
+// Error returns `file:line: server "name": key: message`, less the parts that p lacks.
 func (p Problem) Error() string {
 	var parts []string
 	switch {

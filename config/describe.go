@@ -12,7 +12,8 @@ import (
 
 // Setting is a key of the native format, such as "retry.delay", and its value. Times are in seconds.
 type Setting struct {
-	Key   string
+	Key string
+	// Value is JSON, in a form that the key accepts, except that secrets are masked.
 	Value json.RawMessage
 	// Default is set if the value is the one that a bare entry of this kind would have.
 	Default bool

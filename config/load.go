@@ -15,7 +15,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/textfile"
 )
 
-// Loader reads config files. The zero value is what [Load] uses.
+// Loader reads config files. The zero value is what [Load] uses. It is safe for concurrent use if
+// its functions are.
 type Loader struct {
 	// Dialect names the file's format. Empty detects it from the content and the file's name.
 	Dialect Dialect
@@ -25,8 +26,8 @@ type Loader struct {
 	// It is called once for each id that an enabled entry uses. Like Lookup, it is called again,
 	// perhaps from another goroutine, whenever Refresh or Watch finds that the file has changed.
 	Input func(id string) (string, error)
-	// Workspace is ${workspaceFolder}. Empty means the file's folder, or the one above it if that is
-	// a client's own, such as .vscode.
+	// Workspace is ${workspaceFolder}, made absolute. Empty means the file's folder, or the one above
+	// it if that is a client's own, such as .vscode.
 	Workspace string
 }
 
@@ -113,7 +114,7 @@ func parseTree(name string, text []byte) (*node, error) {
 	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case len(start) == 0:
-		return nil, Problem{Message: "the file is empty; a config with no servers is written `mcp_servers: {}`"}
+		return nil, Problem{Message: `the file is empty; a config with no servers is written {"mcp_servers": {}}`}
 	case bytes.HasPrefix(start, []byte("```")):
 		line := 1 + bytes.Count(text[:bytes.IndexByte(text, '`')], []byte("\n"))
 		return nil, Problem{Line: line, Message: "a Markdown code fence was pasted with the config; delete both ``` lines"}

@@ -58,9 +58,10 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 	}
 	open := 0
 	for i := 1; i < len(text); i++ {
-		if text[i] == '{' {
+		switch text[i] {
+		case '{':
 			open++
-		} else if text[i] == '}' {
+		case '}':
 			if open--; open == 0 {
 				value, err = e.variable(text[2:i], depth)
 				return value, i + 1, err

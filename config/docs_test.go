@@ -1,0 +1,38 @@
+package config_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/mcpkeep/mcpkeep/config"
+)
+
+const manual = "../docs/config.md"
+
+func TestTheManualsExamplesLoad(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, manual), -1)
+	if len(blocks) == 0 {
+		t.Fatal("no examples found")
+	}
+	l := config.Loader{Lookup: func(string) (string, bool) { return token, true }}
+	for _, block := range blocks {
+		cfg, err := l.Parse("example.yaml", []byte(block[1]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		clean(t, cfg)
+		if err := validate(t, block[1]); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestTheManualNamesEveryKey(t *testing.T) {
+	text := read(t, manual)
+	for _, key := range schemaKeys(t) {
+		if !strings.Contains(text, "`"+key+"`") {
+			t.Errorf("%s lacks %s", manual, key)
+		}
+	}
+}
