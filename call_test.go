@@ -98,6 +98,26 @@ func TestToolsFollowNoticesAndDroppedStreams(t *testing.T) {
 	})
 }
 
+func TestLargeResultsArriveWhole(t *testing.T) {
+	long := strings.Repeat("é\n", 2000)
+	raw, err := json.Marshal(mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: long}}, StructuredContent: map[string]int64{"n": 1<<53 + 1}})
+	must(t, err)
+	stdio, _ := child(t, script{})
+	plain, _ := remote(t, script{})
+	streaming := mcptest.NewHandler(script{Modern: true})
+	streaming.Stream = true
+	sse := config.Server{URL: serve(t, mcptest.NewHandler(script{})).URL + "/sse", Transport: config.SSE}
+	for _, entry := range []config.Server{stdio, plain, {URL: serve(t, streaming).URL}, sse} {
+		f := start(t, entry)
+		result, err := f.Call(t.Context(), "mcp__s__echo", args{Then: "raw", Text: string(raw)})
+		must(t, err)
+		again, err := json.Marshal(result)
+		must(t, err)
+		equal(t, "the result is unchanged", string(again) == string(raw), true)
+		fails(t, f.try("echo", args{Then: "raw", Text: strings.Replace(string(raw), `"type":"text"`, `"type":"smell"`, 1)}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
+	}
+}
+
 func TestCancellingTellsTheServer(t *testing.T) {
 	everyTransport(t, func(t *testing.T, entry config.Server, server *mcptest.Server) {
 		f := start(t, entry).ready()

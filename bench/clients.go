@@ -51,9 +51,11 @@ func (p payload) checkSDK(result *mcp.CallToolResult, err error) error {
 	return p.check(len(result.Content[0].(*mcp.TextContent).Text))
 }
 
-// pooledHTTP spares the peers net/http's default of two idle connections.
+// pooledHTTP is net/http's default, but spares the peers its limit of two idle connections.
 func pooledHTTP() *http.Client {
-	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = 64
+	return &http.Client{Transport: transport}
 }
 
 func (t target) entry() config.Server {

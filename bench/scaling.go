@@ -25,23 +25,28 @@ func measureScaling(ctx context.Context, s settings) (err error) {
 	defer func() { err = errors.Join(err, t.stop()) }()
 	const few, many = 100, 1000
 	times := map[int]map[string][]time.Duration{few: {}, many: {}}
+	allocated := map[int]map[string][]float64{few: {}, many: {}}
 	for range s.rounds {
 		for _, count := range []int{few, many} {
 			for _, op := range lifeOfFleet(ctx, t, count) {
+				var before, after runtime.MemStats
 				runtime.GC()
+				runtime.ReadMemStats(&before)
 				start := time.Now()
 				if err := op.run(); err != nil {
 					return fmt.Errorf("%s: %w", op.name, err)
 				}
 				times[count][op.name] = append(times[count][op.name], time.Since(start))
+				runtime.ReadMemStats(&after)
+				allocated[count][op.name] = append(allocated[count][op.name], float64(after.TotalAlloc-before.TotalAlloc))
 			}
 		}
 	}
-	heading("Servers of 100 tools", "100", "1,000", "Growth", "Target")
+	heading("Servers of 100 tools", "100", "1,000", "Growth of time", "Growth of bytes allocated")
 	for _, op := range lifeOfFleet(ctx, t, few) {
 		small, large := median(times[few][op.name]), median(times[many][op.name])
 		growth := large.Seconds() / small.Seconds()
-		row(op.name, brief(small), brief(large), fmt.Sprintf("%.1f×", growth), "10×, "+verdict(growth <= many/few))
+		row(op.name, brief(small), brief(large), fmt.Sprintf("%.1f×", growth), fmt.Sprintf("%.1f×", median(allocated[many][op.name])/median(allocated[few][op.name])))
 	}
 	return nil
 }

@@ -118,6 +118,6 @@ func (l *httpLink) Close() error {
 // failPending records an unusable reply on the SSE stream, before the SDK sees its stand-in.
 func (l *httpLink) failPending(response *jsonrpc.Response) {
 	if t := l.tracker.Load(); t != nil {
-		_ = record(t.take(response.ID), response)
+		_, _ = record(t.take(response.ID), response)
 	}
 }

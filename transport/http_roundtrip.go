@@ -85,9 +85,7 @@ type peek struct {
 }
 
 func (p *peek) Write(body []byte) (int, error) {
-	if request, ok := wire.Decode(body).(*jsonrpc.Request); ok {
-		p.id, p.isCall = request.ID, request.IsCall()
-	}
+	p.id, p.isCall = wire.CallID(body)
 	return len(body), nil
 }
 
@@ -182,7 +180,7 @@ func (t *roundTripper) refusedCall(req *http.Request, resp *http.Response, recei
 	}
 	receipt.Fail(failure)
 	receipt.Answer(nil, serverError)
-	resp.Body = io.NopCloser(bytes.NewReader(body))
+	resp.Body = bodyOf(body)
 	return resp, nil
 }
 
@@ -198,11 +196,23 @@ func (t *roundTripper) checkJSONReply(resp *http.Response, id jsonrpc.ID, receip
 	if !ok || response.ID != id {
 		return fault.New(Request, fault.BadReply, "the reply is not a JSON-RPC response to this request")
 	}
-	if failure := record(receipt, response); failure != nil {
+	if replaced, failure := record(receipt, response); failure != nil {
 		return failure
+	} else if replaced {
+		body, err = jsonrpc.EncodeMessage(response)
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(body))
-	return nil
+	resp.Body = bodyOf(body)
+	return err
+}
+
+type memoryBody struct{ bytes.Reader }
+
+func (*memoryBody) Close() error { return nil }
+
+func bodyOf(data []byte) io.ReadCloser {
+	body := &memoryBody{}
+	body.Reset(data)
+	return body
 }
 
 // decodeValid returns only what the SDK's decoder will accept too, or a response that says why not.

@@ -83,7 +83,9 @@ func (t *roundTripper) filter(req *http.Request, resp *http.Response, receipt *w
 		resumable = resumable || event.ID != ""
 		switch response, _ := message.(*jsonrpc.Response); {
 		case response != nil && response.ID == id:
-			_ = record(receipt, response) // nextMessage has replaced an unusable one
+			if replaced, _ := record(receipt, response); replaced { // nextMessage has seen to an unusable one
+				event.Data, err = jsonrpc.EncodeMessage(response)
+			}
 			over = true
 		case errors.Is(err, wire.ErrEventTooLarge) && id.IsValid():
 			receipt.Fail(wire.TooLarge(Request, t.limit))

@@ -66,7 +66,7 @@ func (t *tracker) Read(ctx context.Context) (jsonrpc.Message, error) {
 	}
 	if response, ok := message.(*jsonrpc.Response); ok {
 		if receipt := t.take(response.ID); receipt != nil {
-			record(receipt, response)
+			_, _ = record(receipt, response) // the SDK gets this very response
 		} else {
 			t.hooks.LateAnswer()
 		}
@@ -94,14 +94,17 @@ func (t *tracker) take(id jsonrpc.ID) *wire.Receipt {
 func (t *tracker) Forget(id jsonrpc.ID) { t.take(id) }
 
 // record notes a response, and returns its failure if it is one that cannot be used.
-func record(receipt *wire.Receipt, response *jsonrpc.Response) *Error {
+// It reports whether it has replaced the result, so that the SDK must be given the response anew.
+func record(receipt *wire.Receipt, response *jsonrpc.Response) (replaced bool, _ *Error) {
 	failure, unusable := errors.AsType[*Error](response.Error)
 	if unusable {
 		receipt.Fail(failure)
 	}
 	serverError, _ := errors.AsType[*jsonrpc.Error](response.Error)
-	receipt.Answer(response.Result, serverError)
-	return failure
+	if replaced = receipt.Answer(response.Result, serverError); replaced {
+		response.Result = []byte(wire.StandIn)
+	}
+	return replaced, failure
 }
 
 // A writeQueue sends one message at a time, and lets a caller leave at its deadline while its

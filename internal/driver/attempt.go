@@ -31,8 +31,8 @@ func (l *link) attempt(ctx context.Context, plan Plan) (*mcp.CallToolResult, Out
 	f.Context, f.cancel = context.WithCancelCause(ctx)
 	defer f.cancel(nil)
 	f.receipt.Pauses = &f.deadline.Own
-	f.deadline.Start(plan.Timeout, l.conn.Pauses(), f.cancel, errTimeout)
-	defer f.deadline.Stop()
+	l.deadlines.Start(&f.deadline, plan.Timeout, f.cancel, errTimeout)
+	defer l.deadlines.Stop(&f.deadline)
 	if !l.enter(f) {
 		return nil, Outcome{}, turnedAway
 	}

@@ -37,16 +37,18 @@ func (s *Server) runDial(e *epoch, attended bool, reaped chan struct{}) {
 	defer cancel(nil)
 	// The timeout is reported when it falls, not when the dial has finished cleaning up.
 	var settled atomic.Bool
+	var deadlines timing.Deadlines
 	var deadline timing.Deadline
+	defer deadlines.Close()
 	limit := s.cfg.Server.ConnectTimeout
-	deadline.Start(limit, nil, func(cause error) {
+	deadlines.Start(&deadline, limit, func(cause error) {
 		if settled.CompareAndSwap(false, true) {
 			s.raise(failed(e, s.cfg.World.Explain(fault.New(fault.Lost, fault.ConnectTimeout, "not connected within %s (connect_timeout)", limit))))
 			cancel(cause)
 		}
 	}, errConnectTimeout)
 	conn, tools, failure := s.cfg.World.Dial(ctx, attended, &deadline.Own)
-	deadline.Stop()
+	deadlines.Stop(&deadline)
 	switch inTime := settled.CompareAndSwap(false, true); {
 	case failure != nil:
 		if abandoned := e.ctx.Err() != nil && errors.Is(failure, context.Canceled); inTime && !abandoned {
@@ -89,6 +91,7 @@ func (s *Server) drop(ev event) {
 		patient := s.cfg.Server.URL != "" && !stopping
 		quiet := l.shut(patient)
 		s.draining = l
+		l.deadlines.Close()
 		go func() {
 			if patient && !timing.Await(quiet, s.cfg.Waits.LearnFate) {
 				l.shut(false)

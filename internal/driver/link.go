@@ -27,6 +27,8 @@ type link struct {
 	breaker *retry.Breaker
 	slots   chan struct{}
 	listing atomic.Pointer[listing.Listing]
+	// deadlines holds the timeouts of the calls.
+	deadlines timing.Deadlines
 
 	served, doubted, changed atomic.Bool
 	failure                  atomic.Pointer[fault.Error]
@@ -83,6 +85,7 @@ func (s *Server) newLink(e *epoch, conn Conn, reaped chan struct{}) *link {
 		server: s, epoch: e, conn: conn, born: now, lastAnswer: now, lastEnd: now, reaped: reaped,
 		slots: make(chan struct{}, s.cfg.Server.MaxConcurrentCalls), flights: map[*flight]struct{}{},
 	}
+	l.deadlines.Shared = conn.Pauses()
 	if b := s.cfg.Server.Breaker; !b.Disabled {
 		l.breaker = retry.NewBreaker(b.Failures, b.Cooldown)
 	}
@@ -145,14 +148,14 @@ func (l *link) busyUntil() time.Time {
 	if l.abandoned.count > 0 {
 		oldest = l.abandoned.firstSent
 	}
-	paused, asking := l.conn.Pauses().Total()
+	_, asking := l.conn.Pauses().Total()
 	for f := range l.flights {
 		if f.sentAt.IsZero() {
 			continue
 		}
-		own, running := f.deadline.Own.Total()
+		paused, running := l.deadlines.Paused(&f.deadline)
 		asking = asking || running
-		if sent := f.sentAt.Add(own + paused - f.deadline.SharedBefore()); oldest.IsZero() || sent.Before(oldest) {
+		if sent := f.sentAt.Add(paused); oldest.IsZero() || sent.Before(oldest) {
 			oldest = sent
 		}
 	}

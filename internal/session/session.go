@@ -177,7 +177,13 @@ func (s *Session) Do(ctx context.Context, r Request) (*mcp.CallToolResult, error
 		defer release()
 		params = withMeta(params, "progressToken", token)
 	}
-	return s.sdk.CallTool(ctx, params)
+	receipt := wire.ReceiptFrom(ctx)
+	receipt.ExpectToolResult()
+	result, err := s.sdk.CallTool(ctx, params)
+	if withheld := receipt.Settle().Withheld; err == nil && withheld != nil {
+		return withheld.Decode()
+	}
+	return result, err
 }
 
 // Judge explains the error of a request whose context is still alive.

@@ -65,6 +65,19 @@ func Decode(data []byte) jsonrpc.Message {
 	return response
 }
 
+// CallID returns the id of the request in data, which the SDK has just encoded, if it expects an answer.
+func CallID(data []byte) (id jsonrpc.ID, isCall bool) {
+	if rest, found := bytes.CutPrefix(data, []byte(`{"jsonrpc":"2.0","id":`)); found {
+		if comma := bytes.IndexByte(rest, ','); comma > 0 && rest[0] != '"' && bytes.HasPrefix(rest[comma:], []byte(`,"method":`)) {
+			return parseID(rest[:comma])
+		}
+	}
+	if request, ok := Decode(data).(*jsonrpc.Request); ok {
+		return request.ID, request.IsCall()
+	}
+	return id, false
+}
+
 // DecodeAll is Decode for data that may be a batch.
 func DecodeAll(data []byte) (messages []jsonrpc.Message) {
 	i := skipSpace(data, 0)
@@ -115,6 +128,10 @@ func parseID(data []byte) (id jsonrpc.ID, ok bool) {
 		}
 		id, err = jsonrpc.MakeID(text)
 	default:
+		if small, err := strconv.ParseInt(string(data), 10, 53); err == nil {
+			id, err = jsonrpc.MakeID(float64(small)) // exact, and cheaper
+			return id, err == nil
+		}
 		id, err = jsonrpc.MakeID(json.Number(data))
 	}
 	return id, err == nil

@@ -18,6 +18,7 @@ type Fate struct {
 	// The rest is about the latest request.
 	Answered    bool
 	Result      json.RawMessage // only if the receipt keeps results
+	Withheld    *Withheld       // only after ExpectToolResult
 	ServerError *jsonrpc.Error
 	Failure     *fault.Error
 	// HadSession is set if it carried an HTTP session id.
@@ -38,6 +39,8 @@ type Receipt struct {
 	fate  Fate
 	id    jsonrpc.ID
 	owner Owner
+	// withholds is set for a tool call.
+	withholds bool
 }
 
 // ReceiptKey is the context key of a *Receipt.
@@ -90,13 +93,20 @@ func (r *Receipt) Fail(failure *fault.Error) {
 	})
 }
 
-// Answer records the server's response.
-func (r *Receipt) Answer(result json.RawMessage, serverError *jsonrpc.Error) {
+// ExpectToolResult lets a large result be withheld from the SDK. The caller must then look in the fate.
+func (r *Receipt) ExpectToolResult() { r.update(func(*Fate) { r.withholds = true }) }
+
+// Answer records the server's response, and reports whether the SDK must be given StandIn as its result.
+func (r *Receipt) Answer(result json.RawMessage, serverError *jsonrpc.Error) (withheld bool) {
 	r.update(func(f *Fate) {
 		if f.Answered, f.ServerError = true, serverError; r.KeepResult {
 			f.Result = result
+		} else if r.withholds {
+			f.Withheld = withhold(result)
 		}
+		withheld = f.Withheld != nil
 	})
+	return withheld
 }
 
 // Settle returns the fate, and frees what the connection holds for an unanswered request.

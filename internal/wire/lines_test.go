@@ -1,0 +1,120 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+// chunked gives its text a few bytes at a time.
+type chunked struct {
+	text string
+	size int
+}
+
+func (c *chunked) Read(p []byte) (int, error) {
+	if c.text == "" {
+		return 0, io.EOF
+	}
+	n := copy(p[:min(len(p), c.size)], c.text)
+	c.text = c.text[n:]
+	return n, nil
+}
+
+// FuzzLineReader compares it with strings.Split, however the reads fall.
+func FuzzLineReader(f *testing.F) {
+	f.Add("a\n\nbb\r\nlast", uint16(1), uint16(0), uint8(0))
+	f.Add("short\n0123456789*\nshort\n*\n", uint16(700), uint16(3000), uint8(200))
+	f.Fuzz(func(t *testing.T, text string, chunk, extra uint16, stretch uint8) {
+		text = strings.Replace(text, "*", strings.Repeat("x", 20*int(stretch)), 4)
+		limit := 2*edgeBytes + int(extra)
+		reader := NewLineReader(&chunked{text, int(chunk) + 1}, limit)
+		var got, want [][]byte
+		for line := range strings.Lines(text) {
+			line = strings.TrimSuffix(line, "\n")
+			next, err := reader.Next()
+			_, overlong := errors.AsType[*Overlong](err)
+			switch {
+			case errors.Is(err, ErrEndless) && len(line) > 4*limit:
+				return
+			case overlong != (len(line) > limit), err != nil && !overlong:
+				t.Fatalf("a line of %d bytes, with a limit of %d, gave %v", len(line), limit, err)
+			case !overlong:
+				got, want = append(got, next), append(want, []byte(line))
+			}
+		}
+		if _, err := reader.Next(); !errors.Is(err, io.EOF) || !bytes.Equal(bytes.Join(got, []byte("\n")), bytes.Join(want, []byte("\n"))) {
+			t.Fatalf("got %q and then %v, want %q", got, err, want)
+		}
+	})
+}
+
+func TestAnOverlongResponseShowsItsID(t *testing.T) {
+	filler := `"` + strings.Repeat("x", 5000) + `"`
+	for line, want := range map[string]any{
+		`{"jsonrpc":"2.0","id":7,"result":` + filler + `}`:              int64(7),
+		`{"result":` + filler + `,"jsonrpc":"2.0","id":8}`:              int64(8),
+		`{"jsonrpc":"2.0","id":9,"method":"m","params":` + filler + `}`: nil,
+	} {
+		_, err := NewLineReader(strings.NewReader(line+"\n"), 1000).Next()
+		overlong, ok := errors.AsType[*Overlong](err)
+		if !ok {
+			t.Fatalf("got %v", err)
+		}
+		if id, _ := overlong.ResponseID(); id.Raw() != want {
+			t.Errorf("%.40s: got id %v, want %v", line, id.Raw(), want)
+		}
+	}
+}
+
+func TestNoLargeBufferOutlivesItsLine(t *testing.T) {
+	reader := NewLineReader(strings.NewReader(strings.Repeat("x", 1<<20)+"\nrest"), 2<<20)
+	if line, err := reader.Next(); len(line) != 1<<20 || err != nil || cap(reader.pending) > smallBuffer {
+		t.Errorf("read %d bytes, %v, and kept %d", len(line), err, cap(reader.pending))
+	}
+}
+
+func readEvents(source io.Reader, limit int) (events []Event, err error) {
+	for reader := NewEventReader(source, limit); ; {
+		event, err := reader.Next()
+		if err != nil {
+			return events, err
+		}
+		events = append(events, event)
+	}
+}
+
+const sampleStream = "\uFEFF: comment\r\n\r\nevent: message\r\nid: 1\r\ndata: a\r\ndata:b\r\n\r\nretry: 50\n\nunknown: x\ndata: last"
+
+func TestEventReader(t *testing.T) {
+	got, err := readEvents(iotest.OneByteReader(strings.NewReader(sampleStream)), 100)
+	want := []Event{{Name: "message", ID: "1", Data: []byte("a\nb")}, {Retry: "50"}, {Data: []byte("last")}}
+	if !errors.Is(err, io.EOF) || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	for _, stream := range []string{"data: " + strings.Repeat("x", 101) + "\n\n", strings.Repeat("data: xxxxxxxxxx\n", 11)} {
+		if _, err := readEvents(strings.NewReader(stream), 100); !errors.Is(err, ErrEventTooLarge) {
+			t.Errorf("%.30q gave %v", stream, err)
+		}
+	}
+}
+
+// FuzzEventReader checks that an event which is passed on to the SDK is still the same one event.
+func FuzzEventReader(f *testing.F) {
+	f.Add(sampleStream)
+	f.Fuzz(func(t *testing.T, stream string) {
+		const limit = 1 << 10
+		events, _ := readEvents(strings.NewReader(stream), limit)
+		for _, event := range events {
+			again, _ := readEvents(event.Reader(), 2*limit)
+			same := func(a, b string) bool { return strings.ReplaceAll(a, "\r", "") == strings.ReplaceAll(b, "\r", "") }
+			if len(event.Data) > limit || len(again) != 1 || !same(string(again[0].Data), string(event.Data)) || !same(again[0].ID, event.ID) {
+				t.Fatalf("%q came back as %q", event, again)
+			}
+		}
+	})
+}
