@@ -1,6 +1,7 @@
 package mcpkeep_test
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,12 +11,15 @@ import (
 	"io"
 	"log"
 	"math/big"
+	"net"
+	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/mcptest"
 )
@@ -60,4 +64,39 @@ func TestTLS(t *testing.T) {
 	}
 	plain, _ := remote(t, script{})
 	start(t, config.Server{URL: strings.Replace(plain.URL, "http:", "https:", 1)}).parksFor("not_mcp", "http://")
+}
+
+// resetting makes a server's HTTP/2 stream resets say PROTOCOL_ERROR, as some proxies' do.
+type resetting struct{ net.Listener }
+
+func (l resetting) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return resettingConn{conn}, err
+}
+
+type resettingConn struct{ net.Conn }
+
+func (c resettingConn) Write(frames []byte) (int, error) {
+	const header, resetFrame, protocolError = 9, 3, 1
+	frames = bytes.Clone(frames)
+	if last := frames[max(len(frames)-header-4, 0):]; bytes.HasPrefix(last, []byte{0, 0, 4, resetFrame}) {
+		last[len(last)-1] = protocolError
+	}
+	return c.Conn.Write(frames)
+}
+
+func TestNetHTTPDoesNotReplayAWriteWhoseStreamWasReset(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	handler := mcptest.NewHandler(script{})
+	server := httptest.NewUnstartedServer(handler)
+	server.Listener = resetting{tls.NewListener(server.Listener, &tls.Config{Certificates: certified.TLS.Certificates, NextProtos: []string{"h2"}})}
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true) // the listener has hidden the TLS
+	server.Start()
+	t.Cleanup(server.Close)
+
+	f := start(t, config.Server{URL: strings.Replace(server.URL, "http:", "https:", 1), TLS: config.TLS{Insecure: true}}).proven()
+	fails(t, f.try("write", args{ID: "1", Then: "die_once"}), mcpkeep.ErrOutcomeUnknown, "connection_broken")
+	equal(t, "runs", handler.Count("write 1"), 1)
 }
