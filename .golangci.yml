@@ -31,6 +31,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # Protocol 2026-07-28 deprecates sampling and logging, but servers of both eras still use them.
+      - linters: [staticcheck]
+        text: "SA1019: .*the (sampling|logging) feature is deprecated"
 formatters:
   enable:
     - gofmt

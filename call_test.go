@@ -66,15 +66,15 @@ func TestBadRepliesFailOnlyTheirCall(t *testing.T) {
 		f := start(t, entry).proven()
 		for _, code := range []int{-32602, -32004, -32005} { // the SDK uses the last two itself
 			err := f.try("echo", args{Then: "rpc_error", Size: code, Text: "mine"})
-			if own, _ := errors.AsType[*jsonrpc.Error](fails(t, err, nil, "server_error")); own == nil || own.Code != int64(code) || own.Message != "mine" {
+			if own, _ := errors.AsType[*jsonrpc.Error](failure(t, err, nil, "server_error")); own == nil || own.Code != int64(code) || own.Message != "mine" {
 				t.Errorf("code %d came back as %+v", code, own)
 			}
 		}
 		fails(t, f.try("write", args{Then: "raw", Text: `{"content":[{"type":"hologram"}]}`}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
 		fails(t, f.try("write", args{Then: "raw", Text: `{"content":[tru]}`}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
-		deep := fails(t, f.try("write", args{Then: "raw", Text: strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5)}), mcpkeep.ErrOutcomeUnknown, "too_large")
+		deep := failure(t, f.try("write", args{Then: "raw", Text: strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5)}), mcpkeep.ErrOutcomeUnknown, "too_large")
 		contains(t, deep.Error(), "256 levels")
-		contains(t, fails(t, f.try("write", args{Text: strings.Repeat("x", 1<<20)}), mcpkeep.ErrNotSent, "too_large").Error(), "max_message_bytes")
+		contains(t, failure(t, f.try("write", args{Text: strings.Repeat("x", 1<<20)}), mcpkeep.ErrNotSent, "too_large").Error(), "max_message_bytes")
 		equal(t, "a large reply", len(f.text("echo", args{Then: "big", Size: 1e6})), 1e6)
 		equal(t, "dials", f.status().Dials, 1)
 		fails(t, f.try("write", args{Then: "big", Size: 3 << 20}), mcpkeep.ErrOutcomeUnknown, "too_large")

@@ -213,7 +213,13 @@ func (f *fixture) text(tool string, arguments any) string {
 }
 
 // fails checks a call's error. A nil outcome means the server's own error.
-func fails(t *testing.T, err, outcome error, cause string) *mcpkeep.Error {
+func fails(t *testing.T, err, outcome error, cause string) {
+	t.Helper()
+	_ = failure(t, err, outcome, cause)
+}
+
+// failure is fails, for a test that goes on to look at the details.
+func failure(t *testing.T, err, outcome error, cause string) *mcpkeep.Error {
 	t.Helper()
 	detail, ok := errors.AsType[*mcpkeep.Error](err)
 	if !ok || detail.Cause != cause || errors.Is(err, mcpkeep.ErrNotSent) != errors.Is(outcome, mcpkeep.ErrNotSent) ||

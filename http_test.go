@@ -158,7 +158,7 @@ func TestPortClosedThenOpen(t *testing.T) {
 		must(t, err)
 		second := &http.Server{Handler: handler}
 		go func() { _ = second.Serve(listener) }()
-		defer second.Close()
+		defer func() { must(t, second.Close()) }()
 		f.awaitTool("echo")
 		f.proven().close()
 	})
@@ -168,7 +168,7 @@ func TestRetryAfter(t *testing.T) {
 	entry, handler := remote(t, script{})
 	f := start(t, entry).proven()
 	answer(handler, "tools/call", 1, respond(429, "", "", "Retry-After", "1"))
-	until := fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited").NextAttempt
+	until := failure(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited").NextAttempt
 	handler.Intercept(func(_ http.ResponseWriter, _ *http.Request, method string) bool {
 		if time.Now().Before(until) {
 			t.Errorf("%s was sent during Retry-After", method)
@@ -180,7 +180,7 @@ func TestRetryAfter(t *testing.T) {
 
 	answer(handler, "*", always, respond(429, "", "", "Retry-After", time.Now().Add(24*time.Hour).UTC().Format(http.TimeFormat)))
 	fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited")
-	wait := time.Until(fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited").NextAttempt)
+	wait := time.Until(failure(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited").NextAttempt)
 	equal(t, "capped at 10 minutes", wait > 9*time.Minute && wait <= 10*time.Minute, true)
 	equal(t, "dials", f.status().Dials, 1)
 

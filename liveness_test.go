@@ -55,7 +55,7 @@ func TestOutageParksAndToolsReturnUnaided(t *testing.T) {
 		pass(time.Hour)
 		f.parksFor("connection_broken", "port closed")
 		before = time.Now()
-		detail := fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "connection_broken")
+		detail := failure(t, f.try("echo", nil), mcpkeep.ErrNotSent, "connection_broken")
 		if detail.State != states.Parked || !detail.NextAttempt.After(before) || time.Since(before) != 0 {
 			t.Errorf("a call while parked: %+v", detail)
 		}
@@ -150,7 +150,7 @@ func TestBreaker(t *testing.T) {
 		for range 3 {
 			fails(t, f.try("write", args{Then: "hang"}), mcpkeep.ErrOutcomeUnknown, "timeout")
 		}
-		open := fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "breaker_open")
+		open := failure(t, f.try("echo", nil), mcpkeep.ErrNotSent, "breaker_open")
 		equal(t, "cooldown", time.Until(open.NextAttempt), time.Minute)
 		pass(time.Minute + 1)
 		f.text("echo", nil)
@@ -196,10 +196,11 @@ func TestSlowServerDelaysNobody(t *testing.T) {
 		custom, begun := config.Server{Transport: config.Custom}, time.Now()
 		f := startAll(t, &config.Config{Servers: servers{"s": custom, "slow": custom, "stuck": custom}}, func(o *mcpkeep.Options) {
 			o.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
-				if name == "stuck" {
+				switch name {
+				case "stuck":
 					<-ctx.Done()
 					return nil, ctx.Err()
-				} else if name == "slow" {
+				case "slow":
 					time.Sleep(25 * time.Second)
 				}
 				return mcptest.New(script{}).InMemory(), nil

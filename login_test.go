@@ -167,7 +167,7 @@ func TestScopeStepUp(t *testing.T) {
 	p := protect(t, script{}, "/mcp")
 	p.Set(settings{CallScope: "write"})
 	f := p.start(attended).ready()
-	contains(t, fails(t, f.try("write", nil), mcpkeep.ErrNotSent, "insufficient_scope").Error(), "mcpkeep login s")
+	contains(t, failure(t, f.try("write", nil), mcpkeep.ErrNotSent, "insufficient_scope").Error(), "mcpkeep login s")
 	p.login()
 	f.proven()
 	equal(t, "scopes asked for", strings.Join(p.Journal("authorize "), "; "), "read; read write")

@@ -35,7 +35,11 @@ type console struct {
 
 func newConsole(file *os.File) *console {
 	terminal := term.IsTerminal(int(file.Fd()))
-	return &console{file: file, terminal: terminal, colored: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return &console{file: file, terminal: terminal, colored: wantsColor(terminal)}
+}
+
+func wantsColor(terminal bool) bool {
+	return terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
 func (c *console) line(text string) {

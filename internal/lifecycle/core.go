@@ -11,9 +11,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// Spec and Table are the lifecycle's instances of the generic types.
 type (
-	Spec  = fsm.Spec[states.State, states.Event, states.Guard, states.Effect]
+	// Spec is the lifecycle's instance of fsm.Spec.
+	Spec = fsm.Spec[states.State, states.Event, states.Guard, states.Effect]
+	// Table is the lifecycle's instance of fsm.Table.
 	Table = fsm.Table[states.State, states.Event, states.Guard, states.Effect]
 )
 

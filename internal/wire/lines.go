@@ -89,7 +89,7 @@ func (r *LineReader) take(searched, newline int, overlong *Overlong) ([]byte, er
 		line = append([]byte{}, line...)
 	}
 	if r.pending = rest; len(rest) < smallBuffer {
-		r.pending = append(r.small[:0], rest...)
+		r.pending = r.small[:copy(r.small, rest)]
 	}
 	if overlong == nil && len(line) > r.limit {
 		overlong = &Overlong{head: line[:min(len(line), edgeBytes)]}

@@ -1,0 +1,185 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+)
+
+func TestDemoTellsTheWholeStory(t *testing.T) {
+	stdout, _ := newUser(t).run(0, "demo")
+	for _, step := range []string{`answered "hello"`, "outcome unknown", `answered "back again"`, "journal: 1.", "budget_exhausted", "0 tools", "self_probe", `answered "revived"`} {
+		_, rest, found := strings.Cut(stdout, step)
+		if !found {
+			t.Fatalf("no %q in:\n%s", step, stdout)
+		}
+		stdout = rest
+	}
+}
+
+func TestToolsListsTheGoodAndNamesTheBad(t *testing.T) {
+	hostile := json.RawMessage(`{"name":"x","description":"\u001b[2J\u009b\nerror: forged","inputSchema":{"type":"object"}}`)
+	u := newUser(t, child("good", mcptest.Script{Tools: []json.RawMessage{hostile}}), "missing: {command: no-such-mcp-server}", "bad: {url: 'localhost:80'}")
+	stdout, stderr := u.run(exitFailed, "tools")
+	contains(t, stdout, "mcp__good__x")
+	lacks(t, stdout+stderr, "\x1b", "\u009b", "\nerror: forged")
+	contains(t, stderr, "no-such-mcp-server", "mcpkeep.yaml:4")
+	if count := strings.Count(stderr, "error: "); count != 2 {
+		t.Errorf("%d errors in:\n%s", count, stderr)
+	}
+	stdout, _ = u.run(0, "tools", "good", "--json")
+	if tools := decode[[]mcpkeep.Tool](t, stdout); len(tools) != 1 || tools[0].Name != "mcp__good__x" {
+		t.Errorf("got %+v", tools)
+	}
+	lacks(t, stdout, "\u009b")
+}
+
+func TestEachClientsFileListsTools(t *testing.T) {
+	u, server := newUser(t), launch(mcptest.Script{})
+	for path, text := range map[string]string{
+		"claude_desktop_config.json": `{"mcpServers": {"s": {%s}}, "globalShortcut": ""}`,
+		".mcp.json":                  `{"mcpServers": {"s": {"type": "stdio", "timeout": 60000, %s}}}`,
+		".cursor/mcp.json":           `{"mcpServers": {"s": {%s}}}`,
+		".vscode/mcp.json":           "{\n// ours\n" + `"inputs": [], "servers": {"s": {"type": "stdio", %s},},}`,
+		".gemini/settings.json":      `{"mcpServers": {"s": {"timeout": 30000, "excludeTools": ["write"], %s}}}`,
+		"windsurf/mcp_config.json":   `{"mcpServers": {"s": {"disabledTools": ["write"], %s}}}`,
+		"cline_mcp_settings.json":    `{"mcpServers": {"s": {"disabled": false, "timeout": 60, "autoApprove": [], %s}}}`,
+	} {
+		u.write(path, fmt.Sprintf(text, server))
+		stdout, stderr := u.run(0, "tools", "-c", path)
+		if !strings.Contains(stdout, "mcp__s__echo") || strings.Contains(stdout, "write") == strings.Contains(text, "write") || stderr != "" {
+			t.Errorf("%s gave:\n%s%s", path, stdout, stderr)
+		}
+	}
+}
+
+func TestCall(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}), "wary: {trust: untrusted, "+launch(mcptest.Script{})+"}")
+	if stdout, _ := u.feed("\uFEFF"+`{"text": "héllo"}`+"\r\n", 0, "call", "mcp__s__echo", "-"); stdout != "héllo\n" {
+		t.Errorf("got %q", stdout)
+	}
+	stdout, _ := u.run(exitFailed, "call", "mcp__s__echo", `{"then": "is_error"}`)
+	contains(t, stdout, "bad arguments")
+	stdout, _ = u.run(exitFailed, "call", "--json", "mcp__s__write", `{"then": "die"}`)
+	if report := decode[map[string]string](t, stdout); report["outcome"] != "unknown" || report["cause"] != "child_exited" {
+		t.Errorf("got %v", report)
+	}
+	_, stderr := u.run(0, "call", "mcp__s__echo", `{"then": "progress", "size": 2}`)
+	contains(t, stderr, "progress: 2")
+	_, stderr = u.run(exitFailed, "call", "mcp__s__ehco")
+	contains(t, stderr, "mcpkeep tools")
+	_, stderr = u.run(exitFailed, "call", "mcp__wary__write")
+	contains(t, stderr, "--approve")
+	u.run(0, "call", "mcp__wary__write", "--approve")
+}
+
+func TestBadUsageSaysWhatIsWrong(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}))
+	u.write("broken.yaml", "mcp_servers:\n  a:\n\tcommand: x\n")
+	u.write("broken.trace", "mcpkeep-trace 1\n+0s begin => dormant:\n")
+	for args, want := range map[string]string{
+		"tools -c broken.yaml": "broken.yaml:3", "tools -c absent.yaml": "absent.yaml", "tools other": "it has: s", "tools --jsno": "--help",
+		"call": "usage: mcpkeep call", "call x {a}": "at byte 2", "call x [1]": "JSON object", "tool": "tools", "login s": "auth: oauth",
+		"replay broken.trace": "line 2", "config --dialect emacs": "emacs", "watch --debug-addr nonsense": "--debug-addr",
+	} {
+		_, stderr := u.run(exitUsage, strings.Fields(args)...)
+		contains(t, stderr, want)
+	}
+}
+
+func TestConventions(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}))
+	for args, want := range map[string]string{"--version": "mcpkeep version ", "completion bash": "__mcpkeep", "__complete doctor s": "s\n"} {
+		stdout, _ := u.run(0, strings.Fields(args)...)
+		contains(t, stdout, want)
+	}
+	for _, command := range newRootCommand(newApp()).Commands() {
+		contains(t, command.Example, "mcpkeep "+command.Name())
+	}
+}
+
+func TestColourNeedsATerminalAndNoObjection(t *testing.T) {
+	for _, c := range []struct {
+		terminal      bool
+		noColor, term string
+		want          bool
+	}{{true, "", "xterm", true}, {false, "", "xterm", false}, {true, "1", "xterm", false}, {true, "", "dumb", false}} {
+		t.Setenv("NO_COLOR", c.noColor)
+		t.Setenv("TERM", c.term)
+		if got := wantsColor(c.terminal); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestConfigHidesSecretsAndStartsNothing(t *testing.T) {
+	journal := mcptest.Script{Journal: t.TempDir() + "/journal"}
+	u := newUser(t, child("s", journal), "web: {url: 'https://u:hunter2hunter2@localhost/mcp', headers: {X-Api-Key: opensesame99}, timeuot: 5}")
+	for _, args := range [][]string{{"config"}, {"config", "--json"}} {
+		stdout, stderr := u.run(0, args...)
+		contains(t, stdout, "native", "X-Api-Key", "300")
+		contains(t, stderr, "mcpkeep.yaml:3", "timeout")
+		lacks(t, stdout+stderr, "hunter2", "opensesame")
+	}
+	if spawns := mcptest.New(journal).Count("spawn"); spawns != 0 {
+		t.Errorf("%d spawns", spawns)
+	}
+}
+
+func TestDoctorNamesTheCause(t *testing.T) {
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/private" {
+			w.WriteHeader(http.StatusUnauthorized)
+		} else {
+			fmt.Fprint(w, "<!doctype html><h1>Welcome</h1>")
+		}
+	}))
+	t.Cleanup(web.Close)
+	secure := httptest.NewUnstartedServer(nil)
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
+	secure.StartTLS()
+	t.Cleanup(secure.Close)
+	u := newUser(t, child("fine", mcptest.Script{Tools: []json.RawMessage{mcptest.Tool("a"), json.RawMessage(`{"name":"b","description":5}`)}}),
+		"missing: {command: no-such-mcp-server}", "unset: {url: '"+web.URL+"', headers: {Authorization: 'Bearer ${MY_TOKEN}'}}",
+		child("crash", mcptest.Script{ExitCode: 3, Stderr: "no database\n"}),
+		"page: {url: '"+web.URL+"'}", "cert: {url: '"+secure.URL+"'}", "private: {url: '"+web.URL+"/private'}")
+	wants := map[string]string{
+		"fine": "  ", "missing": "spawn command_missing PATH", "unset": "config invalid_config MY_TOKEN", "crash": "handshake child_exited database",
+		"page": "handshake not_mcp page", "cert": "handshake cert_untrusted certificate", "private": "auth unauthorized 401",
+	}
+	stdout, stderr := u.run(exitFailed, "doctor", "--json")
+	contains(t, stderr, "fine: dialling", "fine: connected after")
+	diagnoses := decode[[]diagnosis](t, stdout)
+	for _, d := range diagnoses {
+		want := strings.Split(wants[d.Server], " ")
+		if d.Step != want[0] || d.Cause != want[1] || !strings.Contains(d.Error, want[2]) || d.OK != (d.Fix == "") || d.OK != (d.Server == "fine") {
+			t.Errorf("got %+v, want %q", d, want)
+		}
+	}
+	if len(diagnoses) != len(wants) {
+		t.Errorf("%d diagnoses", len(diagnoses))
+	}
+	stdout, _ = u.run(exitFailed, "doctor", "crash", "fine")
+	contains(t, stdout, "exit code: 3", "stderr: no database", "fix: ", "1 tools, 1 dropped", "protocol 2025-11-25")
+}
+
+func TestReplay(t *testing.T) {
+	u := newUser(t)
+	const trace = "mcpkeep-trace 1\r\n+0s start => connecting: dial_attended\r\n+1s lost => %s: drop charge\r\n"
+	stdout, _ := u.feed(fmt.Sprintf(trace, "degraded"), 0, "replay", "-")
+	contains(t, stdout, "2 steps")
+	stdout, _ = u.feed(fmt.Sprintf(trace, "degraded"), 0, "replay", "--dot", "-")
+	contains(t, stdout, "digraph", "degraded")
+	_, stderr := u.feed(fmt.Sprintf(trace, "parked"), exitFailed, "replay", "-")
+	contains(t, stderr, "line 3", "expected: parked", "actual:   degraded")
+}

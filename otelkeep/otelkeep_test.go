@@ -1,0 +1,106 @@
+package otelkeep_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/otelkeep"
+	"github.com/mcpkeep/mcpkeep/render"
+)
+
+// collect returns each point as "name value-of-each-key... count".
+func collect(t *testing.T, reader metric.Reader) (points []string) {
+	var all metricdata.ResourceMetrics
+	if err := reader.Collect(t.Context(), &all); err != nil {
+		t.Fatal(err)
+	}
+	add := func(name string, set attribute.Set, count int64, keys ...attribute.Key) {
+		for _, key := range keys {
+			value, _ := set.Value(key)
+			name += " " + value.AsString()
+		}
+		points = append(points, fmt.Sprint(name, " ", count))
+	}
+	for _, m := range all.ScopeMetrics[0].Metrics {
+		switch data := m.Data.(type) {
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				add(m.Name, p.Attributes, int64(p.Count), "gen_ai.tool.name", "mcpkeep.outcome")
+			}
+		case metricdata.Sum[int64]:
+			for _, p := range data.DataPoints {
+				add(m.Name, p.Attributes, p.Value, "mcpkeep.server", "mcpkeep.event")
+			}
+		case metricdata.Gauge[int64]:
+			for _, p := range data.DataPoints {
+				add(m.Name, p.Attributes, p.Value, "mcpkeep.state")
+			}
+		}
+	}
+	return points
+}
+
+func TestSpansAndMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spans, reader, server, heard := tracetest.NewSpanRecorder(), metric.NewManualReader(), mcptest.New(mcptest.Script{}), 0
+		sup, err := otelkeep.New(&config.Config{Servers: map[string]config.Server{"s": {Transport: config.Custom}}}, &mcpkeep.Options{
+			Transport:    func(context.Context, string) (mcp.Transport, error) { return server.InMemory(), nil },
+			OnTransition: func(mcpkeep.Transition) { heard++ },
+			Intercept: func(ctx context.Context, _, _ string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
+				return next(ctx, mcp.Meta{"tenant": "own"})
+			},
+		}, otelkeep.Providers{Tracer: trace.NewTracerProvider(trace.WithSpanProcessor(spans)), Meter: metric.NewMeterProvider(metric.WithReader(reader))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		call := func(tool, then string) string {
+			text, _ := render.Renderer{}.Text(sup.CallRemote(t.Context(), "s", tool, mcptest.Args{Then: then}))
+			return text
+		}
+		meta := call("echo", "meta")
+		call("write", "die")
+		call("echo", "is_error")
+		call("invented", "")
+		synctest.Wait()
+
+		first, second := spans.Ended()[0], spans.Ended()[1]
+		parent := fmt.Sprintf(`"traceparent":"00-%s-%s-01"`, first.SpanContext().TraceID(), first.SpanContext().SpanID())
+		if first.Name() != "tools/call echo" || !strings.Contains(meta, parent) || !strings.Contains(meta, `"tenant":"own"`) {
+			t.Errorf("span %q sent %s", first.Name(), meta)
+		}
+		if first.Status().Code == codes.Error || second.Status() != (trace.Status{Code: codes.Error, Description: "connection_broken"}) {
+			t.Errorf("statuses: %v, %v", first.Status(), second.Status())
+		}
+		points := collect(t, reader)
+		const duration = "mcp.client.operation.duration "
+		for _, want := range []string{
+			duration + "echo ok 1", duration + "write unknown 1", duration + "echo tool_error 1", duration + "_OTHER not_sent 1",
+			"mcpkeep.transitions s dial_ok 2", "mcpkeep.transitions s lost 1", "mcpkeep.server.state proven 1", "mcpkeep.server.state parked 0",
+		} {
+			if !slices.Contains(points, want) {
+				t.Errorf("no %q in %q", want, points)
+			}
+		}
+		if err := sup.Close(t.Context()); err != nil || heard == 0 {
+			t.Errorf("Close: %v; the host's hook heard %d transitions", err, heard)
+		}
+		if synctest.Wait(); slices.Contains(collect(t, reader), "mcpkeep.server.state stopped 1") {
+			t.Error("the gauge outlives the supervisor")
+		}
+	})
+}
