@@ -84,7 +84,7 @@ func TestRenderers(t *testing.T) {
 	table, _ := fsm.Build(turnstile())
 	view := fsm.View[string]{Effects: true, Path: list{"locked", "open"}, Notes: map[string]string{"open": `<a "b">`}}
 	for text, wants := range map[string]list{
-		table.DOT(view):     {`"locked" -> "open" [label=" coin [genuine] / unlock \l", penwidth`, "&lt;a &#34;b&#34;&gt;"},
+		table.DOT(view):     {`"locked" -> "open" [label=" coin [genuine] \l   / unlock \l", penwidth`, "coin / refund<br", "&lt;a &#34;b&#34;&gt;"},
 		table.Mermaid(view): {"[*] --> s0", "s0 --> s1: coin [genuine] / unlock", "#lt;a #quot;b#quot;#gt;"},
 		table.Markdown():    {"| 2 | locked | coin |  | (stays) | refund |", "| locked | push |"},
 	} {
@@ -94,7 +94,7 @@ func TestRenderers(t *testing.T) {
 			}
 		}
 	}
-	if dot := table.DOT(fsm.View[string]{HideLoops: true}); strings.Contains(dot, `"locked" -> "locked"`) {
+	if dot := table.DOT(fsm.View[string]{HideLoops: true}); strings.Contains(dot, "coin<br") || !strings.Contains(table.DOT(fsm.View[string]{}), "coin<br") {
 		t.Errorf("a hidden loop is drawn:\n%s", dot)
 	}
 }

@@ -8,20 +8,28 @@ import (
 	"strings"
 )
 
-// DOT draws the table for Graphviz. In SVG output, each state's node has the id "state-NAME".
+// DOT draws the table for Graphviz. Transitions that stay in their state are listed inside it.
+// In SVG output, each state's node has the id "state-NAME".
 // Like the other renderers it is deterministic, but its exact text may change between releases.
 func (t *Table[S, E, G, F]) DOT(view View[S]) string {
 	edges, legend := t.layout(view)
 	var b strings.Builder
 	b.WriteString("digraph machine {\n")
-	b.WriteString("  graph [fontname=\"Helvetica\", fontsize=11, nodesep=0.5, ranksep=0.45, pad=0.2];\n")
+	b.WriteString("  graph [fontname=\"Helvetica\", fontsize=12, nodesep=0.3, ranksep=0.45, pad=0.2];\n")
 	b.WriteString("  node [fontname=\"Helvetica\", fontsize=14, shape=box, style=\"rounded,filled\", color=\"#57606a\", margin=\"0.2,0.1\"];\n")
-	b.WriteString("  edge [fontname=\"Helvetica\", fontsize=10, color=\"#8c959f\", fontcolor=\"#424a53\", arrowsize=0.8];\n")
+	b.WriteString("  edge [fontname=\"Helvetica\", fontsize=11, color=\"#8c959f\", fontcolor=\"#424a53\", arrowsize=0.8];\n")
 	b.WriteString("  \"/start\" [shape=point, width=0.12, fillcolor=\"#24292f\", group=path];\n")
 	for _, state := range t.spec.States {
 		label := "<b>" + html.EscapeString(string(state)) + "</b>"
 		if note := view.Notes[state]; note != "" {
 			label += `<br/><font point-size="10">` + html.EscapeString(note) + "</font>"
+		}
+		if i := slices.IndexFunc(edges, func(e edge[S]) bool { return e.from == state && e.to == state }); i >= 0 {
+			label += `<br/><font point-size="10" color="#424a53"> <br/>`
+			for _, loop := range edges[i].labels {
+				label += html.EscapeString(loop) + `<br align="left"/>`
+			}
+			label, edges = label+"</font>", slices.Delete(edges, i, i+1)
 		}
 		group := ""
 		if slices.Contains(view.Path, state) {
@@ -36,13 +44,25 @@ func (t *Table[S, E, G, F]) DOT(view View[S]) string {
 		if e.prominent {
 			style = `, penwidth=2.6, color="#1a7f37", fontcolor="#116329", fontsize=12, weight=20`
 		}
-		fmt.Fprintf(&b, "  %s -> %s [label=%s%s];\n", dotQuote(e.from), dotQuote(e.to), dotLines(e.labels), style)
+		fmt.Fprintf(&b, "  %s -> %s [label=%s%s];\n", dotQuote(e.from), dotQuote(e.to), dotLines(narrow(e.labels)), style)
 	}
 	if len(legend) > 0 {
 		fmt.Fprintf(&b, "  labelloc=b; labeljust=l; label=%s;\n", dotLines(append([]string{""}, legend...)))
 	}
 	b.WriteString("}\n")
 	return b.String()
+}
+
+// narrow gives effects a line of their own, since wide labels spread a graph.
+func narrow(labels []string) (lines []string) {
+	for _, label := range labels {
+		if trigger, effects, found := strings.Cut(label, " / "); found {
+			lines = append(lines, trigger, "  / "+effects)
+		} else {
+			lines = append(lines, label)
+		}
+	}
+	return lines
 }
 
 func dotEscape(text string) string {

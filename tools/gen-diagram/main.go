@@ -22,7 +22,7 @@ func overview() fsm.View[states.State] {
 		HideLoops: true, LegendFrom: len(states.Spec().States) - 1,
 		Path: []states.State{states.Dormant, states.Connecting, states.Connected, states.Proven},
 		Notes: map[states.State]string{
-			states.Dormant: "wakes on a call", states.Connecting: "one dial", states.Connected: "serving, not yet trusted",
+			states.Dormant: "wakes on a call", states.Connecting: "one dial", states.Connected: "serving, not yet proven",
 			states.Proven: "serving; budget refilled", states.Degraded: "backing off", states.Suspect: "one auth grace",
 			states.Parked: "tools withdrawn; probed", states.Stopped: "final",
 		},
