@@ -6,25 +6,25 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 type object = map[string]any
 
 const (
-	maxRepeats = 2      // of one $ref within itself
-	maxNodes   = 10_000 // after inlining
+	maxRepeats = 2       // of one $ref within itself
+	maxNodes   = 10_000  // after inlining
+	maxBytes   = 2 << 20 // likewise: a $ref repeats all the text of its target
 	maxDepth   = 64
 )
 
 type converter struct {
-	root  any
-	open  []string // the $refs being inlined
-	nodes int
-	notes []string
+	base         any      // what a $ref is relative to: the root, or the nearest part with an $id
+	refIsAlone   bool     // up to draft 7, the keywords beside a $ref do not count
+	open         []string // the $refs being inlined
+	nodes, bytes int
+	notes        []string
 }
 
 // Convert returns the portable form of schema, and each way in which it accepts other arguments.
@@ -32,21 +32,27 @@ func Convert(schema json.RawMessage) (json.RawMessage, []string) {
 	c := &converter{}
 	decoder := json.NewDecoder(bytes.NewReader(schema))
 	decoder.UseNumber()
-	if decoder.Decode(&c.root) != nil {
+	if decoder.Decode(&c.base) != nil {
 		c.note("the schema is not JSON, so any object is accepted")
-		c.root = object{}
+		c.base = object{}
 	}
-	root := c.flatten(c.schema(c.root, 0))
+	dialect, _ := asObject(c.base)["$schema"].(string)
+	c.refIsAlone = strings.Contains(dialect, "/draft-0")
+	root := c.flatten(c.schema(c.base, 0))
 	if _, has := root["properties"].(object); !has {
 		root["properties"] = object{}
 	}
 	root["type"] = "object"
 	c.fixRequired(root)
+	return encode(root), c.notes
+}
+
+func encode(value any) []byte {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(root) // it holds only decoded JSON
-	return bytes.TrimSpace(out.Bytes()), c.notes
+	_ = encoder.Encode(value) // it holds only decoded JSON
+	return bytes.TrimSpace(out.Bytes())
 }
 
 func (c *converter) note(text string) {
@@ -66,20 +72,29 @@ func (c *converter) schema(value any, depth int) object {
 	case !isObject:
 		c.note("a part that is not a schema accepts anything")
 		return object{}
-	case c.nodes > maxNodes || depth > maxDepth:
+	case c.nodes > maxNodes || c.bytes > maxBytes || depth > maxDepth:
 		c.note("the schema is too large or too deep, so parts of it accept anything")
 		return object{}
 	}
-	out := object{}
-	for _, key := range slices.Sorted(maps.Keys(source)) {
-		c.keyword(out, key, source[key], depth+1)
+	if hasID(source) {
+		defer c.rebase(source)()
 	}
+	out := object{}
+	ref, isRef := source["$ref"].(string)
+	c.bytes += len(ref)
+	for _, key := range slices.Sorted(maps.Keys(source)) {
+		if c.bytes += len(key); !isRef || !c.refIsAlone || describes(key) {
+			c.keyword(out, key, source[key], depth+1)
+		}
+	}
+	modernBound(out, "minimum", "exclusiveMinimum")
+	modernBound(out, "maximum", "exclusiveMaximum")
 	foldUnion(out)
 	if _, has := out["items"]; !has && slices.Contains(types(out), "array") {
 		out["items"] = object{}
 	}
 	c.fixRequired(out)
-	if ref, has := source["$ref"].(string); has {
+	if isRef {
 		return combine(c.inline(ref, depth), out)
 	}
 	return out
@@ -94,6 +109,7 @@ func (c *converter) keyword(out object, key string, value any, depth int) {
 	case "properties", "patternProperties", "dependentSchemas":
 		children, converted := asObject(value), object{}
 		for _, name := range slices.Sorted(maps.Keys(children)) {
+			c.bytes += len(name)
 			converted[name] = c.schema(children[name], depth)
 		}
 		out[key] = converted
@@ -114,7 +130,22 @@ func (c *converter) keyword(out object, key string, value any, depth int) {
 	case "not", "if", "then", "else", "contains", "propertyNames", "contentSchema":
 		out[key] = c.schema(value, depth)
 	default:
-		out[key] = value
+		text := encode(value)
+		isData := key == "const" || key == "enum" || key == "dependentRequired" || describes(key)
+		// An unknown keyword that holds a $ref is a store of definitions, as OpenAPI's components is.
+		if c.bytes += len(text); isData || !bytes.Contains(text, []byte(`"$ref":`)) {
+			out[key] = value
+		}
+	}
+}
+
+// modernBound rewrites draft 4's flag as the number that later drafts, and so providers, demand.
+func modernBound(s object, inclusive, exclusive string) {
+	if flag, isFlag := s[exclusive].(bool); isFlag {
+		if delete(s, exclusive); flag && s[inclusive] != nil {
+			s[exclusive] = s[inclusive]
+			delete(s, inclusive)
+		}
 	}
 }
 
@@ -125,69 +156,44 @@ func (c *converter) schemas(list []any, depth int) (converted []any) {
 	return converted
 }
 
-func (c *converter) inline(ref string, depth int) object {
-	target, found := c.resolve(ref)
-	repeats := len(c.open) - len(slices.DeleteFunc(slices.Clone(c.open), func(open string) bool { return open == ref }))
-	switch {
-	case !found:
-		c.note("a $ref that leads outside the schema, or nowhere, accepts anything")
-		return object{}
-	case repeats >= maxRepeats:
-		c.note("a recursive $ref is followed only " + strconv.Itoa(maxRepeats) + " levels deep")
-		if kind, has := asObject(target)["type"]; has {
-			return c.schema(object{"type": kind}, 0)
-		}
-		return object{}
-	}
-	c.open = append(c.open, ref)
-	defer func() { c.open = c.open[:len(c.open)-1] }()
-	return c.schema(target, depth+1)
-}
-
-// resolve follows a JSON pointer within the schema. It never fetches anything.
-func (c *converter) resolve(ref string) (any, bool) {
-	pointer, err := url.PathUnescape(ref)
-	if err != nil || pointer != "#" && !strings.HasPrefix(pointer, "#/") {
-		return nil, false
-	}
-	at := c.root
-	for _, token := range strings.Split(pointer, "/")[1:] {
-		token = strings.NewReplacer("~1", "/", "~0", "~").Replace(token)
-		list, _ := at.([]any)
-		if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(list) {
-			at = list[i]
-		} else if at = asObject(at)[token]; at == nil {
-			return nil, false
-		}
-	}
-	return at, true
-}
-
-// fixRequired leaves required naming only properties that exist.
+// fixRequired leaves required naming only properties that exist. It declares a missing one where
+// that changes nothing, since a model would otherwise never send it.
 func (c *converter) fixRequired(s object) {
-	required, isList := s["required"].([]any)
-	properties, described := s["properties"].(object)
-	switch {
-	case !isList:
-		delete(s, "required")
-	case !described && only(s, "required"): // a bare condition, as in a oneOf
-		properties = object{}
-		for _, name := range texts(required) {
+	var kept []any
+	properties := asObject(s["properties"])
+	for _, name := range distinct(texts(s["required"])) {
+		if properties[name] == nil && !isOpen(s) {
+			c.note("a required name that is not among the properties is left out")
+			continue
+		}
+		if kept = append(kept, name); properties == nil {
+			properties = object{}
+			s["properties"] = properties
+		}
+		if properties[name] == nil {
 			properties[name] = object{}
 		}
-		s["properties"] = properties
-	default:
-		kept := slices.DeleteFunc(slices.Clone(required), func(name any) bool {
-			text, _ := name.(string)
-			return properties[text] == nil
-		})
-		if s["required"] = kept; len(kept) < len(required) {
-			c.note("a required name that is not among the properties is left out")
-		}
-		if len(kept) == 0 {
-			delete(s, "required")
+	}
+	if s["required"] = kept; len(kept) == 0 {
+		delete(s, "required")
+	}
+}
+
+// isOpen reports whether s takes any value under a name that it does not declare.
+func isOpen(s object) bool {
+	extra, isSchema := s["additionalProperties"].(object)
+	return s["additionalProperties"] != false && (!isSchema || only(extra))
+}
+
+// distinct keeps the first of each value.
+func distinct[T any](values []T) (kept []T) {
+	seen := map[string]bool{}
+	for _, value := range values {
+		if key := string(encode(value)); !seen[key] {
+			seen[key], kept = true, append(kept, value)
 		}
 	}
+	return kept
 }
 
 func asObject(value any) object {
@@ -212,10 +218,14 @@ func types(s object) []string {
 	return texts(s["type"])
 }
 
+func describes(key string) bool {
+	return slices.Contains([]string{"title", "description", "default", "examples", "deprecated"}, key)
+}
+
 // only reports whether s has no keywords but these, and those that merely describe.
 func only(s object, keys ...string) bool {
 	for key := range s {
-		if !slices.Contains(keys, key) && !slices.Contains([]string{"title", "description", "default", "examples", "deprecated"}, key) {
+		if !slices.Contains(keys, key) && !describes(key) {
 			return false
 		}
 	}

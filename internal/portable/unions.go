@@ -2,7 +2,6 @@ package portable
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 )
 
@@ -49,22 +48,23 @@ func foldConstants(branches []any, exclusive bool) object {
 		case len(own) == 0 || !only(branch, "enum", "type"):
 			return nil
 		}
+		allowed := distinct(types(branch))
 		for _, value := range own {
 			kind := kindOf(value)
-			if kind == "" || branch["type"] != nil && !admits(branch, kind) || exclusive && slices.Contains(values, value) {
+			if kind == "" || branch["type"] != nil && !slices.Contains(allowed, kind) && (kind != "integer" || !slices.Contains(allowed, "number")) {
 				return nil
 			}
-			values, kinds = appendNew(values, value), appendNew(kinds, kind)
+			values, kinds = append(values, value), append(kinds, kind)
 		}
+	}
+	count := len(values)
+	if values, kinds = distinct(values), distinct(kinds); exclusive && len(values) < count {
+		return nil
 	}
 	if len(kinds) == 1 {
 		return object{"enum": values, "type": kinds[0]}
 	}
 	return object{"enum": values, "type": kinds}
-}
-
-func admits(s object, kind string) bool {
-	return slices.Contains(types(s), kind) || kind == "integer" && slices.Contains(types(s), "number")
 }
 
 func kindOf(value any) string {
@@ -81,13 +81,6 @@ func kindOf(value any) string {
 		}
 	}
 	return ""
-}
-
-func appendNew(list []any, value any) []any {
-	if slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(other, value) }) {
-		return list
-	}
-	return append(list, value)
 }
 
 func foldNull(branches []any) object {
@@ -111,6 +104,7 @@ func foldNull(branches []any) object {
 
 // flatten merges a root's combinators into one object schema, which is all that providers take there.
 func (c *converter) flatten(root object) object {
+	var parts []object
 	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
 		items, _ := root[key].([]any)
 		delete(root, key)
@@ -122,63 +116,86 @@ func (c *converter) flatten(root object) object {
 			c.note("the root's " + key + " is merged into one object, so its choice is not enforced")
 			branches = []object{either(branches)}
 		}
-		for _, branch := range branches {
-			c.absorb(root, branch)
-		}
+		parts = append(parts, branches...)
 	}
+	if root["type"] != nil && !slices.Contains(types(root), "object") {
+		c.note("the root is taken to be an object, though its type says otherwise")
+	}
+	delete(root, "type")
 	for _, key := range []string{"not", "if", "then", "else", "enum", "const"} {
 		if _, has := root[key]; has {
 			c.note("the root's " + key + " is left out")
 			delete(root, key)
 		}
 	}
+	parts = slices.DeleteFunc(parts, func(part object) bool {
+		if root["description"] == nil && part["description"] != nil {
+			root["description"] = part["description"]
+		}
+		return only(part)
+	})
+	if len(parts) == 1 && only(root) {
+		return combine(parts[0], root)
+	} else if len(parts) > 0 {
+		c.absorb(root, parts)
+	}
 	return root
 }
 
-// absorb adds to root what branch demands.
-func (c *converter) absorb(root, branch object) {
-	if !only(branch, "type", "properties", "required") || root["additionalProperties"] != nil || root["patternProperties"] != nil {
-		c.note("the root's parts are merged, keeping only their properties and required names")
-	}
-	properties := object{}
-	maps.Copy(properties, asObject(root["properties"]))
-	for name, schema := range asObject(branch["properties"]) {
-		if known := asObject(properties[name]); known != nil && !reflect.DeepEqual(known, schema) {
-			schema = combine(known, asObject(schema))
-		}
-		properties[name] = schema
-	}
-	root["properties"] = properties
+// absorb adds to root what the parts demand.
+func (c *converter) absorb(root object, parts []object) {
 	required, _ := root["required"].([]any)
-	for _, name := range texts(branch["required"]) {
-		required = appendNew(slices.Clip(required), name)
+	for _, part := range parts {
+		if !only(part, "properties", "required") || !isOpen(root) {
+			c.note("the root's parts are merged, keeping only their properties and required names")
+		}
+		own, _ := part["required"].([]any)
+		required = append(required, own...)
 	}
-	if root["required"] = required; root["description"] == nil && branch["description"] != nil {
-		root["description"] = branch["description"]
-	}
+	root["properties"], root["required"] = mergeProperties(slices.Insert(parts, 0, root), "allOf"), required
 }
 
 // either returns an object with every branch's properties, which requires what they all require.
 func either(branches []object) object {
-	choices := map[string][]any{}
+	demands := map[string]int{}
 	for _, branch := range branches {
-		for name, schema := range asObject(branch["properties"]) {
-			choices[name] = appendNew(choices[name], schema)
-		}
-	}
-	properties := object{}
-	for name, schemas := range choices {
-		if properties[name] = schemas[0]; len(schemas) > 1 {
-			union := object{"anyOf": schemas}
-			foldUnion(union)
-			properties[name] = union
+		for _, name := range distinct(texts(branch["required"])) {
+			demands[name]++
 		}
 	}
 	var required []any
 	for _, name := range texts(branches[0]["required"]) {
-		if !slices.ContainsFunc(branches, func(b object) bool { return !slices.Contains(texts(b["required"]), name) }) {
+		if demands[name] == len(branches) {
 			required = append(required, name)
 		}
 	}
-	return object{"properties": properties, "required": required}
+	return object{"properties": mergeProperties(branches, "anyOf"), "required": required}
+}
+
+// mergeProperties returns the properties of all the parts. Those that share a name go under combinator.
+func mergeProperties(parts []object, combinator string) object {
+	byName := map[string][]any{}
+	for _, part := range parts {
+		for name, schema := range asObject(part["properties"]) {
+			byName[name] = append(byName[name], schema)
+		}
+	}
+	properties := object{}
+	for name, schemas := range byName {
+		// A schema that accepts anything adds nothing to an allOf, and is the whole of an anyOf.
+		count := len(schemas)
+		schemas = slices.DeleteFunc(schemas, func(s any) bool { return len(asObject(s)) == 0 })
+		anything := len(schemas) == 0 || combinator == "anyOf" && len(schemas) < count
+		switch schemas = distinct(schemas); {
+		case anything:
+			properties[name] = object{}
+		case len(schemas) == 1:
+			properties[name] = schemas[0]
+		default:
+			merged := object{combinator: schemas}
+			foldUnion(merged)
+			properties[name] = merged
+		}
+	}
+	return properties
 }
