@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 const (
 	maxNameLength = 64
 	hashLength    = 8
+	serverShare   = 20 // of a hashed name, however long the tool's own is
 	separator     = "__"
 )
 
@@ -42,11 +44,26 @@ func (c *Catalog) plainName(server, tool string) (string, bool) {
 	if _, taken := c.names[name]; taken || len(name) > maxNameLength {
 		return "", false
 	}
-	return name, c.claimants(name)[0] == server
+	return name, c.claimants(name)[0] == server && !c.couldBeAnothersHash(server, name)
+}
+
+var hashSuffix = regexp.MustCompile(`_[0-9a-f]{` + strconv.Itoa(hashLength) + `}$`)
+
+// couldBeAnothersHash keeps a server that connects early from taking, as the plain name of one of
+// its tools, the hashed name that another server's tool is due.
+func (c *Catalog) couldBeAnothersHash(server, name string) bool {
+	if hashSuffix.MatchString(name[max(len(name)-hashLength-1, 0):]) {
+		for prefix, servers := range c.prefixes {
+			if couldBegin(prefix, name) && (len(servers) > 1 || servers[0] != server) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *Catalog) hashedName(server, tool string) string {
-	const room, serverShare = maxNameLength - len("mcp____") - len("_") - hashLength, 20
+	const room = maxNameLength - len("mcp____") - len("_") - hashLength
 	s, t := legal(server), legal(tool)
 	s = s[:min(len(s), max(serverShare, room-len(t)))] // a long server name must not crowd the tool's out
 	stem := prefixOf(s) + t[:min(len(t), room-len(s))] + "_"
@@ -59,9 +76,10 @@ func (c *Catalog) hashedName(server, tool string) string {
 }
 
 // CouldSupply reports whether name could turn out to be one of server's.
-func CouldSupply(server, name string) bool {
-	const surelyKept = len("mcp__") + 20
-	prefix := prefixOf(server)
+func CouldSupply(server, name string) bool { return couldBegin(prefixOf(server), name) }
+
+func couldBegin(prefix, name string) bool {
+	const surelyKept = len("mcp__") + serverShare
 	return strings.HasPrefix(name, prefix[:min(len(prefix), surelyKept)])
 }
 

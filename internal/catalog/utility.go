@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/listing"
@@ -62,7 +63,8 @@ func UtilityFor(filters config.Tools, list *listing.Listing, name string) *Utili
 // Bind checks the arguments, and returns the request that fills in result.
 func (u *Utility) Bind(arguments json.RawMessage, result *mcp.CallToolResult) (func(context.Context, *mcp.ClientSession) error, error) {
 	var args utilityArgs
-	if err := json.Unmarshal(arguments, &args); err != nil || u.required != nil && u.required(args) == "" {
+	// Keys match exactly, so that a second "URI" cannot replace the "uri" that was approved.
+	if _, err := fastjson.Parse(arguments, &args, fastjson.DontMatchCaseInsensitiveStructFields); err != nil || u.required != nil && u.required(args) == "" {
 		return nil, fmt.Errorf("the arguments of %s do not match its schema, %s", u.Name, u.InputSchema)
 	}
 	return func(ctx context.Context, session *mcp.ClientSession) (err error) {
@@ -114,6 +116,9 @@ func getPrompt(ctx context.Context, session *mcp.ClientSession, args utilityArgs
 	params := &mcp.GetPromptParams{Name: args.Name, Arguments: map[string]string{}}
 	for name, raw := range args.Arguments {
 		text := string(raw) // models often give a number where the protocol wants text
+		if text == "null" { // and null for what they mean to leave out
+			continue
+		}
 		_ = json.Unmarshal(raw, &text)
 		params.Arguments[name] = text
 	}
