@@ -6,9 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -69,13 +73,12 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	var page struct {
 		Tools      []json.RawMessage `json:"tools"`
 		NextCursor *string           `json:"nextCursor"`
-		TTL        float64           `json:"ttlMs"`
+		TTL        json.RawMessage   `json:"ttlMs"`
 	}
 	if err := decode(result, &page); err != nil {
 		return nil, errors.New("the tool list is malformed")
 	}
-	const longestTTL = 10 * 365 * 24 * time.Hour
-	if ttl := time.Duration(min(page.TTL, float64(longestTTL.Milliseconds()))) * time.Millisecond; ttl > 0 && (l.TTL == 0 || ttl < l.TTL) {
+	if ttl := parseTTL(page.TTL); ttl > 0 && (l.TTL == 0 || ttl < l.TTL) {
 		l.TTL = ttl
 	}
 	for _, raw := range page.Tools {
@@ -88,6 +91,15 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	return page.NextCursor, nil
 }
 
+// parseTTL takes what is not a positive number as no limit, since a bad hint must not cost the list.
+func parseTTL(raw json.RawMessage) time.Duration {
+	const longest = 10 * 365 * 24 * time.Hour
+	if ms, _ := strconv.ParseFloat(string(raw), 64); ms > 0 {
+		return time.Duration(math.Ceil(min(ms, float64(longest.Milliseconds())))) * time.Millisecond
+	}
+	return 0
+}
+
 // Add adds one tool, or drops it alone if it is malformed.
 func (l *Listing) Add(raw []byte) {
 	var tool Tool
@@ -96,7 +108,7 @@ func (l *Listing) Add(raw []byte) {
 			Name string `json:"name"`
 		}
 		_ = decode(raw, &named) // the name is only for the message
-		l.Drop("tool %q: %s", named.Name, reason)
+		l.Drop("tool %.100q: %s", named.Name, reason)
 		return
 	}
 	l.Tools = append(l.Tools, tool)
@@ -105,7 +117,12 @@ func (l *Listing) Add(raw []byte) {
 // Finish sorts the tools, and keeps the first of each name.
 func (l *Listing) Finish() {
 	slices.SortStableFunc(l.Tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
-	l.Tools = slices.Clone(slices.CompactFunc(l.Tools, func(a, b Tool) bool { return a.Name == b.Name }))
+	l.Tools = slices.Clone(slices.CompactFunc(l.Tools, func(a, b Tool) bool {
+		if a.Name == b.Name && !reflect.DeepEqual(a, b) { // an exact repeat, from a page sent twice, loses nothing
+			l.Drop("tool %q: an earlier tool has the same name", a.Name)
+		}
+		return a.Name == b.Name
+	}))
 }
 
 // decode matches keys exactly, as the protocol does.
@@ -119,7 +136,7 @@ func (t *Tool) parse(raw []byte) (reason string) {
 		return fmt.Sprintf("larger than the limit of %d bytes", maxToolBytes)
 	}
 	if decode(raw, t) != nil {
-		return "its name, title or description is not text"
+		return "it is not an object, or its name, title or description is not text"
 	}
 	if t.Name == "" || len(t.Name) > maxNameBytes {
 		return fmt.Sprintf("its name is empty, or longer than the limit of %d bytes", maxNameBytes)
@@ -127,6 +144,8 @@ func (t *Tool) parse(raw []byte) (reason string) {
 	for _, field := range []*json.RawMessage{&t.InputSchema, &t.OutputSchema, &t.Annotations} {
 		if bytes.Equal(*field, []byte("null")) {
 			*field = nil
+		} else if !utf8.Valid(*field) { // a provider would refuse the whole request
+			*field = bytes.ToValidUTF8(*field, []byte("\uFFFD"))
 		}
 	}
 	if t.InputSchema == nil { // older servers leave it out for a tool with no arguments
