@@ -2,13 +2,17 @@
 package redact
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Mask stands in for a secret.
@@ -19,30 +23,48 @@ const (
 	maxLearned     = 64
 )
 
-// A shape's first group is kept, and the rest of its match is masked. It is looked for only in text
+// A shape's groups are kept, and the rest of its match is masked. It is looked for only in text
 // that holds one of its cues, in any case: the patterns are too slow for a flood of stderr.
 type shape struct {
 	cues    string
 	pattern *regexp.Regexp
 }
 
+const (
+	assigned = `((?:token|secret|passw(?:or)?d|(?:\b|_|api|access|secret|private)key|\bsig|signature|assertion)=)`
+	// quoted runs to the closing quote or the end of the line. Within JSON or %q its quotes are escaped.
+	quoted = `(")(?:[^"\\\n]|\\.)+|(')[^'\n]+|(\\")(?:[^"\\\n]|\\\\\\"|\\[^"\n])+`
+)
+
 var shapes = []shape{
 	{"authorization",
-		regexp.MustCompile(`(?i)(\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:bearer|basic|token|dpop)\s+)[^\s"'\\,;]+`)},
+		regexp.MustCompile(`(?i)(\bauthorization\\?["']?\s*[:=]\s*\[?\\?["']?(?:bearer|basic|token|dpop)\s+)(?:\[redacted\]|[^\s"'\\,;\]])+`)},
 	{"bearer",
 		regexp.MustCompile(`(\b(?i:bearer)\s+)(?:[A-Za-z_.~+/-]*[0-9][\w.~+/=-]{3,}|[\w.~+/=-]{5,}[0-9][\w=]*|[\w.~+/=-]{16,})`)},
-	{"basic",
-		regexp.MustCompile(`(\bBasic\s+)(?:[A-Za-z0-9+/]{6,}={1,2}|[A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{8,})`)},
 	{"token= secret= password= passwd= key= sig= signature= assertion=",
-		regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|(?:\b|_|api|access|secret|private)key|\bsig|signature|assertion)=["']?)[^\s&"',;]+`)},
+		regexp.MustCompile(`(?i)` + assigned + `(?:` + quoted + `|[^\s&"',;]+)`)},
 	{"token secret password key",
-		regexp.MustCompile(`(?i)("[\w-]*(?:token|secret|password|api[_-]?key)\\?"\s*:\s*\\?")[^"\\]+`)},
+		regexp.MustCompile(`(?i)(["'][\w-]*(?:token|secret|password|api[_-]?key)\\?["']\s*:\s*)(?:` + quoted + `)`)},
 	{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox akia asia aiza npm_ hf_ eyj",
-		regexp.MustCompile(`()\b(?:gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,}|` +
+		regexp.MustCompile(`\b(?:gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}|sk-[\w-]{16,}|[sr]k_(?:live|test)_\w{10,}|` +
 			`xox[abeprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|npm_[A-Za-z0-9]{30,}|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)},
 }
 
-var urlPassword = regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+@`)
+var (
+	urlPassword = regexp.MustCompile(`(://[^\s/:@"]*:)[^\s/"]+@`)
+	basic       = regexp.MustCompile(`\b(?i:basic)\s+[A-Za-z0-9+/]{4,}=*`)
+)
+
+// maskBasic tells credentials from a word by decoding them to a user and a colon.
+func maskBasic(match string) string {
+	start := strings.LastIndexFunc(match, unicode.IsSpace) + 1
+	decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(match[start:], "=")) // a cut one decodes in part
+	user, _, found := bytes.Cut(decoded, []byte(":"))
+	if !found || bytes.ContainsFunc(user, func(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }) {
+		return match
+	}
+	return match[:start] + Mask
+}
 
 func (s shape) cued(lower string) bool {
 	for cue := range strings.FieldsSeq(s.cues) {
@@ -63,20 +85,21 @@ type Redactor struct {
 // New returns a redactor that knows these secrets for good.
 func New(secrets ...string) *Redactor { return &Redactor{fixed: spellings(nil, secrets)} }
 
-// Learn adds secrets that rotate, such as tokens. Only the most recent are remembered.
+// Learn adds secrets that rotate, such as tokens. All of these are remembered, and few older ones.
 func (r *Redactor) Learn(secrets ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := spellings(slices.Clone(r.learned), secrets)
-	r.learned = all[max(len(all)-maxLearned, 0):]
+	r.learned = all[max(len(all)-max(maxLearned, len(spellings(nil, secrets))), 0):]
 }
 
 // spellings adds each secret as typed, as a URL or JSON would carry it, and line by line.
 func spellings(known, secrets []string) []string {
 	for _, secret := range secrets {
 		secret = strings.TrimSpace(secret)
-		quoted, _ := json.Marshal(secret)
-		forms := []string{secret, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1 : len(quoted)-1])}
+		inJSON, _ := json.Marshal(secret)
+		inQuotes := strconv.Quote(secret) // also the JSON of other languages, which leaves & and < alone
+		forms := []string{secret, Printable(secret), url.QueryEscape(secret), url.PathEscape(secret), string(inJSON[1 : len(inJSON)-1]), inQuotes[1 : len(inQuotes)-1]}
 		for line := range strings.Lines(secret) {
 			forms = append(forms, strings.TrimSpace(line))
 		}
@@ -89,46 +112,66 @@ func spellings(known, secrets []string) []string {
 	return known
 }
 
-// Known masks only the secrets that are known by value.
-func (r *Redactor) Known(text string) string {
+func (r *Redactor) secrets() []string {
 	if r == nil {
-		return text
+		return nil
 	}
 	r.mu.Lock()
-	secrets := slices.Concat(r.fixed, r.learned)
-	r.mu.Unlock()
-	return maskAll(text, secrets)
+	defer r.mu.Unlock()
+	return slices.Concat(r.fixed, r.learned)
 }
 
+// Known masks only the secrets that are known by value.
+func (r *Redactor) Known(text string) string { return maskAll(text, r.secrets(), false) }
+
 // Text masks secrets, and replaces control characters other than newline and tab.
-func (r *Redactor) Text(text string) string {
-	text = r.Known(text)
+func (r *Redactor) Text(text string) string { return r.redact(text, false) }
+
+// Unfinished is Text for text that may stop in the middle of a secret.
+func (r *Redactor) Unfinished(text string) string { return r.redact(text, true) }
+
+// redact cleans the text first: a logger's colour codes often come between a name and its value.
+func (r *Redactor) redact(text string, unfinished bool) string {
+	text = maskAll(Printable(text), r.secrets(), unfinished)
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {
 		text = urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
 	}
 	lower := strings.ToLower(text)
+	if strings.Contains(lower, "basic") {
+		text = basic.ReplaceAllStringFunc(text, maskBasic)
+	}
 	for _, s := range shapes {
 		if s.cued(lower) {
-			text = s.pattern.ReplaceAllString(text, "${1}"+Mask)
+			text = s.pattern.ReplaceAllString(text, "${1}${2}${3}${4}"+Mask)
 		}
 	}
-	return Printable(text)
+	return text
 }
 
 // maskAll marks every secret before it masks any, so that two that overlap both go whole.
-func maskAll(text string, secrets []string) string {
+func maskAll(text string, secrets []string, unfinished bool) string {
 	var hidden []bool
+	hide := func(from, length int) {
+		if hidden == nil {
+			hidden = make([]bool, len(text))
+		}
+		for i := range length {
+			hidden[from+i] = true
+		}
+	}
 	for _, secret := range secrets {
 		for from := 0; ; from++ {
 			i := strings.Index(text[from:], secret)
 			if i < 0 {
 				break
 			}
-			if from += i; hidden == nil {
-				hidden = make([]bool, len(text))
-			}
-			for j := range len(secret) {
-				hidden[from+j] = true
+			from += i
+			hide(from, len(secret))
+		}
+		for n := min(len(secret), len(text)); unfinished && n >= minSecretBytes; n-- {
+			if strings.HasSuffix(text, secret[:n]) {
+				hide(len(text)-n, n)
+				break
 			}
 		}
 	}
@@ -178,5 +221,8 @@ func Clip(text string, limit int) string {
 // Excerpt is Text cut to limit characters. The cut comes last, so that it splits no secret.
 func (r *Redactor) Excerpt(text string, limit int) string {
 	const longestSecret = 16 << 10
-	return Clip(r.Text(text[:min(len(text), 4*limit+longestSecret)]), limit)
+	if read := utf8.UTFMax*limit + longestSecret; len(text) > read {
+		return Clip(r.Unfinished(text[:read])+"…", limit)
+	}
+	return Clip(r.Text(text), limit)
 }

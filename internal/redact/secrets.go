@@ -7,8 +7,8 @@ import (
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)token|secret|passw|pwd|credential|auth|cookie|key|\bpat\b|_pat$|signature`)
-	plainName  = regexp.MustCompile(`(?i)^(?:.*path|.*_(?:dir|file)|home|user|username|lang|lc_.*|term|shell|tz|tmpdir|accept.*|content-type|user-agent)$`)
+	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|(?:\b|_)pass(?:\b|_)|pwd|credential|auth|cookie|key|\bpat\b|_pat$|signature`)
+	plainName  = regexp.MustCompile(`(?i)^(?:.*path|.*[_-](?:dir|file|mode|type|method)|.*max[_-]tokens|home|user|username|lang|lc_.*|term|shell|tz|tmpdir|accept.*|content-type|user-agent)$`)
 	plainValue = regexp.MustCompile(`^(?:[a-z]{1,12}|[A-Z]{1,12}|[0-9.]{1,15}|(?:/|~/|\./|[A-Za-z]:[\\/]).*)$`)
 )
 
@@ -64,6 +64,9 @@ func InArgs(args []string) []string {
 	var secrets []string
 	for i, arg := range args {
 		secrets = append(secrets, InURL(arg)...)
+		if flag, setting, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && !strings.HasPrefix(setting, "-") && setting != "" {
+			secrets = append(secrets, InArgs([]string{setting})...) // as in --env=API_KEY=x
+		}
 		name, value := arg, ""
 		if cut := strings.IndexAny(arg, "=:"); cut >= 0 {
 			name, value = arg[:cut], arg[cut+1:]

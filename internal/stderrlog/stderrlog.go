@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	keptBytes    = 16 << 10 // more than is shown, so that the cut splits no secret
+	keptBytes    = 16 << 10 // more than is shown, since the line that the cut splits is not
 	shownBytes   = 2 << 10
 	maxFileBytes = 1 << 20 // and as much again in the previous file
 )
@@ -22,8 +23,11 @@ type Log struct {
 	path    string
 	secrets *redact.Redactor
 
+	file sync.Mutex // apart from mu, so that a slow disk does not hold up Tail
+
 	mu      sync.Mutex
 	tail    []byte
+	cut     bool   // tail has lost its start
 	partial []byte // a line that the file is waiting for the end of
 	skip    bool   // the rest of an overlong line
 }
@@ -32,13 +36,17 @@ type Log struct {
 func New(path string, secrets *redact.Redactor) *Log { return &Log{path: path, secrets: secrets} }
 
 func (l *Log) Write(data []byte) (int, error) {
-	l.mu.Lock()
-	if l.tail = append(l.tail, data...); len(l.tail) > keptBytes {
-		l.tail = append(l.tail[:0], l.tail[len(l.tail)-keptBytes/2:]...)
+	for piece := range slices.Chunk(data, keptBytes) { // one huge write must not pass the caps
+		l.mu.Lock()
+		if l.tail = append(l.tail, piece...); len(l.tail) > keptBytes {
+			l.tail, l.cut = append(l.tail[:0], l.tail[len(l.tail)-keptBytes/2:]...), true
+		}
+		lines := l.wholeLines(piece)
+		l.mu.Unlock()
+		if len(lines) > 0 {
+			l.append(l.secrets.Text(string(lines)))
+		}
 	}
-	lines := l.wholeLines(data)
-	l.mu.Unlock()
-	l.append(lines)
 	return len(data), nil
 }
 
@@ -62,13 +70,14 @@ func (l *Log) wholeLines(data []byte) (lines []byte) {
 }
 
 // append gives up quietly: a full disk must not stop stderr from being drained.
-func (l *Log) append(lines []byte) {
-	if len(lines) == 0 || os.MkdirAll(filepath.Dir(l.path), 0o700) != nil {
+func (l *Log) append(text string) {
+	l.file.Lock()
+	defer l.file.Unlock()
+	if os.MkdirAll(filepath.Dir(l.path), 0o700) != nil {
 		return
 	}
-	text := l.secrets.Text(string(lines))
-	if info, err := os.Stat(l.path); err == nil && info.Size()+int64(len(text)) > maxFileBytes {
-		_ = os.Rename(l.path, l.path+".1")
+	if info, err := os.Stat(l.path); err == nil && info.Size()+int64(len(text)) > maxFileBytes && os.Rename(l.path, l.path+".1") != nil {
+		return
 	}
 	if f, err := os.OpenFile(l.path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
 		_, _ = f.WriteString(text)
@@ -83,7 +92,7 @@ func (l *Log) Flush() {
 	l.partial, l.skip = nil, false
 	l.mu.Unlock()
 	if len(partial) > 0 {
-		l.append(append(bytes.TrimSuffix(partial, []byte("\n")), '\n'))
+		l.append(l.secrets.Unfinished(strings.TrimSuffix(string(partial), "\n")) + "\n")
 	}
 }
 
@@ -91,18 +100,24 @@ func (l *Log) Flush() {
 func (l *Log) Reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tail = nil
+	l.tail, l.cut = nil, false
 }
 
 // Tail returns the last 2 KiB, redacted.
 func (l *Log) Tail() string {
 	l.mu.Lock()
-	raw := string(l.tail)
+	raw, cut := string(l.tail), l.cut
 	l.mu.Unlock()
 	if raw == "" {
 		return ""
 	}
-	text := strings.TrimSpace(l.secrets.Text(raw))
+	if cut { // without its start, a secret cannot be recognised
+		raw = raw[strings.IndexAny(raw+"\n", "\r\n"):]
+	}
+	text := strings.TrimSpace(l.secrets.Unfinished(raw))
+	if cut && text == "" {
+		return "[a line over 8 KiB was left out]"
+	}
 	if len(text) > shownBytes {
 		text = "…" + strings.ToValidUTF8(text[len(text)-shownBytes:], "")
 	}
