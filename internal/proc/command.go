@@ -26,7 +26,7 @@ type Command struct {
 func Resolve(command, dir string, extra map[string]string) (Command, error) {
 	dir, err := filepath.Abs(homedir.Expand(dir))
 	if info, statErr := os.Stat(dir); err != nil || statErr != nil || !info.IsDir() {
-		return Command{}, fault.New(fault.Fatal, fault.CwdMissing, "the working directory %s does not exist", dir)
+		return Command{}, fault.New(fault.Fatal, fault.CwdMissing, "the working directory %s does not exist, or is not a folder", dir)
 	}
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
@@ -64,8 +64,8 @@ func inherited(name string) bool {
 	const onWindows = " ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA NUMBER_OF_PROCESSORS OS" +
 		" PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 SYSTEMDRIVE SYSTEMROOT TEMP TMP" +
 		" USERDOMAIN USERNAME USERPROFILE WINDIR "
-	return strings.HasPrefix(name, "XDG_") || strings.Contains(everywhere, " "+name+" ") ||
-		runtime.GOOS == "windows" && strings.Contains(onWindows, " "+name+" ")
+	among := func(names string) bool { return !strings.Contains(name, " ") && strings.Contains(names, " "+name+" ") }
+	return strings.HasPrefix(name, "XDG_") || among(everywhere) || runtime.GOOS == "windows" && among(onWindows)
 }
 
 func find(command, dir, searchPath string) (string, error) {

@@ -43,6 +43,9 @@ func Start(path string, args, env []string, dir string, onExit func(*Process)) (
 	}
 	cmd := exec.Command(path, args...) //nolint:noctx // Stop ends the whole tree; a context would end only its root
 	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, dir, theirs[0], theirs[1], theirs[2]
+	if env == nil { // to exec, that means all of the host's
+		cmd.Env = []string{}
+	}
 	p := &Process{Stdin: ours[0], Stdout: ours[1], Stderr: ours[2], cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go p.run(started, onExit)
