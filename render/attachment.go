@@ -23,8 +23,12 @@ func (r Renderer) attachment(kind, mimeType string, data []byte) string {
 		return "[" + label + ", not saved: over the limit of 50 MiB]"
 	}
 	sum := sha256.Sum256(data)
-	path := filepath.Join(r.Dir, fmt.Sprintf("%x%s", sum[:12], extension(mediaType)))
-	if err := statefile.Write(path, data); err != nil {
+	// The tool that opens the file may have another working directory.
+	path, err := filepath.Abs(filepath.Join(r.Dir, fmt.Sprintf("%x%s", sum[:12], extension(mediaType))))
+	if err == nil {
+		err = statefile.Write(path, data)
+	}
+	if err != nil {
 		return fmt.Sprintf("[%s, not saved: %v]", label, err)
 	}
 	return "[" + label + ", saved as " + path + "]"

@@ -1,4 +1,7 @@
 // Package render turns a tool call's result or error into text for a model.
+//
+// The wording of that text is for models, and may change. A program should look at the result, or
+// use [errors.Is] and [errors.As] on the error.
 package render
 
 import (
@@ -13,6 +16,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
@@ -21,30 +25,32 @@ import (
 
 const defaultMaxCharacters = 2_000_000
 
-// Renderer renders results. The zero value saves no files.
+// Renderer renders what calls return. The zero value is ready to use, and saves no files.
+// A Renderer is safe for concurrent use.
 type Renderer struct {
 	// Dir is where images, audio and blobs of up to 50 MiB each are saved, under names made from
-	// their content. Empty only describes them. Nothing is ever deleted from it.
+	// their content, for the text to refer to. It is created when needed, and nothing is ever
+	// deleted from it. If it is empty or a file cannot be written, the text says so instead.
 	Dir string
-	// MaxCharacters caps the text, keeping its head and tail. Zero means 2,000,000.
+	// MaxCharacters caps the text, in runes, keeping its head and tail. Zero or less means 2,000,000.
 	MaxCharacters int
 }
 
-// Text renders what a call returned. failed is set for an error, and for a result with IsError.
-// An error's text says whether making the call again is safe, and when.
+// Text renders what [mcpkeep.Supervisor.Call] returned. The text is never empty, and failed is set
+// for an error and for a result with IsError.
+//
+// An error's text says whether making the call again is safe, and when. A result's is its blocks,
+// then its structured content unless that repeats them, then the _meta entries that the protocol
+// does not reserve. Unicode tag characters are removed. A result is neither changed nor searched
+// for secrets.
 func (r Renderer) Text(result *mcp.CallToolResult, err error) (text string, failed bool) {
 	if err != nil {
 		return r.finish(explain(err)), true
 	} else if result == nil {
 		return r.finish(""), false
 	}
-	var blocks []string
-	for _, content := range result.Content {
-		if block := r.block(content); block != "" {
-			blocks = append(blocks, block)
-		}
-	}
-	if structured := result.StructuredContent; structured != nil && !repeats(structured, blocks) {
+	blocks := r.blocks(result.Content)
+	if structured := result.StructuredContent; structured != nil && !repeats(structured, result.Content, blocks) {
 		blocks = append(blocks, encode(structured))
 	}
 	meta := maps.Clone(result.Meta)
@@ -52,6 +58,15 @@ func (r Renderer) Text(result *mcp.CallToolResult, err error) (text string, fail
 		blocks = append(blocks, "_meta: "+encode(meta))
 	}
 	return r.finish(strings.Join(blocks, "\n")), result.IsError
+}
+
+func (r Renderer) blocks(contents []mcp.Content) (blocks []string) {
+	for _, content := range contents {
+		if block := r.block(content); block != "" {
+			blocks = append(blocks, block)
+		}
+	}
+	return blocks
 }
 
 func (r Renderer) block(content mcp.Content) string {
@@ -67,10 +82,12 @@ func (r Renderer) block(content mcp.Content) string {
 	case *mcp.EmbeddedResource:
 		if c.Resource == nil {
 			return ""
-		} else if c.Resource.Blob != nil {
+		} else if len(c.Resource.Blob) > 0 {
 			return r.attachment("resource "+c.Resource.URI, c.Resource.MIMEType, c.Resource.Blob)
 		}
 		return fmt.Sprintf("[resource %s]\n%s", c.Resource.URI, c.Resource.Text)
+	case *mcp.ToolResultContent:
+		return strings.Join(r.blocks(c.Content), "\n")
 	case nil:
 		return ""
 	}
@@ -94,13 +111,21 @@ func decode(text string) (value any, ok bool) {
 	return value, ok
 }
 
-// repeats reports whether the text already says all that the structured content does: as JSON, or
-// as the one value that many servers wrap in an object.
-func repeats(structured any, blocks []string) bool {
-	whole, _ := decode(encode(structured))
+// repeats reports whether the blocks already say all that the structured content does. It, or the
+// one value that many servers wrap in an object, may be a block's text or a copy of the content.
+func repeats(structured any, content []mcp.Content, blocks []string) bool {
+	whole, ok := decode(encode(structured))
+	if ok && whole == nil { // many servers send null for none
+		return len(blocks) > 0
+	}
 	forms := []any{whole}
 	if wrapper, ok := whole.(map[string]any); ok && len(wrapper) == 1 {
 		forms = slices.AppendSeq(forms, maps.Values(wrapper))
+	}
+	if list, ok := forms[len(forms)-1].([]any); ok && len(list) > 0 && len(list) == len(content) {
+		if copied, _ := decode(encode(content)); reflect.DeepEqual(copied, list) {
+			return true
+		}
 	}
 	return slices.ContainsFunc(blocks, func(block string) bool {
 		parsed, isJSON := decode(block)
@@ -110,23 +135,33 @@ func repeats(structured any, blocks []string) bool {
 	})
 }
 
-// reserved reports whether a _meta key belongs to the protocol rather than to the tool.
+// reserved reports whether a _meta key belongs to the protocol rather than to the tool. Its versions
+// reserve both io.modelcontextprotocol/ and modelcontextprotocol.io/, but not com.example.mcp/.
 func reserved(key string) bool {
 	prefix, _, prefixed := strings.Cut(key, "/")
+	if !prefixed {
+		return slices.Contains([]string{"progressToken", "traceparent", "tracestate", "baggage"}, key)
+	}
 	labels := strings.Split(prefix, ".")
-	return prefixed && (slices.Contains(labels, "modelcontextprotocol") || slices.Contains(labels, "mcp")) ||
-		slices.Contains([]string{"progressToken", "traceparent", "tracestate", "baggage"}, key)
+	labels = labels[:max(len(labels)-1, min(len(labels), 2))]
+	return slices.Contains(labels, "modelcontextprotocol") || slices.Contains(labels, "mcp")
 }
 
 func explain(err error) string {
 	text := "Error: " + err.Error() + "\n"
 	detail := &mcpkeep.Error{}
 	errors.As(err, &detail)
-	switch {
-	case errors.Is(err, mcpkeep.ErrOutcomeUnknown):
-		return text + "The call may have run. Check its effect before making it again."
-	case !errors.Is(err, mcpkeep.ErrNotSent):
-		return text + "The server answered with this error. The same call is likely to fail again."
+	when := ""
+	if wait := time.Until(detail.NextAttempt); wait > 0 {
+		when = fmt.Sprintf(", in %s", (wait + time.Second - 1).Truncate(time.Second))
+	}
+	// Only ErrNotSent proves that nothing ran. An unreadable reply, or the host's own error, does not.
+	if unknown := errors.Is(err, mcpkeep.ErrOutcomeUnknown); unknown || !errors.Is(err, mcpkeep.ErrNotSent) {
+		if _, answered := errors.AsType[*jsonrpc.Error](err); answered && !unknown {
+			return text + "The server answered with this error, and the same call is likely to fail again. " +
+				"Unless the error says that nothing was done, check before repeating it."
+		}
+		return text + "The call may have run. Check its effect before making it again" + when + "."
 	}
 	text += "The call did not run. "
 	switch detail.Cause {
@@ -137,10 +172,7 @@ func explain(err error) string {
 	case fault.BadArguments, fault.Rejected, fault.TooLarge:
 		return text + "It is safe to make again, with other arguments."
 	}
-	if wait := time.Until(detail.NextAttempt); wait > 0 {
-		return text + fmt.Sprintf("It is safe to make again, in %s.", (wait+time.Second-1).Truncate(time.Second))
-	}
-	return text + "It is safe to make again."
+	return text + "It is safe to make again" + when + "."
 }
 
 // finish removes Unicode tag characters, which a model reads and a person does not see, and caps the length.
@@ -158,10 +190,19 @@ func (r Renderer) finish(text string) string {
 		return text
 	}
 	const format = "\n[%d characters left out]\n"
-	characters := []rune(text)
 	kept := limit - len(fmt.Sprintf(format, length))
 	if kept <= 0 {
-		return string(characters[:limit])
+		return text[:offset(text, limit)]
 	}
-	return string(characters[:kept-kept/2]) + fmt.Sprintf(format, length-kept) + string(characters[length-kept/2:])
+	return text[:offset(text, kept-kept/2)] + fmt.Sprintf(format, length-kept) + text[offset(text, length-kept/2):]
+}
+
+// offset returns where the character with that index begins.
+func offset(text string, index int) int {
+	for i := range text {
+		if index--; index < 0 {
+			return i
+		}
+	}
+	return len(text)
 }
