@@ -84,7 +84,8 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	for _, raw := range page.Tools {
 		if len(l.Tools) == MaxTools {
 			l.Drop("tools past the limit of %d", MaxTools)
-			return nil, nil
+			page.NextCursor = nil
+			break
 		}
 		l.Add(raw)
 	}

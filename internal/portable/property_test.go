@@ -176,7 +176,8 @@ func TestAnUnmarkedSchemaAcceptsTheSameArguments(t *testing.T) {
 			was, is := before.Validate(arguments), after.Validate(arguments)
 			if (was == nil) != (is == nil) {
 				t.Fatalf("seed %d, arguments %s\n%s: %v\n%s: %v", seed, encode(arguments), original, was, portable, is)
-			} else if was == nil {
+			}
+			if was == nil {
 				valid++
 			} else {
 				invalid++
