@@ -1,6 +1,7 @@
 package mcpkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -83,7 +84,7 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 		return err
 	}
 	defer s.logs.Flush(ctx.Done())
-	server, known := cfg.Servers[name]
+	server, known := cmp.Or(cfg, &config.Config{}).Servers[name]
 	if !known {
 		return unknownServer(name)
 	}

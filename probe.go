@@ -1,6 +1,7 @@
 package mcpkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,6 +14,7 @@ import (
 // server that failed; the other results are valid all the same. Lazy servers are dialled too.
 func Probe(ctx context.Context, cfg *config.Config, opts *Options) ([]Tool, []Status, error) {
 	const neverProbe = 365 * 24 * time.Hour
+	cfg = cmp.Or(cfg, &config.Config{})
 	once := &config.Config{Servers: map[string]config.Server{}, Warnings: cfg.Warnings}
 	for name, server := range cfg.Servers {
 		server.Lazy, server.IdleTimeout, server.MaxLifetime = false, 0, 0

@@ -16,7 +16,7 @@ type Tool struct {
 	RemoteName  string `json:"remote_name"`
 	Title       string `json:"title,omitempty"`
 	Description string `json:"description"`
-	// The schemas and annotations are the server's, byte for byte. See [Tool.PortableSchema].
+	// The schemas and annotations are the server's own text, made valid UTF-8. See [Tool.PortableSchema].
 	InputSchema  json.RawMessage `json:"input_schema"`
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
 	Annotations  json.RawMessage `json:"annotations,omitempty"`

@@ -62,7 +62,7 @@ func TestThePageInABrowser(t *testing.T) {
 			chromedp.WithPollingArgs(selector, text), chromedp.WithPollingInterval(50*time.Millisecond)))
 	}
 
-	run(ctx, t, chromedp.Navigate(site.URL + "/debug/mcpkeep/"))
+	run(ctx, t, chromedp.Navigate(site.URL+"/debug/mcpkeep/"))
 	shows("#diagram .current", "connected")
 	if _, err := sup.Call(t.Context(), "mcp__files__echo", nil); err != nil {
 		t.Fatal(err)

@@ -72,7 +72,7 @@ func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
 // reportErrors prints each of some joined errors as one message.
 func (a *app) reportErrors(err error) {
 	joined, isJoined := err.(interface{ Unwrap() []error })
-	own, isOurs := err.(*mcpkeep.Error)                     //nolint:errorlint // only the outermost counts
+	own, isOurs := err.(*mcpkeep.Error) //nolint:errorlint // only the outermost counts
 	switch {
 	case isOurs && errors.As(own.Err, new(config.Problem)) && strings.Contains(own.Err.Error(), fmt.Sprintf("server %q", own.Server)):
 		err = own.Err // it names its file, line and server already

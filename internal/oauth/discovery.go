@@ -97,6 +97,17 @@ type authority struct {
 	resource *oauthex.ProtectedResourceMetadata
 }
 
+// findAuthority is how every flow begins.
+func (c *Client) findAuthority(ctx context.Context) (client *http.Client, asked challenge, a authority, err error) {
+	if client, err = c.httpClient(ctx); err != nil {
+		return nil, asked, a, err
+	}
+	if asked, err = c.latestChallenge(ctx, client); err == nil {
+		a, err = c.discover(ctx, client, asked)
+	}
+	return client, asked, a, err
+}
+
 func (c *Client) discover(ctx context.Context, client *http.Client, asked challenge) (authority, error) {
 	server, err := url.Parse(c.Server.URL)
 	if err != nil {

@@ -90,15 +90,7 @@ func (c *Client) refresh(ctx context.Context, g grant) (grant, error) {
 
 // machineGrant gets a token by one of the flows that need no person.
 func (c *Client) machineGrant(ctx context.Context, earlier []string) (issuer string, g grant, err error) {
-	client, err := c.httpClient(ctx)
-	if err != nil {
-		return "", g, err
-	}
-	asked, err := c.latestChallenge(ctx, client)
-	if err != nil {
-		return "", g, err
-	}
-	a, err := c.discover(ctx, client, asked)
+	client, asked, a, err := c.findAuthority(ctx)
 	if err != nil {
 		return "", g, err
 	}

@@ -39,15 +39,7 @@ func (c *Client) Login(ctx context.Context, prompt Prompt) error {
 // authorize runs the SDK's authorization code flow. The SDK does not say which issuer or resource it
 // used, so those are discovered here too, and checked against it.
 func (c *Client) authorize(ctx context.Context, prompt Prompt) (issuer string, g grant, err error) {
-	client, err := c.httpClient(ctx)
-	if err != nil {
-		return "", g, err
-	}
-	asked, err := c.latestChallenge(ctx, client)
-	if err != nil {
-		return "", g, err
-	}
-	a, err := c.discover(ctx, client, asked)
+	client, asked, a, err := c.findAuthority(ctx)
 	if err != nil {
 		return "", g, err
 	}

@@ -122,6 +122,7 @@ func TestTracesInTheManualReplay(t *testing.T) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages := manual(t)
 	for name, page := range pages {
+		page = regexp.MustCompile("(?ms)^```.*?^```").ReplaceAllString(page, "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
 			target := name
 			if link[1] != "" {
@@ -135,7 +136,9 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-func joined(files map[string]string) string { return strings.Join(slices.Collect(maps.Values(files)), "\n") }
+func joined(files map[string]string) string {
+	return strings.Join(slices.Collect(maps.Values(files)), "\n")
+}
 
 func TestFailuresPageHasEveryCauseAndOnlyRealTests(t *testing.T) {
 	page, tests := joined(read(t, "docs/failures.md")), joined(read(t, "*_test.go", "*/*_test.go", "internal/*/*_test.go"))
