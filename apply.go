@@ -17,7 +17,7 @@ import (
 // have finished (30 s at most); its tools stay listed, and new calls wait for it.
 //
 // Apply returns when the old connections are gone. If ctx ends first it returns an error, and the
-// change still completes. As in [New], a bad entry is no error.
+// change still completes. As in [New], a bad entry is no error; it stops the server that it replaces.
 func (s *Supervisor) Apply(ctx context.Context, cfg *config.Config) error {
 	if cfg == nil {
 		return errors.New("mcpkeep: Apply needs a config; an empty one removes every server")
@@ -32,7 +32,8 @@ func (s *Supervisor) Apply(ctx context.Context, cfg *config.Config) error {
 }
 
 // Add is Apply for one entry, and leaves the others alone. Adding the same entry again does nothing,
-// even to a parked server. An invalid entry is an [*Error], and is not added.
+// even to a parked server. An invalid entry is an [*Error], and is not added. A later Apply removes
+// the entry unless its config has it.
 func (s *Supervisor) Add(ctx context.Context, name string, server config.Server) error {
 	if problem := s.problemWith(name, server.WithDefaults()); problem != nil && !server.Disabled {
 		return stoppedError(name, problem)

@@ -1,24 +1,18 @@
 package mcpkeep
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
-	"reflect"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/driver"
 	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/glob"
 	"github.com/mcpkeep/mcpkeep/internal/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
 	"github.com/mcpkeep/mcpkeep/internal/pump"
-	"github.com/mcpkeep/mcpkeep/internal/session"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -79,55 +73,44 @@ func (s *Supervisor) CallRemote(ctx context.Context, server, tool string, args a
 	if s.opts.Intercept == nil {
 		return s.run(ctx, server, c)
 	}
-	return s.opts.Intercept(ctx, server, tool, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+	return s.intercept(ctx, server, c)
+}
+
+func (s *Supervisor) intercept(ctx context.Context, server string, c *call) (*mcp.CallToolResult, error) {
+	var mayHaveRun atomic.Bool // the host may have left next running
+	result, err := s.opts.Intercept(ctx, server, c.params.Name, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
 		WithMeta(meta)(c)
-		return s.run(ctx, server, c)
+		earlier := mayHaveRun.Swap(true)
+		result, err := s.run(ctx, server, c)
+		mayHaveRun.Store(earlier || !errors.Is(err, ErrNotSent))
+		return result, err
 	})
+	if _, ours := errors.AsType[*Error](err); err != nil && !ours {
+		own := (&Error{Server: server, Cause: fault.HostError, Err: err}).notSent(c.params.Name)
+		if mayHaveRun.Load() {
+			own.outcome = ErrOutcomeUnknown
+		}
+		return nil, own
+	}
+	return result, err
 }
 
 // Do runs any request of the SDK's through the gates of a call: the wait for a connection, approval,
 // the breaker, the slots and the timeout. request must use the context that it is given, make its
 // requests one at a time, and neither keep nor close the session. It is run a second time only if
-// nothing that it sent can have run. Tool filters do not apply. Errors are as for [Supervisor.Call].
+// nothing that it sent can have run. Tool filters do not apply. Errors are as for [Supervisor.Call];
+// one of request's own making has the cause host_error, and [errors.Is] finds it.
 func (s *Supervisor) Do(ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error) error {
-	_, err := s.run(ctx, server, &call{request: request})
+	var returned error
+	_, err := s.run(ctx, server, &call{request: func(ctx context.Context, session *mcp.ClientSession) error {
+		returned = request(ctx, session)
+		return returned
+	}})
+	// With no failure on the wire, the session could only blame the arguments or the reply.
+	if e, ok := errors.AsType[*Error](err); ok && (e.Cause == fault.BadArguments || e.Cause == fault.BadReply) && errors.Is(e.Err, returned) {
+		e.Cause = fault.HostError
+	}
 	return err
-}
-
-func objectArguments(args any) (any, error) {
-	if raw, isBytes := args.([]byte); isBytes {
-		args = json.RawMessage(raw)
-	}
-	switch typed := args.(type) {
-	case nil:
-		return nil, nil //nolint:nilnil // the SDK sends {}
-	case json.RawMessage:
-		if typed = bytes.TrimSpace(typed); len(typed) == 0 || string(typed) == "null" {
-			return objectArguments(nil)
-		} else if typed[0] != '{' {
-			return nil, errors.New("the arguments must be a JSON object")
-		}
-	case json.Marshaler:
-	default:
-		value := reflect.Indirect(reflect.ValueOf(args))
-		switch kind := value.Kind(); {
-		case kind == reflect.Invalid, kind == reflect.Map && value.IsNil():
-			return objectArguments(nil)
-		case kind != reflect.Map && kind != reflect.Struct && kind != reflect.Interface:
-			return nil, fmt.Errorf("the arguments must be a map, a struct or a json.RawMessage, not %T", args)
-		}
-	}
-	return args, nil
-}
-
-// A call implements driver.Caller.
-type call struct {
-	entry    *entry
-	params   mcp.CallToolParams
-	request  func(context.Context, *mcp.ClientSession) error // instead of params
-	progress func(*mcp.ProgressNotificationParams)
-	approved bool
-	utility  *mcp.CallToolResult // filled in by a utility tool
 }
 
 func (s *Supervisor) run(ctx context.Context, server string, c *call) (*mcp.CallToolResult, error) {
@@ -175,62 +158,4 @@ func (s *Supervisor) runOnce(ctx context.Context, server string, c *call) (*mcp.
 	}
 	result, outcome := e.lease.Driver.Call(ctx, c)
 	return result, outcome, nil
-}
-
-func (c *call) Interrupt() <-chan struct{} { return c.entry.retired }
-
-func (c *call) Prepare(ctx context.Context, live *listing.Listing) (driver.Plan, *fault.Error) {
-	server, name := &c.entry.server, c.params.Name
-	plan := driver.Plan{Request: session.Request{Run: c.request}, Timeout: server.Timeout}
-	if c.request != nil {
-		return plan, c.approve(ctx)
-	}
-	c.utility = nil
-	if tool := live.Find(name); tool != nil {
-		plan.Call, plan.Progress = &c.params, c.progress
-		if plan.Safe = tool.ReadOnly && !server.Untrusted || glob.Any(server.Tools.RetrySafe, name); tool.ReadOnly {
-			return plan, nil
-		}
-		return plan, c.approve(ctx)
-	}
-	utility := catalog.UtilityFor(server.Tools, live, name)
-	if utility == nil {
-		return plan, fault.New(fault.Request, fault.UnknownTool, "the server does not offer this tool")
-	}
-	arguments, err := c.freezeArguments()
-	if c.utility = new(mcp.CallToolResult); err == nil {
-		plan.Run, err = utility.Bind(arguments, c.utility)
-	}
-	if plan.Safe = !server.Untrusted; err != nil {
-		return plan, fault.From(err, fault.Request, fault.BadArguments)
-	}
-	return plan, c.approve(ctx)
-}
-
-// freezeArguments encodes the arguments, so that what is sent is what was looked at.
-func (c *call) freezeArguments() (json.RawMessage, error) {
-	if c.params.Arguments == nil {
-		return json.RawMessage("{}"), nil
-	}
-	encoded, err := json.Marshal(c.params.Arguments)
-	if err == nil {
-		c.params.Arguments = json.RawMessage(bytes.Clone(encoded))
-	}
-	return encoded, err
-}
-
-func (c *call) approve(ctx context.Context) *fault.Error {
-	e := c.entry
-	if !e.server.Untrusted || c.approved {
-		return nil
-	}
-	arguments, err := c.freezeArguments()
-	if err != nil {
-		return fault.From(err, fault.Request, fault.BadArguments)
-	}
-	if err := e.sup.approve(ctx, Approval{Server: e.name, Tool: c.params.Name, Arguments: arguments}); err != nil {
-		return fault.New(fault.Request, fault.NotApproved, "not approved: %w", err)
-	}
-	c.approved = true
-	return nil
 }

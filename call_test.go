@@ -184,7 +184,7 @@ func TestOneRequestAtATime(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
 		_, err := f.Call(ctx, "mcp__s__write", nil)
-		fails(t, err, mcpkeep.ErrNotSent, "timeout")
+		fails(t, err, mcpkeep.ErrNotSent, "caller_deadline")
 		equal(t, "listings during the call", server.Count("tools/list"), lists)
 		f.awaitTool("later")
 	})
@@ -216,4 +216,27 @@ func TestArguments(t *testing.T) {
 	result, err := f.CallRemote(t.Context(), "s", "echo", args{Then: "meta"}, mcpkeep.WithMeta(mcp.Meta{"k": "v"}))
 	must(t, err)
 	equal(t, "_meta", result.Content[0].(*mcp.TextContent).Text, `{"k":"v"}`)
+}
+
+func TestTheHostsOwnErrorsAreNotBlamedOnTheServer(t *testing.T) {
+	own := errors.New("the host's own")
+	entry, _ := remote(t, script{})
+	f := start(t, entry, func(o *mcpkeep.Options) {
+		o.Intercept = func(ctx context.Context, _, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
+			if tool == "write" {
+				_, err := next(ctx, nil)
+				must(t, err)
+			}
+			return nil, own
+		}
+	})
+	for _, c := range [][2]error{
+		{f.try("echo", nil), mcpkeep.ErrNotSent},
+		{f.try("write", nil), mcpkeep.ErrOutcomeUnknown},
+		{f.Do(t.Context(), "s", func(context.Context, *mcp.ClientSession) error { return own }), mcpkeep.ErrNotSent},
+		{f.Do(t.Context(), "s", func(ctx context.Context, s *mcp.ClientSession) error { return errors.Join(s.Ping(ctx, nil), own) }), mcpkeep.ErrOutcomeUnknown},
+	} {
+		fails(t, c[0], c[1], "host_error")
+		equal(t, "the error is found", errors.Is(c[0], own), true)
+	}
 }

@@ -121,7 +121,7 @@ func TestFrozenServerIsReplacedButBusyOneIsNot(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := f.Call(ctx, "mcp__s__write", nil)
-		if fails(t, err, mcpkeep.ErrOutcomeUnknown, "timeout"); !errors.Is(err, context.DeadlineExceeded) {
+		if fails(t, err, mcpkeep.ErrOutcomeUnknown, "caller_deadline"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("not a deadline: %v", err)
 		}
 		pass(4*time.Minute + 50*time.Second)
@@ -145,7 +145,7 @@ func TestBreaker(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			_, err := f.Call(ctx, "mcp__s__echo", args{Then: "hang"})
 			cancel()
-			fails(t, err, mcpkeep.ErrOutcomeUnknown, "timeout")
+			fails(t, err, mcpkeep.ErrOutcomeUnknown, "caller_deadline")
 		}
 		for range 3 {
 			fails(t, f.try("write", args{Then: "hang"}), mcpkeep.ErrOutcomeUnknown, "timeout")

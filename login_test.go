@@ -248,3 +248,14 @@ func TestFlowsThatNeedNoPerson(t *testing.T) {
 		equal(t, "tokens: the first, a step-up and a renewal", p.Count("token "), 3)
 	}
 }
+
+func TestLoginToAServerWithoutOAuthQuotesNoPage(t *testing.T) {
+	site := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<!DOCTYPE html><pre>Cannot POST</pre>", http.StatusNotFound)
+	}))
+	err := mcpkeep.Login(t.Context(), &config.Config{Servers: servers{"s": {URL: site.URL, OAuth: &config.OAuth{}}}}, "s",
+		&mcpkeep.Options{Login: func(context.Context, string, string) (string, error) { return "", nil }})
+	if err == nil || strings.Contains(err.Error(), "<") || !strings.Contains(err.Error(), "does this server use OAuth?") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -3,7 +3,7 @@
 //
 // A program needs only [New], [Supervisor.Tools], [Supervisor.Call] and [Supervisor.Close]. It gets:
 //
-//   - A call never runs twice behind its back. A failed one is [ErrNotSent] or [ErrOutcomeUnknown].
+//   - A call never runs twice behind its back. One that got no answer is [ErrNotSent] or [ErrOutcomeUnknown].
 //   - A server always comes back unaided, at a bounded cost in dials.
 //   - Every deadline holds, and one sick server never delays another.
 //   - No phantom tools, and no orphan processes, even after SIGKILL.
@@ -78,7 +78,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
 	}
 	s.shared = &connector.Shared{
-		Waits: cmp.Or(o.waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir,
+		Waits: cmp.Or(o.waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
 		OSV:    &osv.Checker{Endpoint: cmp.Or(o.osvEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve, Login: o.Login,
 	}
@@ -148,6 +148,7 @@ func (s *Supervisor) Reconnect(name string) error {
 
 // Close stops every server, and fails the calls in flight. It returns within 10 s, or when ctx
 // ends; its error names whatever had not stopped by then, and the stopping goes on. It may be called again.
+// At shutdown the program's own context has often ended already, so give Close a fresh one.
 func (s *Supervisor) Close(ctx context.Context) error {
 	s.changeMu.Lock()
 	s.mu.Lock()

@@ -52,12 +52,14 @@ type Options struct {
 	Profile string
 	// Pool shares connections with the other supervisors that are given it.
 	Pool *Pool
-	// Intercept wraps each tool call once its name is resolved, for tracing. It must call next once,
-	// and may give it entries to add to the request's _meta.
+	// Intercept wraps each tool call once its name is resolved, for tracing. It calls next at most
+	// once, and may give it entries to add to the request's _meta. An error of its own making reaches the
+	// caller inside an [*Error] with the cause host_error, as [ErrNotSent] unless the call may have run.
 	Intercept func(ctx context.Context, server, tool string, next CallFunc) (*mcp.CallToolResult, error)
 
 	waits       *timing.Waits
 	osvEndpoint string
+	ignoreCache bool
 }
 
 // CallFunc carries on with an intercepted call.

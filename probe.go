@@ -11,17 +11,20 @@ import (
 
 // Probe dials each enabled server of cfg once, in parallel, and leaves nothing running. It returns
 // the tools of those that answered, and every entry's status. The error joins an [*Error] for each
-// server that failed; the other results are valid all the same. Lazy servers are dialled too.
+// server that failed; the other results are valid all the same. Lazy servers are dialled too,
+// which fills their caches.
 func Probe(ctx context.Context, cfg *config.Config, opts *Options) ([]Tool, []Status, error) {
 	const neverProbe = 365 * 24 * time.Hour
 	cfg = cmp.Or(cfg, &config.Config{})
 	once := &config.Config{Servers: map[string]config.Server{}, Warnings: cfg.Warnings}
 	for name, server := range cfg.Servers {
-		server.Lazy, server.IdleTimeout, server.MaxLifetime = false, 0, 0
+		server.IdleTimeout, server.MaxLifetime = 0, 0
 		server.Retry = config.Retry{FirstRetries: new(0), Retries: new(0), ProbeDelay: neverProbe}
 		once.Servers[name] = server
 	}
-	s, err := New(once, opts)
+	live := *cmp.Or(opts, &Options{})
+	live.ignoreCache = true
+	s, err := New(once, &live)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -42,6 +42,8 @@ type Status struct {
 	// Tools counts the tools on offer. Dropped says which were left out as malformed, and why.
 	Tools   int      `json:"tools"`
 	Dropped []string `json:"dropped,omitempty"`
+	// Warnings says what in the entry seems not to fit the server, such as a filter that matches no tool.
+	Warnings []string `json:"warnings,omitempty"`
 
 	// PID is a running child's. ExitCode is set if a child's exit is the cause, and is -1 for a signal.
 	PID      int  `json:"pid,omitempty"`
@@ -92,7 +94,7 @@ func (e *entry) status() Status {
 	status.Stderr, status.SkippedLines = c.Stderr.Tail(), int(c.Skipped.Load())
 	status.Sampling = SamplingCounts{int(c.Inbound.Requests.Load()), int(c.Inbound.Errors.Load()), int(c.Inbound.ToolUses.Load())}
 	if snapshot.Listing != nil {
-		status.Dropped = slices.Clone(snapshot.Listing.Dropped)
+		status.Dropped, status.Warnings = slices.Clone(snapshot.Listing.Dropped), e.sup.catalog.Warnings(e.name)
 	}
 	if snapshot.Failure != nil {
 		status.Error = snapshot.Failure.Error()

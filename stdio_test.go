@@ -98,7 +98,7 @@ func TestDeadlinesHoldWhenTheChildStopsReading(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		_, err := f.Call(ctx, "mcp__s__write", args{Text: strings.Repeat("x", 1<<20)})
 		cancel()
-		fails(t, err, outcome, "timeout")
+		fails(t, err, outcome, "caller_deadline")
 	}
 	f.close()
 	equal(t, "the child is gone", allGone(server.Journal("spawn ")), true)

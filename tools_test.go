@@ -211,3 +211,26 @@ func TestProbeLeavesNothingRunning(t *testing.T) {
 	equal(t, "causes", fmt.Sprintf("%q", causes), `["invalid_config" "" "command_missing" "disabled"]`)
 	equal(t, "tools, spawns and errors", fmt.Sprint(len(tools), server.Count("spawn"), strings.Count(err.Error(), "\n")+1), "3 1 2")
 }
+
+func TestAFilterThatMatchesNothingIsPointedOut(t *testing.T) {
+	entry, _ := remote(t, script{Tools: []json.RawMessage{mcptest.Tool("get-env"), mcptest.Tool("docs.read")}})
+	entry.Tools = config.Tools{Include: []string{"*", "absent"}, Exclude: []string{"get_env", "mcp__s__docs_*", "a_precaution"}}
+	f := start(t, entry).ready()
+	equal(t, "warnings", strings.Join(f.status().Warnings, "\n"), `tools.include: "absent" matches no tool
+tools.exclude: "get_env" matches no tool; the server's own name is "get-env"
+tools.exclude: "mcp__s__docs_*" matches no tool; the server's own name is "docs.read"`)
+	f.close()
+	equal(t, "log lines", strings.Count(f.log.String(), "misspelt"), 1)
+}
+
+func TestProbeDialsALazyServerAndFillsItsCache(t *testing.T) {
+	entry, journal := child(t, script{})
+	entry.Lazy = true
+	dir := t.TempDir()
+	for range 2 {
+		_, _, err := mcpkeep.Probe(t.Context(), &config.Config{Servers: servers{"s": entry}}, &mcpkeep.Options{StateDir: dir})
+		must(t, err)
+	}
+	equal(t, "cached", start(t, entry, stateDir(dir)).ready().Tools()[0].Cached, true)
+	equal(t, "spawns", journal.Count("spawn"), 2)
+}

@@ -75,7 +75,8 @@ type Server struct {
 	Disabled bool
 	// Lazy lists tools from the cache in the state directory, and connects on the first call.
 	Lazy bool
-	// Untrusted makes each call, and each sampling request, need the host's approval.
+	// Untrusted makes sampling requests and calls need the host's approval, except calls to a tool
+	// that the server itself marks read-only.
 	Untrusted bool
 
 	// Timeout bounds a call (300 s), and ConnectTimeout a dial (60 s). Neither counts a person's time.

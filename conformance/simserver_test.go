@@ -71,7 +71,7 @@ func (s *simServer) dial() (mcp.Transport, error) {
 	case s.is(down):
 		return nil, errors.New("down")
 	case s.is(unauthorized):
-		return nil, &transport.Error{Class: transport.AuthFailed, Cause: "unauthorized"}
+		return nil, &transport.Error{Class: transport.ClassAuthFailed, Cause: "unauthorized"}
 	}
 	return s.InMemory(), nil
 }

@@ -37,6 +37,8 @@ type customLink struct {
 	conn      *customConn
 }
 
+func (*customLink) sealed() {}
+
 func (l *customLink) Identity() string { return statefile.Digest(fmt.Sprintf("%T", l.transport)) }
 
 func (l *customLink) Connect(ctx context.Context) (mcp.Connection, error) {

@@ -60,12 +60,14 @@ func newHTTPLink(server config.Server) (Link, error) {
 	return l, nil
 }
 
+func (*httpLink) sealed() {}
+
 func (l *httpLink) Identity() string { return l.identity }
 
 func (l *httpLink) roundTripper(life context.Context, hooks *wire.Hooks) (*roundTripper, error) {
 	origin, err := url.Parse(l.endpoint)
 	if err != nil {
-		return nil, fault.New(Fatal, fault.InvalidConfig, "the URL is not valid")
+		return nil, fault.New(ClassFatal, fault.InvalidConfig, "the URL is not valid")
 	}
 	if l.limit == 0 {
 		l.limit = hooks.MaxMessage

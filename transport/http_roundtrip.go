@@ -68,7 +68,7 @@ func (t *roundTripper) report(req *http.Request, receipt *wire.Receipt, err erro
 	}
 	failure := httpnet.NetworkFailure(err)
 	receipt.Fail(failure)
-	if failure.Class != Request {
+	if failure.Class != ClassRequest {
 		t.hooks.Lost(failure)
 	}
 	return failure
@@ -138,7 +138,7 @@ func (t *roundTripper) refusal(req *http.Request, resp *http.Response) (*Error, 
 
 func (t *roundTripper) call(req *http.Request, id jsonrpc.ID, receipt *wire.Receipt) (*http.Response, error) {
 	if req.ContentLength > int64(t.limit) {
-		return nil, wire.TooLarge(Request, t.limit)
+		return nil, wire.TooLarge(ClassRequest, t.limit)
 	}
 	resp, err := t.send(req, receipt)
 	if err != nil {
@@ -159,10 +159,10 @@ func (t *roundTripper) call(req *http.Request, id jsonrpc.ID, receipt *wire.Rece
 		return resp, nil
 	case mediaType == htmlType:
 		discard(resp)
-		return nil, fault.New(Request, fault.NotMCP, "the URL serves a web page, not MCP")
+		return nil, fault.New(ClassRequest, fault.NotMCP, "the URL serves a web page, not MCP")
 	default:
 		discard(resp)
-		return nil, fault.New(Request, fault.BadReply, "HTTP %d with content type %q is not an MCP reply", resp.StatusCode, mediaType)
+		return nil, fault.New(ClassRequest, fault.BadReply, "HTTP %d with content type %q is not an MCP reply", resp.StatusCode, mediaType)
 	}
 }
 
@@ -171,7 +171,7 @@ func (t *roundTripper) call(req *http.Request, id jsonrpc.ID, receipt *wire.Rece
 func (t *roundTripper) refusedCall(req *http.Request, resp *http.Response, receipt *wire.Receipt) (*http.Response, error) {
 	failure, body := t.refusal(req, resp)
 	response, ok := decodeValid(body).(*jsonrpc.Response)
-	if !ok || failure.Class != Request || t.link.streamable == nil {
+	if !ok || failure.Class != ClassRequest || t.link.streamable == nil {
 		return nil, failure
 	}
 	serverError, ok := errors.AsType[*jsonrpc.Error](response.Error)
@@ -188,13 +188,13 @@ func (t *roundTripper) refusedCall(req *http.Request, resp *http.Response, recei
 func (t *roundTripper) checkJSONReply(resp *http.Response, id jsonrpc.ID, receipt *wire.Receipt) error {
 	body, tooLarge, err := readBody(resp, t.limit)
 	if tooLarge {
-		return wire.TooLarge(Request, t.limit)
+		return wire.TooLarge(ClassRequest, t.limit)
 	} else if err != nil {
 		return err
 	}
 	response, ok := decodeValid(body).(*jsonrpc.Response)
 	if !ok || response.ID != id {
-		return fault.New(Request, fault.BadReply, "the reply is not a JSON-RPC response to this request")
+		return fault.New(ClassRequest, fault.BadReply, "the reply is not a JSON-RPC response to this request")
 	}
 	if replaced, failure := record(receipt, response); failure != nil {
 		return failure
@@ -223,7 +223,7 @@ func decodeValid(data []byte) jsonrpc.Message {
 		return message
 	}
 	if isResponse {
-		return &jsonrpc.Response{ID: response.ID, Error: fault.New(Request, fault.BadReply, "the reply is not valid JSON")}
+		return &jsonrpc.Response{ID: response.ID, Error: fault.New(ClassRequest, fault.BadReply, "the reply is not valid JSON")}
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (t *roundTripper) send(req *http.Request, receipt *wire.Receipt) (*http.Res
 		case code >= 300 && code < 400:
 			discard(resp)
 			if redirects++; redirects > maxRedirects {
-				return nil, fault.New(Request, fault.Redirected, "more than %d redirects", maxRedirects)
+				return nil, fault.New(ClassRequest, fault.Redirected, "more than %d redirects", maxRedirects)
 			}
 			if target, err = redirectTarget(req.Method, target, resp); err != nil {
 				return nil, err
@@ -152,9 +152,9 @@ func redirectTarget(method string, from *url.URL, resp *http.Response) (*url.URL
 	shown := url.URL{Scheme: to.Scheme, Host: to.Host, Path: to.Path}
 	switch {
 	case !httpnet.SameOrigin(from, to):
-		return nil, fault.New(Request, fault.Redirected, "refused a redirect to another origin, %s; if you trust it, put it in url", &shown)
+		return nil, fault.New(ClassRequest, fault.Redirected, "refused a redirect to another origin, %s; if you trust it, put it in url", &shown)
 	case method != http.MethodGet && !refusesToRun(resp.StatusCode):
-		return nil, fault.New(Request, fault.Redirected, "HTTP %d would turn the request into a GET of %s; put that address in url", resp.StatusCode, &shown)
+		return nil, fault.New(ClassRequest, fault.Redirected, "HTTP %d would turn the request into a GET of %s; put that address in url", resp.StatusCode, &shown)
 	}
 	return to, nil
 }

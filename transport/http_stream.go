@@ -88,11 +88,11 @@ func (t *roundTripper) filter(req *http.Request, resp *http.Response, receipt *w
 			}
 			over = true
 		case errors.Is(err, wire.ErrEventTooLarge) && id.IsValid():
-			receipt.Fail(wire.TooLarge(Request, t.limit))
+			receipt.Fail(wire.TooLarge(ClassRequest, t.limit))
 			over = true
 			return failureEvent(id), nil
 		case err != nil && !resumable && req.Context().Err() == nil:
-			receipt.Fail(fault.New(Request, fault.ConnectionBroken, "the reply ended without an answer: %w", err))
+			receipt.Fail(fault.New(ClassRequest, fault.ConnectionBroken, "the reply ended without an answer: %w", err))
 		}
 		return event, err
 	}}
@@ -123,7 +123,7 @@ func (t *roundTripper) openStream(req *http.Request) (*http.Response, error) {
 	}
 	if mediaType := httpnet.MediaType(resp); mediaType != streamType {
 		discard(resp)
-		return nil, fault.New(Request, fault.NotMCP, "the URL serves %q, not an MCP event stream", mediaType)
+		return nil, fault.New(ClassRequest, fault.NotMCP, "the URL serves %q, not an MCP event stream", mediaType)
 	}
 	return resp, nil
 }
@@ -138,7 +138,7 @@ func (t *roundTripper) openSSE(req *http.Request) (*http.Response, error) {
 	resp.Body = &eventBody{close: resp.Body.Close, next: func() (wire.Event, error) {
 		event, message, err := t.nextMessage(events)
 		if errors.Is(err, wire.ErrEventTooLarge) {
-			t.hooks.Lost(wire.TooLarge(Lost, t.limit))
+			t.hooks.Lost(wire.TooLarge(ClassLost, t.limit))
 		} else if response, ok := message.(*jsonrpc.Response); ok && unusable(response) {
 			t.link.failPending(response)
 		}

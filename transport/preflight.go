@@ -45,5 +45,5 @@ func (l *httpLink) Preflight(ctx context.Context) error {
 	if _, mediaType = ask(http.MethodGet, streamType, ""); mediaType == streamType {
 		return nil // the older transport
 	}
-	return fault.New(Fatal, fault.NotMCP, "the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
+	return fault.New(ClassFatal, fault.NotMCP, "the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
 }

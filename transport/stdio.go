@@ -39,6 +39,8 @@ func newStdioLink(server config.Server) (Link, error) {
 	return &stdioLink{command: command, args: server.Args, limit: server.MaxMessageBytes}, nil
 }
 
+func (*stdioLink) sealed() {}
+
 func (l *stdioLink) Identity() string {
 	// These differ from one terminal to the next, and say nothing of the server.
 	env := slices.DeleteFunc(slices.Clone(l.command.Env), func(pair string) bool {
@@ -54,9 +56,9 @@ func (l *stdioLink) Connect(ctx context.Context) (mcp.Connection, error) {
 		time.AfterFunc(hooks.Waits.PipeDrain, p.CloseOutput)
 	})
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOEXEC) {
-		return nil, fault.New(Fatal, fault.CommandMissing, "the command, or the interpreter on its first line, cannot be run: %w", err)
+		return nil, fault.New(ClassFatal, fault.CommandMissing, "the command, or the interpreter on its first line, cannot be run: %w", err)
 	} else if err != nil {
-		return nil, fault.From(err, Lost, fault.SpawnFailed)
+		return nil, fault.From(err, ClassLost, fault.SpawnFailed)
 	}
 	c := &stdioConn{
 		process: process, hooks: hooks, limit: l.limit, lines: wire.NewLineReader(process.Stdout, l.limit),
@@ -113,7 +115,7 @@ func (c *stdioConn) Read(context.Context) (jsonrpc.Message, error) {
 		line, err := c.lines.Next()
 		if overlong, ok := errors.AsType[*wire.Overlong](err); ok {
 			if id, known := overlong.ResponseID(); known {
-				return &jsonrpc.Response{ID: id, Error: wire.TooLarge(Request, c.limit)}, nil
+				return &jsonrpc.Response{ID: id, Error: wire.TooLarge(ClassRequest, c.limit)}, nil
 			}
 			c.hooks.Noise()
 			continue
@@ -150,13 +152,13 @@ func (c *stdioConn) decodeLine(line []byte) jsonrpc.Message {
 // explain waits a moment for the exit status and the last of stderr, which say more than EOF does.
 func (c *stdioConn) explain(err error) *Error {
 	if errors.Is(err, wire.ErrEndless) {
-		return wire.TooLarge(Lost, c.limit)
+		return wire.TooLarge(ClassLost, c.limit)
 	}
 	if !timing.Await(c.process.Exited(), c.hooks.Waits.PipeDrain) {
-		return fault.New(Lost, fault.ChildExited, "the server closed its stdout")
+		return fault.New(ClassLost, fault.ChildExited, "the server closed its stdout")
 	}
 	<-c.stderrDone
-	return fault.New(Lost, fault.ChildExited, "the server exited (%w)", c.process.ExitError())
+	return fault.New(ClassLost, fault.ChildExited, "the server exited (%w)", c.process.ExitError())
 }
 
 func (c *stdioConn) Write(ctx context.Context, message jsonrpc.Message) error {
@@ -170,7 +172,7 @@ func (c *stdioConn) Write(ctx context.Context, message jsonrpc.Message) error {
 	}
 	if err != nil || len(line) > c.limit+1 {
 		c.writes.release()
-		return cmp.Or[error](err, wire.TooLarge(Request, c.limit))
+		return cmp.Or[error](err, wire.TooLarge(ClassRequest, c.limit))
 	}
 	receipt := receiptFor(ctx, message)
 	n, err := 0, error(errClosed())
@@ -203,7 +205,7 @@ func (c *stdioConn) explainWrite(ctx context.Context) *Error {
 	case <-c.readDone:
 		return c.readErr
 	case <-ctx.Done():
-		return fault.New(Lost, fault.ChildExited, "the server closed its stdin")
+		return fault.New(ClassLost, fault.ChildExited, "the server closed its stdin")
 	}
 }
 

@@ -51,8 +51,8 @@ func (t *tracker) Write(ctx context.Context, message jsonrpc.Message) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	failure := fault.From(err, Lost, fault.ConnectionBroken)
-	if receipt.Fail(failure); failure.Class == Lost {
+	failure := fault.From(err, ClassLost, fault.ConnectionBroken)
+	if receipt.Fail(failure); failure.Class == ClassLost {
 		t.hooks.Lost(failure)
 	}
 	return fmt.Errorf("%w: %w", failure, &jsonrpc.Error{Code: codeRejected, Message: "not written"})
@@ -61,7 +61,7 @@ func (t *tracker) Write(ctx context.Context, message jsonrpc.Message) error {
 func (t *tracker) Read(ctx context.Context) (jsonrpc.Message, error) {
 	message, err := t.Connection.Read(ctx)
 	if err != nil {
-		t.hooks.Lost(fault.From(fmt.Errorf("the connection ended: %w", err), Lost, fault.ConnectionBroken))
+		t.hooks.Lost(fault.From(fmt.Errorf("the connection ended: %w", err), ClassLost, fault.ConnectionBroken))
 		return nil, err
 	}
 	if response, ok := message.(*jsonrpc.Response); ok {
@@ -118,7 +118,9 @@ func newWriteQueue(closed <-chan struct{}) writeQueue {
 	return writeQueue{make(chan struct{}, 1), closed}
 }
 
-func errClosed() *Error { return fault.New(Lost, fault.ConnectionBroken, "the connection is closed") }
+func errClosed() *Error {
+	return fault.New(ClassLost, fault.ConnectionBroken, "the connection is closed")
+}
 
 func (q writeQueue) acquire(ctx context.Context) error {
 	select {

@@ -21,6 +21,8 @@ type Link interface {
 	// Close ends the connection and all that it started, within 10 s. It must be called once Connect
 	// has been, even if that failed, and may be called again.
 	Close() error
+
+	sealed() // so that later releases can add methods
 }
 
 // New resolves an entry's inputs once, and returns a link that will connect with exactly those:
@@ -28,11 +30,11 @@ type Link interface {
 // A URL is reached by Streamable HTTP unless the entry asks for SSE. The error is an [*Error].
 func New(server config.Server) (Link, error) {
 	if err := server.Validate(); err != nil {
-		return nil, &Error{Class: Fatal, Cause: fault.InvalidConfig, Err: err}
+		return nil, &Error{Class: ClassFatal, Cause: fault.InvalidConfig, Err: err}
 	}
 	switch server = server.WithDefaults(); {
 	case server.Transport == config.Custom:
-		return nil, fault.New(Fatal, fault.InvalidConfig, "a custom transport needs the host's factory")
+		return nil, fault.New(ClassFatal, fault.InvalidConfig, "a custom transport needs the host's factory")
 	case server.URL != "":
 		return newHTTPLink(server)
 	}
@@ -47,7 +49,7 @@ func New(server config.Server) (Link, error) {
 //	RetryAfter time.Duration // how long the server asked us to stay away
 //	Err        error
 //
-// A host's transport factory or resolver may return one; any other error counts as [Lost].
+// A host's transport factory or resolver may return one; any other error counts as [ClassLost].
 type Error = fault.Error
 
 // Class says what a failure means for the connection.
@@ -55,8 +57,8 @@ type Class = fault.Class
 
 // The classes.
 const (
-	Lost       Class = fault.Lost       // may pass: back off and dial again
-	AuthFailed Class = fault.AuthFailed // credentials are missing or were refused
-	Fatal      Class = fault.Fatal      // retrying does not cure it: park
-	Request    Class = fault.Request    // one request failed; the connection may be healthy
+	ClassLost       Class = fault.Lost       // may pass: back off and dial again
+	ClassAuthFailed Class = fault.AuthFailed // credentials are missing or were refused
+	ClassFatal      Class = fault.Fatal      // retrying does not cure it: park
+	ClassRequest    Class = fault.Request    // one request failed; the connection may be healthy
 )

@@ -56,7 +56,7 @@ func TestNewClassifiesWhatCannotWork(t *testing.T) {
 		"cert_unusable":   {URL: "https://localhost", TLS: config.TLS{CAFile: "no-such.pem"}},
 	} {
 		_, err := transport.New(entry)
-		if failure, ok := errors.AsType[*transport.Error](err); !ok || failure.Class != transport.Fatal || failure.Cause != cause {
+		if failure, ok := errors.AsType[*transport.Error](err); !ok || failure.Class != transport.ClassFatal || failure.Cause != cause {
 			t.Errorf("got %#v, want a fatal %s", err, cause)
 		}
 	}

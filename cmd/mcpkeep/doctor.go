@@ -97,6 +97,9 @@ func (a *app) printDiagnosis(d diagnosis) {
 	for _, reason := range d.Dropped {
 		detail("dropped", reason)
 	}
+	for _, warning := range d.Warnings {
+		detail("warning", warning)
+	}
 	if d.SkippedLines > 0 {
 		detail("note", fmt.Sprintf("lines of output that were not JSON-RPC, and were skipped: %d", d.SkippedLines))
 	}

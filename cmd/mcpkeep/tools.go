@@ -61,6 +61,9 @@ func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
 		for _, reason := range status.Dropped {
 			a.errs.line(fmt.Sprintf("%sserver %q: dropped %s", warning, status.Server, cell(reason)))
 		}
+		for _, text := range status.Warnings {
+			a.errs.line(fmt.Sprintf("%sserver %q: %s", warning, status.Server, cell(text)))
+		}
 	}
 	for _, tool := range tools {
 		for _, finding := range tool.Findings {

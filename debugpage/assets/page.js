@@ -65,7 +65,7 @@ async function showDetail(status) {
   }
   for (const node of byId("diagram").querySelectorAll(".node")) node.classList.toggle("current", node.id === `state-${status.state}`);
   setText(byId("name"), status.server);
-  setText(byId("error"), [status.error, ...(status.dropped ?? [])].filter(Boolean).join("\n"));
+  setText(byId("error"), [status.error, ...(status.dropped ?? []), ...(status.warnings ?? [])].filter(Boolean).join("\n"));
   byId("trace").href = `trace?${query}`;
   byId("trace").hidden = history.length === 0;
   fill(byId("history"), history.slice(-shownTransitions).reverse().map((t) => [

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -60,7 +59,7 @@ func (a agent) answer(ctx context.Context, prompt string) (string, error) {
 
 // use gives a failure to the model too. Its text says whether calling again is safe.
 func (a agent) use(ctx context.Context, request anthropic.ToolUseBlock) anthropic.ContentBlockParamUnion {
-	text, failed := render.Renderer{MaxCharacters: maxResultChars}.Text(a.sup.Call(ctx, request.Name, json.RawMessage(request.Input)))
+	text, failed := render.Renderer{MaxCharacters: maxResultChars}.Text(a.sup.Call(ctx, request.Name, request.Input))
 	return anthropic.NewToolResultBlock(request.ID, text, failed)
 }
 

@@ -32,7 +32,7 @@ func main() {
 
 func run() (err error) {
 	path := flag.String("c", "mcpkeep.yaml", "config `file`")
-	model := flag.String("model", string(anthropic.ModelClaudeSonnet5_5), "the model's `name`")
+	model := flag.String("model", anthropic.ModelClaudeSonnet5_5, "the model's `name`")
 	if flag.Parse(); flag.NArg() == 0 {
 		return errors.New("usage: agent [-c FILE] [-model NAME] PROMPT")
 	}
@@ -56,7 +56,7 @@ func run() (err error) {
 		slog.Warn("starting without some servers", "error", err)
 	}
 
-	a := agent{claude: anthropic.NewClient(), model: anthropic.Model(*model), sup: sup}
+	a := agent{claude: anthropic.NewClient(), model: *model, sup: sup}
 	answer, err := a.answer(ctx, strings.Join(flag.Args(), " "))
 	fmt.Println(answer)
 	return err

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/glob"
 	"github.com/mcpkeep/mcpkeep/internal/listing"
 )
 
@@ -33,9 +32,10 @@ type holder struct {
 }
 
 type shelf struct {
-	holders map[string]*holder // by the server's own name
-	items   []Item
-	dropped []string
+	holders  map[string]*holder // by the server's own name
+	items    []Item
+	dropped  []string
+	warnings []string
 }
 
 // Catalog is safe for concurrent use.
@@ -54,17 +54,13 @@ func New() *Catalog {
 	return &Catalog{seed: maphash.MakeSeed(), names: map[string]*holder{}, servers: map[string]*shelf{}, prefixes: map[string][]string{}}
 }
 
-// Allowed reports whether the filters let a tool through.
-func Allowed(filters config.Tools, name string) bool {
-	return (filters.Include == nil || glob.Any(filters.Include, name)) && !glob.Any(filters.Exclude, name)
-}
-
 // Set replaces a declared server's tools in one step. A nil list withdraws them.
 // What is new or changed, and looks wrong, is logged.
 func (c *Catalog) Set(server string, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
 	var tools []*listing.Tool
+	var warnings []string
 	if list != nil {
-		tools = offered(entry.Tools, list)
+		tools, warnings = offered(entry.Tools, list), misspelt(server, entry.Tools, list)
 	}
 	definitions := make([]uint64, len(tools))
 	for i, t := range tools {
@@ -92,23 +88,16 @@ func (c *Catalog) Set(server string, entry *config.Server, list *listing.Listing
 			logger.Warn("tools were dropped", "reasons", strings.Join(s.dropped, "; "))
 		}
 	}
+	if list != nil && !slices.Equal(warnings, s.warnings) {
+		if s.warnings = warnings; len(warnings) > 0 {
+			logger.Warn("a filter may be misspelt", "warnings", strings.Join(warnings, "; "))
+		}
+	}
 	if differs || !slices.EqualFunc(items, s.items, func(a, b Item) bool { return a.Name == b.Name }) {
 		c.version++
 	}
 	c.count += len(items) - len(s.items)
 	s.items = items
-}
-
-func offered(filters config.Tools, list *listing.Listing) (tools []*listing.Tool) {
-	for i := range list.Tools {
-		tools = append(tools, &list.Tools[i])
-	}
-	for _, u := range utilities {
-		if UtilityFor(filters, list, u.Name) != nil {
-			tools = append(tools, &u.Tool)
-		}
-	}
-	return slices.DeleteFunc(tools, func(t *listing.Tool) bool { return !Allowed(filters, t.Name) })
 }
 
 // name gives out the plain names first, in the list's order, so that a hashed one never displaces one.
@@ -175,4 +164,11 @@ func (c *Catalog) Count(server string) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return len(c.servers[server].items)
+}
+
+// Warnings returns what looked wrong in a server's filters, when it last listed its tools.
+func (c *Catalog) Warnings(server string) []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Clone(c.servers[server].warnings)
 }

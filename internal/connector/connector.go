@@ -34,6 +34,7 @@ type Shared struct {
 	Waits             *timing.Waits
 	Client            *mcp.Implementation
 	Profile, StateDir string
+	IgnoreCache       bool // lazy servers are dialled, and still write it
 	Tokens            oauth.Store
 	OSV               *osv.Checker
 	Transport         func(ctx context.Context, server string) (mcp.Transport, error)
@@ -199,7 +200,7 @@ func (c *Connector) cacheKey(server config.Server, identity string) string {
 
 // Cached implements driver.World.
 func (c *Connector) Cached(ctx context.Context) *listing.Listing {
-	if !c.server.Lazy || c.StateDir == "" {
+	if !c.server.Lazy || c.StateDir == "" || c.IgnoreCache {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.server.ConnectTimeout)

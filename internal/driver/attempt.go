@@ -102,7 +102,7 @@ func (l *link) neverSent(ctx context.Context, f *flight, plan Plan) (*mcp.CallTo
 		return nil, Outcome{}, turnedAway
 	}
 	return nil, Outcome{Failure: fault.New(fault.Request, fault.Busy,
-		"no free slot within %s (max_concurrent_calls is %d): %w", plan.Timeout, cap(l.slots), context.DeadlineExceeded)}, final
+		"earlier requests went unanswered for %s, so no slot came free (max_concurrent_calls is %d): %w", plan.Timeout, cap(l.slots), context.DeadlineExceeded)}, final
 }
 
 // judge explains a failed call, and says what it shows of the server's health.

@@ -92,7 +92,7 @@ func afterFirst(first, second Outcome) Outcome {
 func contextFailure(ctx context.Context, while string) *fault.Error {
 	cause := fault.Cancelled
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		cause = fault.Timeout
+		cause = fault.CallerDeadline
 	}
 	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
 }

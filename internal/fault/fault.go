@@ -59,15 +59,17 @@ const (
 	TooLarge          = "too_large"
 	ServerError       = "server_error"
 
-	Timeout      = "timeout"
-	Cancelled    = "cancelled"
-	Busy         = "busy"
-	BreakerOpen  = "breaker_open"
-	NotReady     = "not_ready"
-	UnknownTool  = "unknown_tool"
-	UnknownName  = "unknown_server"
-	BadArguments = "bad_arguments"
-	NotApproved  = "not_approved"
+	Timeout        = "timeout"
+	Cancelled      = "cancelled"
+	CallerDeadline = "caller_deadline"
+	HostError      = "host_error"
+	Busy           = "busy"
+	BreakerOpen    = "breaker_open"
+	NotReady       = "not_ready"
+	UnknownTool    = "unknown_tool"
+	UnknownName    = "unknown_server"
+	BadArguments   = "bad_arguments"
+	NotApproved    = "not_approved"
 )
 
 // Error is a classified failure. Package transport makes it public.

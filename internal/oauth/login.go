@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
@@ -27,13 +28,23 @@ func (c *Client) Login(ctx context.Context, prompt Prompt) error {
 	defer cancel()
 	issuer, g, err := c.authorize(ctx, prompt)
 	if err != nil {
-		return errors.Join(context.Cause(ctx), err)
+		return errors.Join(context.Cause(ctx), withoutPage(err))
 	}
 	ctx = context.WithoutCancel(ctx) // the person's work is done, and is not to be thrown away
 	return c.locked(ctx, true, func(r record) error {
 		r.WantedScopes = nil
 		return c.save(ctx, r.with(issuer, g))
 	})
+}
+
+var pageStart = regexp.MustCompile(`(?i)<(!doctype|html)`)
+
+// withoutPage cuts the error page that the SDK quotes when an endpoint is missing.
+func withoutPage(err error) error {
+	if at := pageStart.FindStringIndex(err.Error()); at != nil {
+		return fmt.Errorf("%sa web page; does this server use OAuth?", err.Error()[:at[0]])
+	}
+	return err
 }
 
 // authorize runs the SDK's authorization code flow. The SDK does not say which issuer or resource it
