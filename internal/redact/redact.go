@@ -104,7 +104,7 @@ func spellings(known, secrets []string) []string {
 			forms = append(forms, strings.TrimSpace(line))
 		}
 		for _, form := range forms {
-			if len(form) >= minSecretBytes {
+			if len(form) >= minSecretBytes && utf8.ValidString(form) { // or masking it could split a character
 				known = append(slices.DeleteFunc(known, func(k string) bool { return k == form }), form)
 			}
 		}
