@@ -38,7 +38,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	var s settings
-	flag.IntVar(&s.rounds, "rounds", 9, "interleaved rounds for each figure")
+	flag.IntVar(&s.rounds, "rounds", 15, "interleaved rounds for each figure")
 	flag.DurationVar(&s.round, "round", 150*time.Millisecond, "length of one client's round of calls")
 	flag.StringVar(&s.only, "client", "", "call with only this client, for a profile")
 	cases := flag.String("cases", "", "run only the call cases that match this `regexp`")

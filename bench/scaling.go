@@ -57,6 +57,12 @@ func lifeOfFleet(ctx context.Context, t target, count int) []operation {
 	entry := t.entry()
 	entry.Timeout = time.Minute
 	edited.Servers["s1"] = entry
+	listTools := func() error {
+		if listed := len(sup.Tools()); listed != count*toolsEach {
+			return fmt.Errorf("%d tools are listed", listed)
+		}
+		return nil
+	}
 	return []operation{
 		{"start, until all are ready", func() (err error) {
 			if sup, err = mcpkeep.New(cfg, nil); err != nil {
@@ -66,12 +72,8 @@ func lifeOfFleet(ctx context.Context, t target, count int) []operation {
 		}},
 		{"one server's refresh", func() error { return refresh(ctx, sup, "s0") }},
 		{"`Apply` of one changed entry", func() error { return errors.Join(sup.Apply(ctx, edited), sup.WaitReady(ctx, "s1")) }},
-		{"`Tools()`", func() error {
-			if listed := len(sup.Tools()); listed != count*toolsEach {
-				return fmt.Errorf("%d tools are listed", listed)
-			}
-			return nil
-		}},
+		{"`Tools()`", listTools},
+		{"`Tools()` again", listTools},
 		{"`Close`", func() error { return sup.Close(ctx) }},
 	}
 }
