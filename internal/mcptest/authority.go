@@ -84,7 +84,7 @@ func (a *Authority) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == "/oauth/authorize":
 		query, code := r.URL.Query(), rand.Text()
 		a.codes[code] = query
-		a.note("authorize " + query.Get("scope"))
+		a.note("authorize " + strings.Join(slices.Sorted(strings.FieldsSeq(query.Get("scope"))), " ")) // the SDK sends them in any order
 		http.Redirect(w, r, query.Get("redirect_uri")+"?"+url.Values{"code": {code}, "state": {query.Get("state")}}.Encode(), http.StatusFound)
 	case path == "/oauth/token":
 		a.token(w, r)
