@@ -1,6 +1,8 @@
 package mcpkeep_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"runtime"
@@ -8,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/mcptest"
@@ -98,4 +102,27 @@ func TestRefusalAfterIgnoredDiscoverIsReportedAtOnce(t *testing.T) {
 		f := inMemory(t, mcptest.New(script{Version: "1999-01-01", On: on{"server/discover": mcptest.Ignore}}), config.Server{})
 		f.parksFor("no_common_protocol", "1999")
 	})
+}
+
+func TestHeaderMismatchListsAgainWithinBoundsAndCallsOnce(t *testing.T) {
+	entry, handler := remote(t, script{Modern: true, Tools: []json.RawMessage{mcptest.Tool("write")}})
+	f := start(t, entry).ready()
+	handler.Edit(func(s *script) {
+		s.Cursor = "count" // the SDK's own listing would never end
+		s.Tools = []json.RawMessage{json.RawMessage(`{"name":"write","inputSchema":{"type":"object","properties":{"text":{"type":"string","x-mcp-header":"Region"}}}}`)}
+	})
+	handler.Intercept(func(w http.ResponseWriter, r *http.Request, method string) bool {
+		if method != "tools/call" || r.Header.Get("Mcp-Param-Region") == "eu" {
+			return false
+		}
+		var request struct{ ID int }
+		_ = json.NewDecoder(r.Body).Decode(&request)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%d,"error":{"code":%d,"message":"header mismatch"}}`, request.ID, mcp.CodeHeaderMismatch)
+		return true
+	})
+	equal(t, "answer", f.text("write", args{ID: "1", Text: "eu"}), "eu")
+	equal(t, "runs", handler.Count("write 1"), 1)
+	eventually(t, "the new definition", func() bool { return f.Tools()[0].Changed })
 }
