@@ -50,8 +50,10 @@ func (r Renderer) Text(result *mcp.CallToolResult, err error) (text string, fail
 		return r.finish(""), false
 	}
 	blocks := r.blocks(result.Content)
-	if structured := result.StructuredContent; structured != nil && !repeats(structured, result.Content, blocks) {
-		blocks = append(blocks, encode(structured))
+	if result.StructuredContent != nil {
+		if structured := encode(result.StructuredContent); !repeats(structured, result.Content, blocks) {
+			blocks = append(blocks, structured)
+		}
 	}
 	meta := maps.Clone(result.Meta)
 	if maps.DeleteFunc(meta, func(key string, _ any) bool { return reserved(key) }); len(meta) > 0 {
@@ -113,8 +115,8 @@ func decode(text string) (value any, ok bool) {
 
 // repeats reports whether the blocks already say all that the structured content does. It, or the
 // one value that many servers wrap in an object, may be a block's text or a copy of the content.
-func repeats(structured any, content []mcp.Content, blocks []string) bool {
-	whole, ok := decode(encode(structured))
+func repeats(structured string, content []mcp.Content, blocks []string) bool {
+	whole, ok := decode(structured)
 	if ok && whole == nil { // many servers send null for none
 		return len(blocks) > 0
 	}
