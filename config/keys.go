@@ -30,7 +30,7 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 		{"protocol", choiceValue(&s.Protocol, choice[Protocol]{"", "auto"}, choice[Protocol]{Legacy, "legacy handshake"},
 			choice[Protocol]{Modern, "modern stateless 2026-07-28"}), "The protocol era."},
 		{"lazy", flagValue(&s.Lazy), "List tools from the cache, and connect on the first call."},
-		{"trust", trustValue(&s.Untrusted), "Anything but full makes each call need the host's approval."},
+		{"trust", trustValue(&s.Untrusted), "Anything but full makes calls need the host's approval, except to tools that the server marks read-only."},
 		{"timeout", durationValue(&s.Timeout), "The limit on one call."},
 		{"connect_timeout", durationValue(&s.ConnectTimeout), "The limit on one dial."},
 		{"keepalive_interval", durationOrOff(&s.KeepaliveInterval), "Time without an answer before a keepalive."},
