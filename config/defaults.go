@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 	"github.com/mcpkeep/mcpkeep/retry"
 )
-
-const keepaliveFloor = 5 * time.Second
 
 // WithDefaults returns a deep copy of s in which every default is filled in. Transport stays empty
 // for a URL that may fall back to SSE.
@@ -21,7 +20,7 @@ func (s Server) WithDefaults() Server {
 	s.Timeout = cmp.Or(s.Timeout, 300*time.Second)
 	s.ConnectTimeout = cmp.Or(s.ConnectTimeout, 60*time.Second)
 	if s.Transport != Stdio {
-		s.KeepaliveInterval = cmp.Or(s.KeepaliveInterval, 180*time.Second)
+		s.KeepaliveInterval = cmp.Or(s.KeepaliveInterval, timing.KeepaliveInterval)
 	} else if !s.ParallelCalls {
 		s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 1)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 )
 
 // Setting is a key of the native format, such as "retry.delay", and its value. Times are in seconds.
@@ -26,7 +27,7 @@ func (s Server) Settings() []Setting {
 	bare.URL, bare.Transport = "", ""
 	defaults := nativeKeys(&bare, bare.OAuth, new(false))
 	if s = s.WithDefaults().masked(); s.KeepaliveInterval > 0 {
-		s.KeepaliveInterval = max(s.KeepaliveInterval, keepaliveFloor)
+		s.KeepaliveInterval = max(s.KeepaliveInterval, timing.KeepaliveFloor)
 	}
 	var settings []Setting
 	for i, k := range s.keys() {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 )
 
 // An entry decodes one server, and gathers its problems.
@@ -185,8 +186,8 @@ func (e *entry) finish() {
 	if s.URL == "" && len(s.Headers) > 0 {
 		e.at("headers").warn("has no effect without a url")
 	}
-	if s.KeepaliveInterval > 0 && s.KeepaliveInterval < keepaliveFloor {
-		e.at("keepalive_interval").warn("raised to the floor of %s", keepaliveFloor)
+	if s.KeepaliveInterval > 0 && s.KeepaliveInterval < timing.KeepaliveFloor {
+		e.at("keepalive_interval").warn("raised to the floor of %s", timing.KeepaliveFloor)
 	}
 	if s.URL != "" && s.KeepaliveInterval == 0 && e.lines["keepalive_interval"] > 0 && len(e.errs) == 0 {
 		e.at("keepalive_interval").warn("0 means the default; a remote server always gets keepalives")

@@ -246,7 +246,7 @@ func (s *Server) HeldUntil() time.Time {
 }
 
 func (s *Server) hold(d time.Duration) {
-	until := time.Now().Add(min(d, lifecycle.MaxRetryAfter))
+	until := time.Now().Add(min(d, timing.MaxRetryAfter))
 	for current := s.heldUntil.Load(); d > 0 && (current == nil || until.After(*current)); current = s.heldUntil.Load() {
 		if s.heldUntil.CompareAndSwap(current, &until) {
 			return

@@ -10,12 +10,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// defaultInterval is how long a stdio child with no keepalive must live to count as proven.
-const defaultInterval = 180 * time.Second
-
 func (s *Server) armTick(l *link) {
 	configured := s.cfg.Server.KeepaliveInterval
-	interval := defaultInterval
+	interval := timing.KeepaliveInterval
 	if configured > 0 {
 		interval = max(configured, s.cfg.Waits.KeepaliveFloor)
 	}

@@ -13,12 +13,10 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 )
 
-const (
-	maxRetryAfter  = 10 * time.Minute
-	windowsRefused = syscall.Errno(10061) // WSAECONNREFUSED
-)
+const windowsRefused = syscall.Errno(10061) // WSAECONNREFUSED
 
 // NetworkFailure classifies a request that got no response, as seen on a live connection.
 func NetworkFailure(err error) *fault.Error {
@@ -90,7 +88,7 @@ func StatusFailure(resp *http.Response, hadSession bool, detail string) *fault.E
 func RetryAfter(header http.Header) time.Duration {
 	value := strings.TrimSpace(header.Get("Retry-After"))
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+		return time.Duration(min(seconds, timing.MaxRetryAfter.Seconds()) * float64(time.Second))
 	}
 	date, err := http.ParseTime(value)
 	if err != nil {
@@ -100,7 +98,7 @@ func RetryAfter(header http.Header) time.Duration {
 	if err != nil {
 		now = time.Now()
 	}
-	return min(max(date.Sub(now), 0), maxRetryAfter)
+	return min(max(date.Sub(now), 0), timing.MaxRetryAfter)
 }
 
 // SameOrigin reports whether to is from's origin, or its plain upgrade to https.

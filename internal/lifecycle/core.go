@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/internal/timing"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -17,9 +18,6 @@ type (
 	// Table is the lifecycle's instance of fsm.Table.
 	Table = fsm.Table[states.State, states.Event, states.Guard, states.Effect]
 )
-
-// MaxRetryAfter caps how long a server can ask us to stay away.
-const MaxRetryAfter = 10 * time.Minute
 
 // NewTable builds the lifecycle's table.
 func NewTable() *Table {
@@ -138,7 +136,7 @@ func (c *Core) Step(in Input) (Decision, error) {
 	d := Decision{Outcome: Outcome{State: step.To, Guard: step.Guard, Effects: step.Effects}, Row: step.Row}
 	for _, effect := range step.Effects {
 		if delay, armed := c.apply(effect); armed {
-			asked := min(in.RetryAfter, MaxRetryAfter)
+			asked := min(in.RetryAfter, timing.MaxRetryAfter)
 			d.Delay, d.Wait = new(max(delay.Nominal, asked)), max(delay.Jittered, asked)
 		} else if effect == states.Charge {
 			d.Exhausted = true

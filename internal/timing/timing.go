@@ -6,6 +6,15 @@ import (
 	"time"
 )
 
+const (
+	// KeepaliveInterval is the default one, and how long a stdio child with none must live to count as proven.
+	KeepaliveInterval = 180 * time.Second
+	// KeepaliveFloor is the shortest that a config can ask for.
+	KeepaliveFloor = 5 * time.Second
+	// MaxRetryAfter caps the delay that a server can ask for.
+	MaxRetryAfter = 10 * time.Minute
+)
+
 // Waits are the waits that no config key changes.
 type Waits struct {
 	MinRedial      time.Duration // from the start of a dial to a free redial
@@ -42,7 +51,7 @@ type Waits struct {
 func Default() *Waits {
 	const ms, s = time.Millisecond, time.Second
 	return &Waits{
-		MinRedial: s, AuthGrace: s, Connection: 15 * s, Keepalive: 30 * s, KeepaliveFloor: 5 * s, Doubt: 5 * s,
+		MinRedial: s, AuthGrace: s, Connection: 15 * s, Keepalive: 30 * s, KeepaliveFloor: KeepaliveFloor, Doubt: 5 * s,
 		LearnFate: 5 * s, Drain: 30 * s, Close: 10 * s,
 		Discover: 4 * s, LateDiscover: 200 * ms, EraMemory: 24 * time.Hour,
 		Preflight: 4500 * ms, MalwareCheck: 10 * s, FirstDialLock: 20 * s,
