@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 // Apply makes cfg the whole set of servers. It starts new entries and leaves unchanged ones alone.

@@ -12,13 +12,13 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/connector"
-	"github.com/mcpkeep/mcpkeep/internal/driver"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
-	"github.com/mcpkeep/mcpkeep/internal/pool"
-	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/server/connector"
+	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
 
 // An entry is one server as one supervisor has it configured. A change makes a new entry.

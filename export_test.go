@@ -1,6 +1,6 @@
 package mcpkeep
 
-import "github.com/mcpkeep/mcpkeep/internal/timing"
+import "github.com/mcpkeep/mcpkeep/internal/base/timing"
 
 // SetWaits replaces the fixed waits, so that tests with real processes are quick.
 func (o *Options) SetWaits(waits *timing.Waits) { o.waits = waits }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 func sdkInMemory(t *testing.T, modern bool, entry config.Server, configure func(*mcpkeep.Options)) *fixture {

@@ -6,9 +6,9 @@ import (
 	"errors"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/connector"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
+	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
 // Login gets a new OAuth grant for a server, through [Options.Login], and stores it. It asks for the

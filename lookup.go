@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
 )
 
 // awaitName waits for the first dials that could still supply a name.

@@ -24,15 +24,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/pump"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/version"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
-	"github.com/mcpkeep/mcpkeep/internal/connector"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/child/osv"
+	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
-	"github.com/mcpkeep/mcpkeep/internal/osv"
-	"github.com/mcpkeep/mcpkeep/internal/pump"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
-	"github.com/mcpkeep/mcpkeep/internal/version"
+	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
 // Supervisor keeps a set of servers working. Its methods are safe for concurrent use.

@@ -8,8 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/pool"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
 
 // Options configure a supervisor. Every field is optional. The functions may be called

@@ -10,12 +10,12 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
-	"github.com/mcpkeep/mcpkeep/internal/driver"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/glob"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
-	"github.com/mcpkeep/mcpkeep/internal/session"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 )
 
 // A call implements driver.Caller.

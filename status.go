@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/connector"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

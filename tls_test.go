@@ -21,7 +21,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 func pemOf(kind string, der []byte) string {

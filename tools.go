@@ -3,7 +3,7 @@ package mcpkeep
 import (
 	"encoding/json"
 
-	"github.com/mcpkeep/mcpkeep/internal/portable"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/portable"
 )
 
 // Tool is a tool that can be handed to a model. Its slices are shared, and must not be changed.

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/driver"
-	"github.com/mcpkeep/mcpkeep/internal/pump"
+	"github.com/mcpkeep/mcpkeep/internal/base/pump"
+	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

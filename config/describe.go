@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/redact"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // Setting is a key of the native format, such as "retry.delay", and its value. Times are in seconds.

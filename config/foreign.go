@@ -11,7 +11,7 @@ import (
 
 	"github.com/joho/godotenv"
 
-	"github.com/mcpkeep/mcpkeep/internal/textfile"
+	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
 // foreignKey decodes the current key if it is another client's. Their spellings are understood in

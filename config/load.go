@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/redact"
-	"github.com/mcpkeep/mcpkeep/internal/textfile"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
 // Loader reads config files. The zero value is what [Load] uses. It is safe for concurrent use if

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/textfile"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // settleTime is how long new content must stay the same to count. YAML that is cut short is often

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 )
 
 // Validate returns s.Err if it is set, and otherwise every [Problem] with s, joined.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/homedir"
+	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
 )
 
 // A value binds a kind of setting to a field: how it is read, shown and described to editors.

@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/trace"
+	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

@@ -17,8 +17,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/trace"
+	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 )
 
 // Trace is a parsed trace. Its String method writes it back. Its fields are

@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 var screenshot = flag.String("screenshot", "", "save a picture of the page in this `file`")

@@ -19,7 +19,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
 //go:embed assets

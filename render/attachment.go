@@ -7,7 +7,7 @@ import (
 	"mime"
 	"path/filepath"
 
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
 const maxAttachmentBytes = 50 << 20

@@ -13,10 +13,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/httpnet"
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/wire"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // An httpLink is one of the SDK's HTTP transports over our own round tripper. The Streamable

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/httpnet"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
-	"github.com/mcpkeep/mcpkeep/internal/wire"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // notifications is the standalone GET of an older Streamable HTTP session. To the SDK it is one

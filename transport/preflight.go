@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/httpnet"
-	"github.com/mcpkeep/mcpkeep/internal/wire"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // Preflight fails if the URL serves a web page and does not speak MCP. Many real endpoints show a

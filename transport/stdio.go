@@ -17,11 +17,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/proc"
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
-	"github.com/mcpkeep/mcpkeep/internal/wire"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/child/proc"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 type stdioLink struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 // Link is a transport for one connection. Connect may be called once.

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/internal/mcptest"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 func TestDemoTellsTheWholeStory(t *testing.T) {

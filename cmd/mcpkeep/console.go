@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpkeep/mcpkeep/internal/mcptest"
-	"github.com/mcpkeep/mcpkeep/internal/redact"
-	"github.com/mcpkeep/mcpkeep/internal/version"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/version"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 func (a *app) toolsCommand() *cobra.Command {

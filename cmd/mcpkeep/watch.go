@@ -13,7 +13,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/debugpage"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 func (a *app) watchCommand() *cobra.Command {

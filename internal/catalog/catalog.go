@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 // maxRemembered bounds the names kept for one server. Past it, those no longer listed are forgotten.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

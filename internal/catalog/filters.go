@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/glob"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 // Allowed reports whether the filters let a tool through.

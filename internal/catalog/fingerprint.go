@@ -6,7 +6,7 @@ import (
 
 	fastjson "github.com/segmentio/encoding/json"
 
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 // fingerprint is never zero. It ignores spacing and the order of keys, which some servers shuffle.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 // Utility is a tool of ours that gives a model a server's resources or prompts.

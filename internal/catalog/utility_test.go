@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 func librarySession(t *testing.T) *mcp.ClientSession {

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/redact"
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // Config describes one server's client.

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/fault"
-	"github.com/mcpkeep/mcpkeep/internal/homedir"
-	"github.com/mcpkeep/mcpkeep/internal/httpnet"
-	"github.com/mcpkeep/mcpkeep/internal/textfile"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
 const maxKeyBytes = 1 << 20

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
 // Store keeps opaque records. The public TokenStore documents the contract.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/redact"
-	"github.com/mcpkeep/mcpkeep/internal/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // The fixture is what the first release stored. Its name is part of the format, and neither may change.

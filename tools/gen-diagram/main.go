@@ -11,8 +11,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/fsm"
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

@@ -1,0 +1,160 @@
+package treetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/conformance"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// read returns the files that match, by their absolute paths.
+func read(t *testing.T, patterns ...string) map[string]string {
+	top, err := filepath.Abs(root)
+	must(t, err)
+	files := map[string]string{}
+	for _, pattern := range patterns {
+		names, _ := filepath.Glob(filepath.Join(top, pattern))
+		if len(names) == 0 {
+			t.Fatalf("nothing matches %s", pattern)
+		}
+		for _, name := range names {
+			data, err := os.ReadFile(name)
+			must(t, err)
+			files[name] = strings.ReplaceAll(string(data), "\r\n", "\n")
+		}
+	}
+	return files
+}
+
+func manual(t *testing.T) map[string]string { return read(t, "*.md", "docs/*.md") }
+
+// blocks returns the fenced blocks of a language, by "file:line".
+func blocks(t *testing.T, language string) map[string]string {
+	found := map[string]string{}
+	for name, page := range manual(t) {
+		for _, at := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatchIndex(page, -1) {
+			found[fmt.Sprintf("%s:%d", name, strings.Count(page[:at[2]], "\n")+1)] = page[at[2]:at[3]]
+		}
+	}
+	if len(found) == 0 {
+		t.Fatalf("the manual has no %s block", language)
+	}
+	return found
+}
+
+// program completes a run of statements, which may use ctx, cfg and sup.
+func program(place, code string) string {
+	if strings.HasPrefix(code, "package ") {
+		return "//line " + place + "\n" + code
+	}
+	body := "func _(ctx context.Context, cfg *config.Config, sup *mcpkeep.Supervisor) error {{\n//line " + place + "\n" + code + "}\nreturn nil }\n"
+	header := "package snippet\n"
+	for _, name := range strings.Fields("context encoding/json errors fmt io/fs log log/slog net/http os strings time github.com/modelcontextprotocol/go-sdk/mcp " +
+		strings.ReplaceAll("@ @/config @/conformance @/debugpage @/fsm @/otelkeep @/render @/states @/transport", "@", module)) {
+		if regexp.MustCompile(`[^\w."/]` + path.Base(name) + `\.[A-Z]`).MatchString(regexp.MustCompile(`\s// .*`).ReplaceAllString(body, "")) {
+			header += fmt.Sprintf("import %q\n", name)
+		}
+	}
+	return header + body
+}
+
+func TestGoInTheManualCompiles(t *testing.T) {
+	top, err := filepath.Abs(root)
+	must(t, err)
+	dir, overlay, packages := t.TempDir(), map[string]string{}, []string{}
+	for place, code := range blocks(t, "go") {
+		name := fmt.Sprint("snippet", len(packages))
+		overlay[filepath.Join(top, "docs", name, "code.go")], packages = filepath.Join(dir, name), append(packages, "./docs/"+name)
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(program(place, code)), 0o600))
+	}
+	encoded, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), encoded, 0o600))
+	goTool(t, append([]string{"build", "-o", os.DevNull, "-overlay", filepath.Join(dir, "overlay.json")}, packages...)...)
+}
+
+func TestYAMLInTheManualLoads(t *testing.T) {
+	loader := config.Loader{Lookup: func(string) (string, bool) { return "value", true }}
+	for place, text := range blocks(t, "yaml") {
+		if !strings.Contains(text, "mcp_servers:") {
+			continue
+		}
+		cfg, err := loader.Parse("mcpkeep.yaml", []byte(text))
+		if err != nil || len(cfg.Warnings) > 0 {
+			t.Fatalf("%s: %v, %+v", place, err, cfg)
+		}
+		for _, server := range cfg.Servers {
+			if server.Err != nil {
+				t.Errorf("%s: %v", place, server.Err)
+			}
+		}
+	}
+}
+
+func TestTracesInTheManualReplay(t *testing.T) {
+	for place, text := range blocks(t, "trace") {
+		trace, err := conformance.Parse(strings.NewReader(text))
+		if err == nil {
+			err = conformance.Replay(trace, conformance.Reference())
+		}
+		if err != nil {
+			t.Errorf("%s: %v", place, err)
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages := manual(t)
+	for name, page := range pages {
+		page = regexp.MustCompile("(?ms)^```.*?^```").ReplaceAllString(page, "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
+			target := name
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(name), link[1])
+			}
+			heading := regexp.MustCompile(`(?mi)^#+ \W*` + strings.ReplaceAll(link[2], "-", `\W+`))
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !heading.MatchString(strings.ReplaceAll(pages[target], "'", "")) {
+				t.Errorf("%s: the link %s leads nowhere", name, link[0])
+			}
+		}
+	}
+}
+
+func joined(files map[string]string) string {
+	return strings.Join(slices.Collect(maps.Values(files)), "\n")
+}
+
+func TestFailuresPageHasEveryCauseAndOnlyRealTests(t *testing.T) {
+	page, tests := joined(read(t, "docs/failures.md")), joined(read(t, "*_test.go", "*/*_test.go", "internal/*/*_test.go"))
+	_, codes, _ := strings.Cut(joined(read(t, "internal/base/fault/fault.go")), "// Cause codes.")
+	causes := regexp.MustCompile(`= "(\w+)"`).FindAllStringSubmatch(codes, -1)
+	if len(causes) == 0 {
+		t.Fatal("found no cause codes")
+	}
+	for _, cause := range causes {
+		if !strings.Contains(page, "`"+cause[1]+"`") {
+			t.Errorf("the cause %s is not listed", cause[1])
+		}
+	}
+	for _, test := range regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(joined(manual(t)), -1) {
+		if !strings.Contains(tests, "func "+test[1]+"(") {
+			t.Errorf("there is no %s", test[1])
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package treetest
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	root   = "../../.."
+	module = "github.com/mcpkeep/mcpkeep"
+)
+
+func goTool(t *testing.T, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir, cmd.Stderr = root, &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %s: %v\n%s", args[0], err, &stderr)
+	}
+	return string(output)
+}
+
+// imports returns what each package imports, with ours named by their folders.
+func imports(t *testing.T) map[string][]string {
+	listed := goTool(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+	all := map[string][]string{}
+	for line := range strings.Lines(strings.NewReplacer(module+"/", "./", module, ".").Replace(listed)) {
+		fields := strings.Fields(line)
+		all[fields[0]] = fields[1:]
+	}
+	return all
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	// A package may import its own layer and those below it. Any that is not named is a leaf.
+	layers := []string{
+		"./cmd/mcpkeep ./tools/gen-diagram ./interop/specclient",
+		"./debugpage ./otelkeep ./render ./conformance ./internal/testing/mcptest",
+		".",
+		"./internal/server/pool ./internal/server/connector",
+		"./internal/server/driver ./internal/catalog",
+		"./internal/protocol/session ./internal/oauth ./internal/protocol/inbound ./internal/machines/trace ./internal/machines/lifecycle",
+		"./transport",
+		"./states ./config",
+		"./retry ./fsm",
+	}
+	depth := func(name string) int {
+		if i := slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) }); i >= 0 {
+			return i
+		}
+		return len(layers)
+	}
+	for name, imported := range imports(t) {
+		for _, other := range imported {
+			if strings.HasPrefix(other, ".") && depth(other) < depth(name) {
+				t.Errorf("%s imports %s, which is above it", name, other)
+			}
+		}
+	}
+}
+
+func TestEachLibraryStaysInItsPackage(t *testing.T) {
+	all := imports(t)
+	for library, owner := range map[string]string{
+		"github.com/looplab/fsm": "./fsm", "github.com/cenkalti/backoff/v4": "./retry", "github.com/sony/gobreaker/v2": "./retry",
+		"gopkg.in/yaml.v3": "./config", "github.com/tailscale/hujson": "./config", "github.com/joho/godotenv": "./config",
+		"github.com/spf13/cobra": "./cmd/mcpkeep", "go.opentelemetry.io/otel": "./otelkeep", "./internal/testing/mcptest": "./cmd/mcpkeep",
+	} {
+		for name, imported := range all {
+			if slices.Contains(imported, library) != (name == owner) {
+				t.Errorf("%s: only %s, and no other package, must import %s", name, owner, library)
+			}
+		}
+	}
+	if got := all["./states"]; !slices.Equal(got, []string{"./fsm"}) {
+		t.Errorf("states imports %q, and must have no clock or I/O", got)
+	}
+	if slices.ContainsFunc(all["./fsm"], func(name string) bool { return strings.HasPrefix(name, ".") || strings.Contains(name, "go-sdk") }) {
+		t.Errorf("fsm imports %q, and must know nothing of MCP", all["./fsm"])
+	}
+}
+
+func TestAnImporterLinksAtMostTwentyModules(t *testing.T) {
+	listed := goTool(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "./config")
+	if modules := slices.Compact(slices.Sorted(strings.FieldsSeq(listed))); len(modules) > 20 {
+		t.Errorf("%d modules: %q", len(modules), modules)
+	}
+}
