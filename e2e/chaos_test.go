@@ -1,6 +1,6 @@
 //go:build chaos && linux
 
-package mcpkeep_test
+package e2e
 
 import (
 	"context"

@@ -1,6 +1,6 @@
 //go:build unix
 
-package mcpkeep_test
+package e2e
 
 import (
 	"bufio"

@@ -1,4 +1,4 @@
-package mcpkeep_test
+package e2e
 
 import (
 	"context"
