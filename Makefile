@@ -43,7 +43,7 @@ browser:
 	go test -count=1 -tags browser ./debugpage/
 
 chaos:
-	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m .
+	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m ./e2e
 
 soak:
 	GOGC=800 go test -count=1 -run TestSimulation -v -timeout 2h ./conformance -seeds 10000 -idle 150m
@@ -57,7 +57,7 @@ bench:
 
 # api fails on any change that could break a program written against api/released.export.
 api:
-	@changes=$$(go run $(APIDIFF) -m -incompatible api/released.export $(MODULE)) && test -z "$$changes" || { echo "$$changes"; exit 1; }
+	@changes=$$(go run $(APIDIFF) -m -incompatible api/released.export $(MODULE)) && printf '%s' "$$changes" | awk -f api/breaks.awk
 
 api-record:
 	GOFLAGS=-trimpath go run $(APIDIFF) -m -w api/released.export $(MODULE)

@@ -78,9 +78,9 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
 	}
 	s.shared = &connector.Shared{
-		Waits: cmp.Or(o.waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
+		Waits: cmp.Or(o.overrides.Waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
-		OSV:    &osv.Checker{Endpoint: cmp.Or(o.osvEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve, Login: o.Login,
+		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve, Login: o.Login,
 	}
 	switch {
 	case o.Tokens != nil:

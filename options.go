@@ -8,7 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/testhook"
 	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
 
@@ -57,9 +57,12 @@ type Options struct {
 	// caller inside an [*Error] with the cause host_error, as [ErrNotSent] unless the call may have run.
 	Intercept func(ctx context.Context, server, tool string, next CallFunc) (*mcp.CallToolResult, error)
 
-	waits       *timing.Waits
-	osvEndpoint string
+	overrides   testhook.Overrides
 	ignoreCache bool
+}
+
+func init() {
+	testhook.Of = func(options any) *testhook.Overrides { return &options.(*Options).overrides }
 }
 
 // CallFunc carries on with an intercepted call.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/testhook"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/render"
@@ -85,12 +86,12 @@ func startAll(t *testing.T, cfg *config.Config, configure ...func(*mcpkeep.Optio
 	return f
 }
 
-func quick(o *mcpkeep.Options) { o.SetWaits(quickWaits()) }
+func quick(o *mcpkeep.Options) { testhook.Of(o).Waits = quickWaits() }
 
 func waits(change func(*timing.Waits)) func(*mcpkeep.Options) {
 	w := quickWaits()
 	change(w)
-	return func(o *mcpkeep.Options) { o.SetWaits(w) }
+	return func(o *mcpkeep.Options) { testhook.Of(o).Waits = w }
 }
 
 func stateDir(dir string) func(*mcpkeep.Options) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/testhook"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -238,7 +239,7 @@ func TestMalwareCheck(t *testing.T) {
 		npx := filepath.Join(t.TempDir(), "npx")
 		must(t, os.WriteFile(npx, fmt.Appendf(nil, "#!/bin/sh\nexec '%s' '%s' '%s'\n", entry.Command, entry.Args[0], entry.Args[1]), 0o700))
 		entry.Command, entry.Args, entry.MalwareCheck = npx, []string{"-y", "--cache", "x", spec}, true
-		return start(t, entry, func(o *mcpkeep.Options) { o.SetOSV(osv.URL) }, waits(func(w *timing.Waits) {
+		return start(t, entry, func(o *mcpkeep.Options) { testhook.Of(o).OSVEndpoint = osv.URL }, waits(func(w *timing.Waits) {
 			if spec == "slow" {
 				w.MalwareCheck = 50 * time.Millisecond
 			}

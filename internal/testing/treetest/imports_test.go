@@ -36,23 +36,29 @@ func imports(t *testing.T) map[string][]string {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	// A package may import its own layer and those below it. Any that is not named is a leaf.
-	layers := []string{
-		"./cmd/mcpkeep ./tools/gen-diagram ./interop/specclient",
-		"./debugpage ./otelkeep ./render ./conformance ./internal/testing/mcptest",
-		".",
-		"./internal/server/pool ./internal/server/connector",
-		"./internal/server/driver ./internal/catalog",
-		"./internal/protocol/session ./internal/oauth ./internal/protocol/inbound ./internal/machines/trace ./internal/machines/lifecycle",
-		"./transport",
-		"./states ./config",
-		"./retry ./fsm",
+	// A package may import its own layer and those below it. A folder stands for all that is in it.
+	layers := [][]string{
+		{"./cmd", "./tools", "./interop", "./e2e"},
+		{"./gateway", "./keeptest", "./debugpage", "./otelkeep", "./render", "./conformance", "./internal/testing"},
+		{"."},
+		{"./internal/server"},
+		{"./transport"},
+		{"./internal/protocol", "./internal/oauth"},
+		{"./internal/catalog", "./internal/child"},
+		{"./internal/machines"},
+		{"./states", "./config"},
+		{"./retry", "./fsm"},
+		{"./internal/base"},
 	}
 	depth := func(name string) int {
-		if i := slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) }); i >= 0 {
-			return i
+		holds := func(folder string) bool {
+			return name == folder || folder != "." && strings.HasPrefix(name, folder+"/")
 		}
-		return len(layers)
+		i := slices.IndexFunc(layers, func(layer []string) bool { return slices.ContainsFunc(layer, holds) })
+		if i < 0 {
+			t.Errorf("%s is in no layer", name)
+		}
+		return i
 	}
 	for name, imported := range imports(t) {
 		for _, other := range imported {
