@@ -122,6 +122,7 @@ func (e *entry) start(predecessor <-chan struct{}) {
 			current = func() (config.Server, bool) { return e.server, c.Enabled() }
 		}
 		c.Connector = connector.New(s.shared, e.name, e.server, current, e.logger)
+		c.Connector.Owner = connector.Owner{Config: e.source.Load, Pooled: e.poolKey != ""}
 		c.Driver = driver.New(driver.Config{Server: e.server, Table: s.table, Waits: s.shared.Waits, World: c.Connector, Logger: e.logger})
 	}, predecessor)
 }

@@ -3,10 +3,12 @@ package mcpkeep
 import (
 	"cmp"
 	"context"
-	"errors"
+	"path/filepath"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
@@ -49,28 +51,35 @@ func Logout(ctx context.Context, cfg *config.Config, server string, opts *Option
 	return withoutSupervisor(ctx, cfg, server, opts, logOut)
 }
 
-type authAction func(context.Context, *connector.Connector, *oauth.Client) error
+// DeviceCode is what a person needs for a device login: they open URL, on any machine, and enter Code.
+type DeviceCode struct {
+	URL, Code string
+	// CompleteURL, if the issuer gives one, has the code filled in. Show Code too, for the person to compare.
+	CompleteURL string
+	// Expiry is when the code stops working. It is zero if the issuer did not say.
+	Expiry time.Time
+}
 
-func logIn(ctx context.Context, c *connector.Connector, auth *oauth.Client) error {
-	if auth.Interactive() && c.Login == nil {
-		return errors.New("a login needs Options.Login")
+// signInOf picks the token store, and the ways to reach a person.
+func signInOf(o Options, _ *timing.Waits) connector.SignIn {
+	signIn := connector.SignIn{Login: o.Login}
+	switch {
+	case o.Tokens != nil:
+		signIn.Tokens = o.Tokens
+	case o.StateDir != "":
+		signIn.Tokens = oauth.FileStore(filepath.Join(o.StateDir, "tokens"))
+	default:
+		signIn.Tokens = &oauth.MemoryStore{}
 	}
-	return auth.Login(ctx, c.Prompt())
+	return signIn
 }
 
-func logOut(ctx context.Context, _ *connector.Connector, auth *oauth.Client) error {
-	return auth.Logout(ctx)
-}
+type authAction func(*connector.Connector, context.Context) error
+
+var logIn, logOut authAction = (*connector.Connector).LogIn, (*connector.Connector).LogOut
 
 func withAuth(ctx context.Context, server string, c *connector.Connector, action authAction) error {
-	auth, err := c.Auth(ctx)
-	switch {
-	case err != nil:
-	case auth == nil:
-		err = fault.New(fault.Fatal, fault.InvalidConfig, "the entry does not use OAuth; give it `auth: oauth`")
-	default:
-		err = action(ctx, c, auth)
-	}
+	err := action(c, ctx)
 	if err == nil {
 		return nil
 	}
@@ -93,6 +102,7 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 	}
 	server = server.WithDefaults()
 	c := connector.New(s.shared, name, server, func() (config.Server, bool) { return server, true }, s.logs.Logger.With("server", name))
+	c.Owner.Config = func() *config.Config { return cfg }
 	defer c.Close()
 	return withAuth(ctx, name, c, action)
 }

@@ -31,7 +31,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/oauth"
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
@@ -80,16 +79,9 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 	s.shared = &connector.Shared{
 		Waits: cmp.Or(o.overrides.Waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
-		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve, Login: o.Login,
+		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve,
 	}
-	switch {
-	case o.Tokens != nil:
-		s.shared.Tokens = o.Tokens
-	case o.StateDir != "":
-		s.shared.Tokens = oauth.FileStore(filepath.Join(o.StateDir, "tokens"))
-	default:
-		s.shared.Tokens = &oauth.MemoryStore{}
-	}
+	s.shared.SignIn = signInOf(o, s.shared.Waits)
 	s.observers.start(o.OnTransition)
 	return s, nil
 }

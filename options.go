@@ -43,8 +43,12 @@ type Options struct {
 	// Login shows a person an OAuth authorization URL. It returns "" to have mcpkeep wait for the
 	// browser to reach its loopback callback, or else the address that the browser was sent to.
 	// It is called only for [Supervisor.Login], a server's first dial and [Supervisor.Reconnect],
-	// never by a timer. Nil means that nobody is present.
+	// never by a timer. With neither this nor DeviceLogin, nobody is present.
 	Login func(ctx context.Context, server, authURL string) (redirect string, err error)
+	// DeviceLogin shows a person the code of a device login, which needs no browser on this machine, and
+	// may return at once. It is called when Login would be: for an entry whose flow is "device",
+	// and for any other login if Login is nil.
+	DeviceLogin func(ctx context.Context, server string, code DeviceCode) error
 	// Tokens keeps OAuth tokens. Nil means files under StateDir or, without one, memory.
 	Tokens TokenStore
 
@@ -91,7 +95,7 @@ type SamplingRequest struct {
 // same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
 // trust and call timeout; the other settings are those of the entry that came first. A pooled
 // entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport or a
-// resolver are never pooled. The zero value is ready to use.
+// resolver are never pooled, and a pooled entry never signs in. The zero value is ready to use.
 type Pool struct{ connections pool.Pool }
 
 // TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -16,25 +15,29 @@ import (
 )
 
 const (
-	maxRedirects  = 5
-	maxErrorBytes = 64 << 10
-	sessionHeader = "Mcp-Session-Id"
+	maxRedirects   = 5
+	maxAuthRetries = 3
+	maxErrorBytes  = 64 << 10
+	sessionHeader  = "Mcp-Session-Id"
 )
 
 // send gets one request to the server: with credentials, through redirects within the origin, and
-// once more after a token refresh. It tells the receipt, if any, whether the request may have run.
+// again when the authorizer asks. It tells the receipt, if any, whether the request may have run.
 func (t *roundTripper) send(req *http.Request, receipt *wire.Receipt) (*http.Response, error) {
-	target, refreshed := req.URL, false
-	for redirects := 0; ; {
-		token, err := t.token(req.Context(), target)
+	target := req.URL
+	for redirects, retries := 0, 0; ; {
+		resp, token, err := t.attempt(req, target, receipt, redirects+retries > 0)
 		if err != nil {
 			return nil, err
 		}
-		resp, err := t.attempt(req, target, token, receipt, refreshed || redirects > 0)
-		if err != nil {
-			return nil, httpnet.NetworkFailure(err)
+		again := false
+		if t.authorizes(target) {
+			again, err = t.hooks.Auth.Answered(req.Context(), token, resp, retries)
 		}
 		switch code := resp.StatusCode; {
+		case err != nil:
+			discard(resp)
+			return nil, err
 		case code >= 300 && code < 400:
 			discard(resp)
 			if redirects++; redirects > maxRedirects {
@@ -43,13 +46,9 @@ func (t *roundTripper) send(req *http.Request, receipt *wire.Receipt) (*http.Res
 			if target, err = redirectTarget(req.Method, target, resp); err != nil {
 				return nil, err
 			}
-		case (code == http.StatusUnauthorized || code == http.StatusForbidden) && t.authorizes(target) && !refreshed:
-			if err := t.hooks.Auth.Refused(req.Context(), token, code, resp.Header); err != nil {
-				discard(resp)
-				return nil, err
-			}
+		case again && retries < maxAuthRetries:
 			discard(resp)
-			refreshed = true
+			retries++
 		default:
 			return resp, nil
 		}
@@ -58,13 +57,6 @@ func (t *roundTripper) send(req *http.Request, receipt *wire.Receipt) (*http.Res
 
 func (t *roundTripper) authorizes(target *url.URL) bool {
 	return t.hooks.Auth != nil && httpnet.SameOrigin(t.origin, target)
-}
-
-func (t *roundTripper) token(ctx context.Context, target *url.URL) (string, error) {
-	if !t.authorizes(target) {
-		return "", nil
-	}
-	return t.hooks.Auth.Token(ctx)
 }
 
 // A delivery watches one attempt. Without word from the transport, it may have been sent.
@@ -96,10 +88,11 @@ func (d *delivery) watch(req *http.Request) {
 	}
 }
 
-func (t *roundTripper) attempt(original *http.Request, target *url.URL, token string, receipt *wire.Receipt, again bool) (*http.Response, error) {
+func (t *roundTripper) attempt(original *http.Request, target *url.URL, receipt *wire.Receipt, again bool,
+) (resp *http.Response, token string, err error) {
 	ctx := original.Context()
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return nil, "", httpnet.NetworkFailure(err)
 	}
 	d := &delivery{}
 	req := original.WithContext(httptrace.WithClientTrace(ctx, &d.trace))
@@ -107,24 +100,30 @@ func (t *roundTripper) attempt(original *http.Request, target *url.URL, token st
 		req.Body, _ = original.GetBody() // always over bytes in memory
 	}
 	if req.URL = target; httpnet.SameOrigin(t.origin, target) {
-		t.addCredentials(req, token)
+		token, err = t.addCredentials(req)
+		if err != nil {
+			return nil, "", err
+		}
 	}
 	d.watch(req)
 	receipt.Sending()
-	resp, err := t.base.RoundTrip(req)
+	resp, err = t.base.RoundTrip(req)
 	if err != nil && d.noSocket.Load() && !d.released.Load() || err == nil && refusesToRun(resp.StatusCode) {
 		receipt.NotRun()
 	}
-	return resp, err
+	if err != nil {
+		return nil, "", httpnet.NetworkFailure(err)
+	}
+	return resp, token, nil
 }
 
 func refusesToRun(status int) bool {
 	return status >= 400 && status < 500 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 }
 
-func (t *roundTripper) addCredentials(req *http.Request, token string) {
-	if len(t.headers) == 0 && token == "" {
-		return
+func (t *roundTripper) addCredentials(req *http.Request) (token string, err error) {
+	if len(t.headers) == 0 && t.hooks.Auth == nil {
+		return "", nil
 	}
 	req.Header = req.Header.Clone()
 	for name, values := range t.headers {
@@ -138,9 +137,10 @@ func (t *roundTripper) addCredentials(req *http.Request, token string) {
 			req.Header[name] = values
 		}
 	}
-	if token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
+	if t.hooks.Auth == nil {
+		return "", nil
 	}
+	return t.hooks.Auth.Authorize(req)
 }
 
 func redirectTarget(method string, from *url.URL, resp *http.Response) (*url.URL, error) {

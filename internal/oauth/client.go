@@ -150,8 +150,26 @@ func (c *Client) Prepare(ctx context.Context) error {
 	return err
 }
 
-// Token implements wire.Authorizer.
-func (c *Client) Token(ctx context.Context) (string, error) {
+// Authorize implements wire.Authorizer.
+func (c *Client) Authorize(req *http.Request) (string, error) {
+	token, err := c.token(req.Context())
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	return token, err
+}
+
+// Answered implements wire.Authorizer.
+func (c *Client) Answered(ctx context.Context, token string, resp *http.Response, retries int) (bool, error) {
+	refused := resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
+	if !refused || retries > 0 {
+		return false, nil
+	}
+	err := c.refused(ctx, token, resp.StatusCode, resp.Header)
+	return err == nil, err
+}
+
+func (c *Client) token(ctx context.Context) (string, error) {
 	c.mu.Lock()
 	g, retryAt, now := c.record.grant(), c.retryAt, time.Now()
 	c.mu.Unlock()
@@ -169,8 +187,7 @@ func (c *Client) Token(ctx context.Context) (string, error) {
 	return c.current().grant().AccessToken, nil
 }
 
-// Refused implements wire.Authorizer.
-func (c *Client) Refused(ctx context.Context, token string, status int, header http.Header) error {
+func (c *Client) refused(ctx context.Context, token string, status int, header http.Header) error {
 	asked := parseChallenge(header)
 	if status == http.StatusForbidden && !asked.insufficientScope {
 		return &fault.Error{Class: fault.Request, Cause: fault.Forbidden, Status: status, Err: errors.New("HTTP 403 Forbidden")}

@@ -28,12 +28,13 @@ type Hooks struct {
 	Noise      func()              // something that is not JSON-RPC was skipped
 }
 
-// Authorizer supplies access tokens.
+// Authorizer supplies credentials. It is used for the server's own origin only.
 type Authorizer interface {
-	// Token returns the token to send, or "" if there is none.
-	Token(ctx context.Context) (string, error)
-	// Refused handles a 401 or 403 to token. It returns nil if there is now another to try.
-	Refused(ctx context.Context, token string, status int, challenge http.Header) error
+	// Authorize adds credentials to req, and returns the token that it used, or "".
+	Authorize(req *http.Request) (token string, err error)
+	// Answered sees every response. After a 401 or 403, again asks for the request to be authorized and sent once more;
+	// retries counts how often that has happened to this request, and the transport allows 3 at most.
+	Answered(ctx context.Context, token string, resp *http.Response, retries int) (again bool, err error)
 }
 
 // Child is the process behind a stdio link.

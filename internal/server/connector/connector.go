@@ -23,7 +23,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
-	"github.com/mcpkeep/mcpkeep/internal/oauth"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -35,11 +34,10 @@ type Shared struct {
 	Client            *mcp.Implementation
 	Profile, StateDir string
 	IgnoreCache       bool // lazy servers are dialled, and still write it
-	Tokens            oauth.Store
+	SignIn            SignIn
 	OSV               *osv.Checker
 	Transport         func(ctx context.Context, server string) (mcp.Transport, error)
 	Resolve           func(ctx context.Context, name string, server config.Server) (config.Server, error)
-	Login             func(ctx context.Context, server, authURL string) (string, error)
 }
 
 // The steps of a dial.
@@ -64,6 +62,7 @@ type Info struct {
 // Connector is safe for concurrent use, but makes one dial at a time.
 type Connector struct {
 	*Shared
+	Owner   Owner // set before the first dial
 	Inbound *inbound.Handler
 	Stderr  *stderrlog.Log
 	Secrets *redact.Redactor
@@ -79,7 +78,8 @@ type Connector struct {
 
 	mu   sync.Mutex
 	info Info
-	auth *oauth.Client
+
+	auth authState
 
 	// These belong to the dial under way.
 	dialled, preflighted bool
@@ -114,10 +114,7 @@ func secretsOf(server config.Server) []string {
 	if h := server.IdentityHeader; !h.FromProfile {
 		secrets = append(secrets, redact.InSetting(h.Name, h.Value)...)
 	}
-	if server.OAuth != nil {
-		secrets = append(secrets, server.OAuth.ClientSecret)
-	}
-	return secrets
+	return append(secrets, oauthSecrets(server)...)
 }
 
 // Info returns what is known of the latest dial.
@@ -190,10 +187,7 @@ func (c *Connector) cacheKey(server config.Server, identity string) string {
 	if server.Transport == config.Custom {
 		identity = statefile.Digest(c.name)
 	}
-	owner := ""
-	if server.OAuth != nil {
-		owner = statefile.Digest(c.name, c.Profile, server.OAuth.ClientID, server.OAuth.Scope)
-	}
+	owner := c.listOwner(server)
 	t := server.Tools
 	return statefile.Digest(identity, owner, strconv.FormatBool(t.Include == nil), statefile.Digest(t.Include...), statefile.Digest(t.Exclude...))
 }
@@ -218,45 +212,9 @@ func (c *Connector) Cached(ctx context.Context) *listing.Listing {
 		identity = link.Identity()
 	}
 	c.update(func(i *Info) { i.Identity = identity })
+	c.recallLogin(ctx, server)
 	return listing.Load(c.StateDir, c.cacheKey(server, identity))
 }
 
-// Auth returns the OAuth client for the entry as it is now, or nil if it has no OAuth.
-func (c *Connector) Auth(ctx context.Context) (*oauth.Client, error) {
-	server, failure := c.resolve(ctx, true)
-	if failure != nil {
-		return nil, failure
-	}
-	return c.authFor(server), nil
-}
-
-func (c *Connector) authFor(server config.Server) *oauth.Client {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case server.OAuth == nil:
-		c.auth = nil
-	case c.auth == nil || c.auth.Server.URL != server.URL || *c.auth.Server.OAuth != *server.OAuth:
-		c.auth = oauth.New(oauth.Config{Name: c.name, Profile: c.Profile, Server: server, Store: c.Tokens, Waits: c.Waits, Secrets: c.Secrets, Logger: c.logger})
-	}
-	return c.auth
-}
-
-func (c *Connector) currentAuth() *oauth.Client {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.auth
-}
-
-// AwaitLogin implements driver.World.
-func (c *Connector) AwaitLogin(ctx context.Context) bool {
-	auth := c.currentAuth()
-	return auth != nil && auth.AwaitLogin(ctx)
-}
-
 // Close implements driver.World.
-func (c *Connector) Close() {
-	if auth := c.currentAuth(); auth != nil {
-		auth.Close()
-	}
-}
+func (c *Connector) Close() { c.closeAuth() }

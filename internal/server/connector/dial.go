@@ -3,7 +3,6 @@ package connector
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path/filepath"
 	"time"
 
@@ -13,15 +12,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
-	"github.com/mcpkeep/mcpkeep/internal/oauth"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
-
-// maxLogins bounds the prompts of one dial: a login, and a step-up if the tool list needs more scope.
-const maxLogins = 2
 
 // Dial implements driver.World.
 func (c *Connector) Dial(ctx context.Context, attended bool, pauses *timing.Pauses) (driver.Conn, *listing.Listing, *fault.Error) {
@@ -42,33 +37,17 @@ func (c *Connector) Dial(ctx context.Context, attended bool, pauses *timing.Paus
 	if first {
 		defer c.takeTurn(ctx, pauses)()
 	}
-	auth := c.authFor(server)
-	for logins := 0; ; logins++ {
-		conn, tools, failure := c.connect(ctx, server, auth)
-		switch {
-		case failure == nil:
-			c.enter("")
-			return conn, tools, nil
-		case errors.Is(ctx.Err(), context.Canceled):
-			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
-		case failure.Class != fault.AuthFailed:
-			return nil, nil, failure
-		}
-		c.enter(StepAuth)
-		if !attended || c.Login == nil || auth == nil || !auth.Interactive() || logins == maxLogins {
-			return nil, nil, failure
-		}
-		resume := pauses.Begin()
-		err := auth.Login(ctx, c.Prompt())
-		if resume(); err != nil {
-			return nil, nil, fault.New(fault.AuthFailed, fault.LoginNeeded, "the login failed: %w", err)
-		}
+	var live *conn
+	var tools *listing.Listing
+	failure = c.withLogin(ctx, server, attended, pauses, func(auth wire.Authorizer) (failure *fault.Error) {
+		live, tools, failure = c.connect(ctx, server, auth)
+		return failure
+	})
+	if failure != nil {
+		return nil, nil, failure
 	}
-}
-
-// Prompt binds the host's login function to this server.
-func (c *Connector) Prompt() oauth.Prompt {
-	return func(ctx context.Context, authURL string) (string, error) { return c.Login(ctx, c.name, authURL) }
+	c.enter("")
+	return live, tools, nil
 }
 
 // takeTurn keeps processes that start together from all installing one package at once. It fails open.
@@ -104,16 +83,10 @@ func (c *Connector) checkMalware(ctx context.Context, server config.Server, paus
 }
 
 // connect shakes hands and lists the tools.
-func (c *Connector) connect(ctx context.Context, server config.Server, auth *oauth.Client) (*conn, *listing.Listing, *fault.Error) {
+func (c *Connector) connect(ctx context.Context, server config.Server, auth wire.Authorizer) (*conn, *listing.Listing, *fault.Error) {
 	cfg := session.Config{
 		Waits: c.Waits, Client: c.Client, MaxMessage: server.MaxMessageBytes, Stderr: c.Stderr, Noise: c.noise,
-		Handlers: c.Inbound.Options, LogLevel: c.Inbound.LogLevel(ctx), Quirks: &c.quirks,
-	}
-	if auth != nil {
-		if err := auth.Prepare(ctx); err != nil {
-			return nil, nil, session.OnDial(fault.From(err, fault.Lost, fault.TokenUnavailable))
-		}
-		cfg.Auth = auth
+		Handlers: c.Inbound.Options, LogLevel: c.Inbound.LogLevel(ctx), Quirks: &c.quirks, Auth: auth,
 	}
 	s, failure := c.negotiate(ctx, server, cfg)
 	if failure != nil {
@@ -223,7 +196,7 @@ func (c *Connector) shakeHands(ctx context.Context, server config.Server, cfg se
 
 func (c *Connector) preflight(ctx context.Context, server config.Server, link transport.Link) *fault.Error {
 	checker, isHTTP := link.(preflighter)
-	if !isHTTP || c.preflighted || server.SkipPreflight || server.OAuth != nil || TransportOf(server) != config.HTTP {
+	if !isHTTP || c.preflighted || server.SkipPreflight || c.usesOAuth() || TransportOf(server) != config.HTTP {
 		return nil
 	}
 	hooks := wire.NewHooks()

@@ -3,8 +3,6 @@ package connector
 import (
 	"errors"
 	"os/exec"
-	"regexp"
-	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
@@ -38,22 +36,10 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 		if tail := c.Stderr.Tail(); tail != "" {
 			text += "; stderr: " + tail
 		}
-	case fault.LoginNeeded, fault.Unauthorized, fault.InsufficientScope:
-		if auth := c.currentAuth(); auth != nil && auth.Interactive() {
-			text += "; to log in, run: mcpkeep login " + shellWord(c.name)
-		}
+	default:
+		text += c.loginHint(failure)
 	}
 	explained := *failure
 	explained.Err = &shown{text, failure.Err}
 	return &explained
-}
-
-var plainWord = regexp.MustCompile(`^\w[\w.@/-]*$`)
-
-// shellWord keeps a name as text in a command that a person may paste.
-func shellWord(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "-- '" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
