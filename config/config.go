@@ -58,10 +58,15 @@ type Server struct {
 	AllowShellDownload bool
 	// MalwareCheck asks OSV about the package that npx, uvx or pipx would run.
 	MalwareCheck bool
+	// MalwareAllow names the packages that the check lets through.
+	MalwareAllow []string
 
 	// URL wins over Command. Headers go only to its origin.
-	URL            string
-	Headers        map[string]string
+	URL     string
+	Headers map[string]string
+	// HeadersHelper is a line of shell that prints a JSON object of headers, which win over Headers.
+	// It runs at each dial, in Cwd, with Env added to the host's environment.
+	HeadersHelper  string
 	IdentityHeader IdentityHeader
 	TLS            TLS
 	// OAuth turns OAuth on when it is not nil.
@@ -78,12 +83,18 @@ type Server struct {
 	// Untrusted makes sampling requests and calls need the host's approval, except calls to a tool
 	// that the server itself marks read-only.
 	Untrusted bool
+	// AlwaysAsk makes every call need approval, read-only or not. It implies Untrusted.
+	AlwaysAsk bool
+	// Roots are the folders, or file:// URIs, that the server is told it may work in. None by default.
+	Roots []string
 
 	// Timeout bounds a call (300 s), and ConnectTimeout a dial (60 s). Neither counts a person's time.
 	Timeout, ConnectTimeout time.Duration
+	// MaxTimeout, if set, lets each progress notice start a call's timeout again, up to this total.
+	MaxTimeout time.Duration
 	// KeepaliveInterval is 180 s by default, none for stdio, and never less than 5 s.
 	KeepaliveInterval time.Duration
-	// IdleTimeout and MaxLifetime recycle a stdio or custom server. Zero is off.
+	// IdleTimeout and MaxLifetime stop a child, or close a remote session, until the next call. Zero is off.
 	IdleTimeout, MaxLifetime time.Duration
 
 	// ParallelCalls is shown on each tool, and lifts stdio's default of one request at a time.
@@ -124,35 +135,6 @@ type IdentityHeader struct {
 	FromProfile bool
 }
 
-// Flow is an OAuth grant.
-type Flow string
-
-// The flows.
-const (
-	Browser           Flow = "browser" // authorization code with PKCE; the default
-	ClientCredentials Flow = "client_credentials"
-	JWTBearer         Flow = "jwt_bearer" // a workload's own token, from AssertionFile
-)
-
-// OAuth configures the OAuth client. With no ClientID or ClientMetadataURL it registers itself.
-type OAuth struct {
-	Flow                   Flow
-	ClientID, ClientSecret string
-	// PrivateKeyFile is a PEM key that signs a JWT in place of ClientSecret, for ClientCredentials.
-	PrivateKeyFile string
-	// AssertionFile holds the JWT for JWTBearer. It is read for each token.
-	AssertionFile string
-	// Scope, separated by spaces, replaces the scopes that the server advertises.
-	Scope             string
-	ClientName        string
-	ClientMetadataURL string
-	// RedirectPort fixes the loopback callback's port, and RedirectURI its whole address.
-	RedirectPort int
-	RedirectURI  string
-	// Timeout bounds a person's login (300 s).
-	Timeout time.Duration
-}
-
 // Retry holds the dial budget. The pointers tell zero from the default.
 type Retry struct {
 	// FirstRetries (3) are allowed until a dial has succeeded once, and Retries (5) from then on.
@@ -179,6 +161,10 @@ type Tools struct {
 	Include, Exclude []string
 	// RetrySafe tools may be sent again after a call breaks.
 	RetrySafe []string
+	// Timeouts replaces the server's Timeout for a tool. Its exact name wins, then the longest pattern.
+	Timeouts map[string]time.Duration
+	// Pin withholds a tool whose definition differs from the one that was accepted.
+	Pin bool
 	// NoResources and NoPrompts leave out the utility tools.
 	NoResources, NoPrompts bool
 }

@@ -17,6 +17,7 @@ func (s Server) WithDefaults() Server {
 	if s.URL == "" {
 		s.Transport = cmp.Or(s.Transport, Stdio)
 	}
+	s.Untrusted = s.Untrusted || s.AlwaysAsk
 	s.Timeout = cmp.Or(s.Timeout, 300*time.Second)
 	s.ConnectTimeout = cmp.Or(s.ConnectTimeout, 60*time.Second)
 	if s.Transport != Stdio {
@@ -39,8 +40,8 @@ func (s Server) WithDefaults() Server {
 	m.MaxTokens, m.MaxPerMinute, m.MaxToolRounds = cmp.Or(m.MaxTokens, 4096), cmp.Or(m.MaxPerMinute, 10), cmp.Or(m.MaxToolRounds, new(5))
 	m.Timeout, m.LogLevel = cmp.Or(m.Timeout, 30*time.Second), cmp.Or(m.LogLevel, "info")
 	s.Elicitation.Timeout = cmp.Or(s.Elicitation.Timeout, 300*time.Second)
-	if o := s.OAuth; o != nil {
-		o.Flow, o.ClientName, o.Timeout = cmp.Or(o.Flow, Browser), cmp.Or(o.ClientName, "mcpkeep"), cmp.Or(o.Timeout, 300*time.Second)
+	if s.OAuth != nil {
+		s.OAuth.fillDefaults()
 	}
 	return s
 }
@@ -48,20 +49,28 @@ func (s Server) WithDefaults() Server {
 // clone also turns empty collections into nil, so that equal entries compare equal. An empty
 // Include is not the same as none, and stays.
 func (s Server) clone() Server {
-	for _, list := range []*[]string{&s.Args, &s.Secrets, &s.Tools.Exclude, &s.Tools.RetrySafe, &s.Sampling.AllowedModels} {
+	for _, list := range []*[]string{
+		&s.Args, &s.Roots, &s.MalwareAllow, &s.Secrets, &s.Tools.Exclude, &s.Tools.RetrySafe, &s.Sampling.AllowedModels,
+	} {
 		*list = append([]string(nil), *list...)
 	}
 	s.Tools.Include = slices.Clone(s.Tools.Include)
-	for _, set := range []*map[string]string{&s.Env, &s.Headers} {
-		if *set = maps.Clone(*set); len(*set) == 0 {
-			*set = nil
-		}
+	s.Env, s.Headers, s.Tools.Timeouts = cloneMap(s.Env), cloneMap(s.Headers), cloneMap(s.Tools.Timeouts)
+	if s.OAuth != nil {
+		s.OAuth = s.OAuth.clone()
 	}
-	s.OAuth, s.Retry.Jitter = clonePointer(s.OAuth), clonePointer(s.Retry.Jitter)
+	s.Retry.Jitter = clonePointer(s.Retry.Jitter)
 	for _, count := range []**int{&s.Retry.FirstRetries, &s.Retry.Retries, &s.Sampling.MaxToolRounds} {
 		*count = clonePointer(*count)
 	}
 	return s
+}
+
+func cloneMap[V any](m map[string]V) map[string]V {
+	if len(m) == 0 {
+		return nil
+	}
+	return maps.Clone(m)
 }
 
 func clonePointer[T any](p *T) *T {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
@@ -40,33 +39,6 @@ func (s Server) Settings() []Setting {
 
 func (s Server) keys() []key { return nativeKeys(&s, cmp.Or(s.OAuth, &OAuth{}), new(s.OAuth != nil)) }
 
-// masked changes a copy that WithDefaults made. No header or variable is shown, however plain it looks.
-func (s Server) masked() Server {
-	identity, oauth := &s.IdentityHeader, cmp.Or(s.OAuth, &OAuth{})
-	secrets := redact.New(slices.Concat(redact.InEndpoint(s.URL, s.Args, s.Env, s.Headers),
-		redact.InSetting(identity.Name, identity.Value), s.Secrets, []string{oauth.ClientSecret})...)
-	for _, field := range []*string{
-		&s.Command, &s.Cwd, &s.URL, &identity.Value, &s.TLS.CAFile, &s.TLS.CertFile, &s.TLS.KeyFile, &s.Sampling.Model,
-		&oauth.ClientID, &oauth.ClientName, &oauth.ClientMetadataURL, &oauth.RedirectURI, &oauth.Scope, &oauth.PrivateKeyFile, &oauth.AssertionFile,
-	} {
-		*field = secrets.Text(*field)
-	}
-	for _, texts := range [][]string{s.Args, s.Tools.Include, s.Tools.Exclude, s.Tools.RetrySafe, s.Sampling.AllowedModels} {
-		for i, text := range texts {
-			texts[i] = secrets.Text(text)
-		}
-	}
-	for _, set := range []map[string]string{s.Env, s.Headers} {
-		for name := range set {
-			set[name] = redact.Mask
-		}
-	}
-	if oauth.ClientSecret != "" {
-		oauth.ClientSecret = redact.Mask
-	}
-	return s
-}
-
 //go:embed schema_frame.json
 var schemaFrame string
 
@@ -88,9 +60,10 @@ func Schema() []byte {
 	server := section()
 	for _, k := range (Server{}).keys() {
 		parent, name := server, k.name
-		if outer, inner, nested := strings.Cut(k.name, "."); nested {
-			server.Properties[outer] = cmp.Or(server.Properties[outer], section())
-			parent, name = server.Properties[outer], inner
+		for strings.Contains(name, ".") {
+			outer, inner, _ := strings.Cut(name, ".")
+			parent.Properties[outer] = cmp.Or(parent.Properties[outer], section())
+			parent, name = parent.Properties[outer], inner
 		}
 		property := &schemaNode{Description: k.doc, Ref: "#/$defs/" + k.schema}
 		if k.choices != nil {

@@ -28,6 +28,7 @@ const (
 // A document is a parsed file, and what its entries share.
 type document struct {
 	file      string
+	folder    string // the file's, absolute
 	loader    Loader
 	workspace string
 	dialect   Dialect

@@ -29,10 +29,16 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 }
 
 func TestTheManualNamesEveryKey(t *testing.T) {
-	text := read(t, manual)
+	text, signIn := read(t, manual), read(t, "../docs/auth.md")
 	for _, key := range schemaKeys(t) {
-		if !strings.Contains(text, "`"+key+"`") {
+		inSignIn := strings.HasPrefix(key, "oauth.") && namesOAuthKey(signIn, key)
+		if !inSignIn && !strings.Contains(text, "`"+key+"`") {
 			t.Errorf("%s lacks %s", manual, key)
 		}
 	}
+}
+
+// The page on sign-in may leave out the section's name.
+func namesOAuthKey(page, key string) bool {
+	return strings.Contains(page, "`"+key+"`") || strings.Contains(page, "`"+strings.TrimPrefix(key, "oauth.")+"`")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -180,8 +181,13 @@ func (e *entry) finish() {
 			s.Transport = ""
 		}
 	}
-	if s.URL != "" && (s.IdleTimeout > 0 || s.MaxLifetime > 0) {
-		e.at("").warn("idle_timeout_seconds and max_lifetime_seconds recycle only stdio servers")
+	e.settleRecycling(&s.IdleTimeout, "idle_timeout_seconds", "session.idle_timeout")
+	e.settleRecycling(&s.MaxLifetime, "max_lifetime_seconds", "session.max_lifetime")
+	if s.URL == "" && s.HeadersHelper != "" {
+		e.at("headers_helper").warn("has no effect without a url")
+	}
+	if s.URL != "" && s.HeadersHelper != "" && s.Cwd == "" {
+		s.Cwd = e.workspace
 	}
 	if s.URL == "" && len(s.Headers) > 0 {
 		e.at("headers").warn("has no effect without a url")
@@ -194,5 +200,18 @@ func (e *entry) finish() {
 	}
 	if len(e.errs) == 0 {
 		s.check(func(key, message string) { e.at(key).fail("%s", message) })
+	}
+}
+
+// settleRecycling keeps the key for children from closing a remote session. Files share that key among
+// their entries through anchors, and closing a session loses its state, so a remote entry has to ask.
+func (e *entry) settleRecycling(limit *time.Duration, childKey, sessionKey string) {
+	switch {
+	case e.lines[childKey] == 0:
+	case e.lines[sessionKey] > 0:
+		e.at(sessionKey).fail("and %s set the same limit; keep one", childKey)
+	case e.server.URL != "" && *limit > 0:
+		e.at(childKey).warn("recycles only stdio servers; to close a remote session, write %s", sessionKey)
+		*limit = 0
 	}
 }

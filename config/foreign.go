@@ -48,7 +48,9 @@ func (e *entry) foreignKey(n *node) bool {
 		return isFlag && e.dialect != Native
 	case "timeout":
 		e.nativeKey("timeout", e.foreignTimeout(n))
-	case "headersHelper", "authProviderType":
+	case "headersHelper":
+		e.nativeKey("headers_helper", n)
+	case "authProviderType":
 		if n.text == "dynamic_discovery" { // Gemini's name for plain OAuth
 			e.useOAuth = true
 			break

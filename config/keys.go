@@ -2,7 +2,10 @@ package config
 
 import (
 	"encoding/json"
+	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 )
 
 // A key is one setting of the native format. The decoder, its suggestions, [Server.Settings] and
@@ -14,7 +17,8 @@ type key struct {
 }
 
 func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
-	return []key{
+	remote := s.URL != ""
+	keys := []key{
 		{"enabled", negatedFlag(&s.Disabled), "False: never started, and reported as disabled."},
 		{"command", pathValue(&s.Command), "A stdio server's program. No shell is involved."},
 		{"args", listValue(&s.Args, readArgs, "list"), "Its arguments."},
@@ -22,22 +26,28 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 		{"cwd", pathValue(&s.Cwd), "Its working directory."},
 		{"allow_shell_download", flagValue(&s.AllowShellDownload), "Accept a shell command that runs a download tool."},
 		{"malware_check", flagValue(&s.MalwareCheck), "Ask OSV about the package that npx, uvx or pipx would run."},
+		{"malware_allow", namesValue(&s.MalwareAllow), "Packages that the check lets through."},
 		{"url", textValue(&s.URL), "A remote server's http or https address."},
 		{"headers", mapValue(&s.Headers, (*entry).trimmed), "Headers sent to that origin only."},
+		{"headers_helper", shellValue(&s.HeadersHelper), "A line of shell that prints more headers, as JSON, at each dial."},
 		{"transport", choiceValue(&s.Transport, choice[Transport]{"", "auto"}, choice[Transport]{Stdio, "stdio local"},
 			choice[Transport]{HTTP, "http streamable-http streamable_http streamablehttp"}, choice[Transport]{SSE, "sse"},
 			choice[Transport]{Custom, "custom"}), "By default a url is tried as Streamable HTTP, then as SSE."},
 		{"protocol", choiceValue(&s.Protocol, choice[Protocol]{"", "auto"}, choice[Protocol]{Legacy, "legacy handshake"},
 			choice[Protocol]{Modern, "modern stateless 2026-07-28"}), "The protocol era."},
 		{"lazy", flagValue(&s.Lazy), "List tools from the cache, and connect on the first call."},
-		{"trust", trustValue(&s.Untrusted), "Anything but full makes calls need the host's approval, except to tools that the server marks read-only."},
+		{"trust", trustValue(s), "untrusted: calls need approval, unless the server marks the tool read-only. always_ask: all do."},
+		{"roots", listValue(&s.Roots, (*entry).roots, "names"), "Folders or file:// URIs that the server may work in."},
 		{"timeout", durationValue(&s.Timeout), "The limit on one call."},
+		{"max_timeout", durationOrOff(&s.MaxTimeout), "Let progress start a call's timeout again, up to this total."},
 		{"connect_timeout", durationValue(&s.ConnectTimeout), "The limit on one dial."},
 		{"keepalive_interval", durationOrOff(&s.KeepaliveInterval), "Time without an answer before a keepalive."},
-		{"idle_timeout_seconds", durationOrOff(&s.IdleTimeout), "Stop a stdio server this long after its last call."},
-		{"max_lifetime_seconds", durationOrOff(&s.MaxLifetime), "Stop a stdio server at this age, once it is quiet."},
+		{"idle_timeout_seconds", shownIf(!remote, durationOrOff(&s.IdleTimeout)), "Stop a stdio server this long after its last call."},
+		{"max_lifetime_seconds", shownIf(!remote, durationOrOff(&s.MaxLifetime)), "Stop a stdio server at this age, once it is quiet."},
 		{"lifecycle.idle_timeout_seconds", hidden(durationOrOff(&s.IdleTimeout)), "The same as idle_timeout_seconds."},
 		{"lifecycle.max_lifetime_seconds", hidden(durationOrOff(&s.MaxLifetime)), "The same as max_lifetime_seconds."},
+		{"session.idle_timeout", shownIf(remote, durationOrOff(&s.IdleTimeout)), "Close a remote session this long after its last call."},
+		{"session.max_lifetime", shownIf(remote, durationOrOff(&s.MaxLifetime)), "Close a remote session at this age, once it is quiet."},
 		{"supports_parallel_tool_calls", flagValue(&s.ParallelCalls), "The server can take several calls at once."},
 		{"max_concurrent_calls", countValue(&s.MaxConcurrentCalls), "Requests in flight at once."},
 		{"max_message_bytes", countValue(&s.MaxMessageBytes), "The limit on one message."},
@@ -52,19 +62,12 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 		{"identity_header.value", textValue(&s.IdentityHeader.Value), "The static value."},
 
 		{"auth", choiceValue(useOAuth, choice[bool]{false, "none header"}, choice[bool]{true, "oauth"}), "oauth turns OAuth on."},
-		{"oauth.flow", choiceValue(&o.Flow, choice[Flow]{Browser, "browser"}, choice[Flow]{ClientCredentials, "client_credentials"},
-			choice[Flow]{JWTBearer, "jwt_bearer"}), "The grant."},
-		{"oauth.client_id", textValue(&o.ClientID), "A client that is already registered."},
-		{"oauth.client_secret", textValue(&o.ClientSecret), "Its secret."},
-		{"oauth.private_key_file", pathValue(&o.PrivateKeyFile), "A PEM key that signs a JWT in place of the secret."},
-		{"oauth.assertion_file", pathValue(&o.AssertionFile), "The file that holds the JWT for jwt_bearer."},
-		{"oauth.scope", scopeValue(&o.Scope), "Scopes to ask for, in place of the advertised ones."},
-		{"oauth.client_name", textValue(&o.ClientName), "The name to register under."},
-		{"oauth.client_metadata_url", textValue(&o.ClientMetadataURL), "The https address of a client metadata document."},
-		{"oauth.redirect_port", value{into(&o.RedirectPort, (*entry).count), showUnlessZero(&o.RedirectPort), "number", nil}, "The callback's port."},
-		{"oauth.redirect_uri", textValue(&o.RedirectURI), "The callback's whole address."},
-		{"oauth.timeout", durationValue(&o.Timeout), "The limit on a person's login."},
+	}
+	return slices.Concat(keys, o.keys(), policyKeys(s))
+}
 
+func policyKeys(s *Server) []key {
+	return []key{
 		{"retry.first_retries", optional(&s.Retry.FirstRetries, (*entry).count), "Retries until a dial has succeeded once."},
 		{"retry.retries", optional(&s.Retry.Retries, (*entry).count), "Retries from then on."},
 		{"retry.delay", durationValue(&s.Retry.Delay), "The first backoff, which doubles."},
@@ -79,6 +82,8 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 		{"tools.include", namesValue(&s.Tools.Include), "Offer only these tools."},
 		{"tools.exclude", exclusionsValue(&s.Tools.Exclude), "Never offer these."},
 		{"tools.retry_safe", namesValue(&s.Tools.RetrySafe), "These may be sent again after a call breaks."},
+		{"tools.timeouts", timeoutsValue(&s.Tools.Timeouts), "The limit on a call, by the tool's name or a pattern."},
+		{"tools.pin", flagValue(&s.Tools.Pin), "Withhold a tool whose definition differs from the accepted one."},
 		{"tools.resources", negatedFlag(&s.Tools.NoResources), "Offer list_resources and read_resource."},
 		{"tools.prompts", negatedFlag(&s.Tools.NoPrompts), "Offer list_prompts and get_prompt."},
 
@@ -118,15 +123,82 @@ func readEnv(e *entry, n *node) (string, bool) {
 	return text, ok
 }
 
-func trustValue(untrusted *bool) value {
-	v := choiceValue(untrusted, choice[bool]{false, "full"}, choice[bool]{true, "untrusted"})
-	v.decode = func(e *entry, n *node) {
+func shownIf(shown bool, v value) value {
+	if shown {
+		return v
+	}
+	return hidden(v)
+}
+
+// shellValue keeps the text as typed. The shell expands its variables, and never takes a value for code.
+func shellValue(field *string) value {
+	read := func(e *entry, n *node) (string, bool) {
+		if n.kind != scalar {
+			e.fail("must be one line of shell, not %s", n.kind)
+		}
+		return strings.TrimSpace(n.text), n.kind == scalar
+	}
+	return value{into(field, read), showUnlessZero(field), "text", nil}
+}
+
+// trustValue takes a word that it does not know for untrusted, so that a slip never grants trust.
+func trustValue(s *Server) value {
+	const full, untrusted, alwaysAsk = "full", "untrusted", "always_ask"
+	decode := func(e *entry, n *node) {
 		word, ok := e.word(n)
-		if *untrusted = word != "full"; ok && *untrusted && word != "untrusted" {
+		s.Untrusted = word != full
+		s.AlwaysAsk = nearest(word, []string{alwaysAsk}) != ""
+		switch {
+		case !ok || word == full || word == untrusted || word == alwaysAsk:
+		case s.AlwaysAsk:
+			e.warn("%s is read as always_ask", quoted(n))
+		default:
 			e.warn("%s is not full, so the server is untrusted", quoted(n))
 		}
 	}
-	return v
+	show := func() json.RawMessage {
+		switch {
+		case s.AlwaysAsk:
+			return marshal(alwaysAsk)
+		case s.Untrusted:
+			return marshal(untrusted)
+		}
+		return marshal(full)
+	}
+	return value{decode, show, "", []string{full, untrusted, alwaysAsk}}
+}
+
+// roots makes each folder absolute, starting from the file's own.
+func (e *entry) roots(n *node) ([]string, bool) {
+	var roots []string
+	for _, item := range n.elements() {
+		e.line = item.line
+		root, ok := e.path(item)
+		if root != "" && !isURI(root) && !filepath.IsAbs(root) {
+			root = filepath.Join(e.folder, root)
+		}
+		if ok {
+			roots = append(roots, root)
+		}
+	}
+	return roots, true
+}
+
+func timeoutsValue(field *map[string]time.Duration) value {
+	decode := func(e *entry, n *node) {
+		*field = readMap(e, n, nonZero((*entry).duration))
+	}
+	show := func() json.RawMessage {
+		if len(*field) == 0 {
+			return nil
+		}
+		seconds := map[string]float64{}
+		for pattern, timeout := range *field {
+			seconds[pattern] = timeout.Seconds()
+		}
+		return marshal(seconds)
+	}
+	return value{decode, show, "times", nil}
 }
 
 func verifyValue(t *TLS) value {
@@ -156,11 +228,4 @@ func certValue(t *TLS) value {
 			t.KeyFile, _ = e.path(files[1])
 		}
 	}, showUnlessZero(&t.CertFile), "names", nil}
-}
-
-func scopeValue(scope *string) value {
-	return value{func(e *entry, n *node) {
-		scopes, _ := e.texts(n)
-		*scope = strings.Join(scopes, " ")
-	}, showUnlessZero(scope), "names", nil}
 }

@@ -17,6 +17,7 @@ func TestEveryKey(t *testing.T) {
 			Command: "server", Args: []string{"-v"}, Env: map[string]string{"MODE": "fast"}, Cwd: "/srv",
 			AllowShellDownload: true, MalwareCheck: true, Protocol: config.Legacy, Lazy: true, Untrusted: true,
 			Timeout: 11 * s, ConnectTimeout: 12 * s, KeepaliveInterval: 13 * s, IdleTimeout: 14 * s, MaxLifetime: 15 * s,
+			MalwareAllow: []string{"left-pad"}, Roots: []string{"file:///srv/notes"}, MaxTimeout: time.Hour,
 			ParallelCalls: true, MaxConcurrentCalls: 16, MaxMessageBytes: 1 << 20,
 			Retry: config.Retry{
 				FirstRetries: new(0), Retries: new(9), Delay: 2 * s, MaxDelay: 20 * s, ProbeDelay: 3 * s, MaxProbeDelay: 30 * s, Jitter: new(0.0),
@@ -24,6 +25,7 @@ func TestEveryKey(t *testing.T) {
 			Breaker: config.Breaker{Disabled: true, Failures: 7, Cooldown: 8 * s},
 			Tools: config.Tools{
 				Include: []string{"get_*"}, Exclude: []string{"get_key"}, RetrySafe: []string{"get_a", "get_b"}, NoResources: true, NoPrompts: true,
+				Pin: true, Timeouts: map[string]time.Duration{"build_*": 10 * time.Minute},
 			},
 			Sampling: config.Sampling{
 				Disabled: true, Model: "small", AllowedModels: []string{"small", "large"}, MaxTokens: 100, Timeout: 17 * s,
@@ -34,6 +36,7 @@ func TestEveryKey(t *testing.T) {
 		"nested": {Command: "server", Disabled: true, IdleTimeout: 19 * s, MaxLifetime: time.Hour},
 		"remote": {
 			URL: endpoint, Headers: map[string]string{"X-Team": "blue"}, Transport: config.SSE, SkipPreflight: true,
+			HeadersHelper: `print-headers "${TEAM}"`, Cwd: "/srv", AlwaysAsk: true, IdleTimeout: 22 * s, MaxLifetime: 23 * s,
 			TLS:            config.TLS{CAFile: "ca.pem", CertFile: "me.pem", KeyFile: "me.key"},
 			IdentityHeader: config.IdentityHeader{Name: "X-User", Value: "ada"},
 			OAuth: &config.OAuth{

@@ -87,7 +87,7 @@ func (l Loader) parse(name, absolute string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, fileProblem(name, err)
 	}
-	doc.file, doc.loader = name, l
+	doc.file, doc.folder, doc.loader = name, filepath.Dir(absolute), l
 	if doc.workspace, err = filepath.Abs(cmp.Or(l.Workspace, workspaceOf(absolute))); err != nil {
 		return nil, fileProblem(name, err)
 	}

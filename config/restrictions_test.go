@@ -62,7 +62,6 @@ func TestWhatCannotBeEnforcedIsRefused(t *testing.T) {
 		{`"disabledTools": "drop, delete"`, "", "disabledTools", "write a list"},
 		{`"disabledTools": {"drop": true}`, "", "disabledTools", "not a mapping"},
 		{`"includeTools": ["a"], "allowedTools": ["b"]`, "", "allowedTools", "disagrees"},
-		{`"headersHelper": "get-token"`, "", "headersHelper", "not supported"},
 	} {
 		t.Run(c.entry+c.root, func(t *testing.T) {
 			wantProblem(t, parse(t, "c.json", restricted(c.entry, c.root)).Servers["my.db"].Err, 1, c.key, c.phrase)

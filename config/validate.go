@@ -50,25 +50,53 @@ func (s Server) check(fail report) {
 	for _, patterns := range []struct {
 		key  string
 		list []string
-	}{{"tools.include", s.Tools.Include}, {"tools.exclude", s.Tools.Exclude}, {"tools.retry_safe", s.Tools.RetrySafe}} {
+	}{
+		{"tools.include", s.Tools.Include}, {"tools.exclude", s.Tools.Exclude}, {"tools.retry_safe", s.Tools.RetrySafe},
+		{"tools.timeouts", slices.Sorted(maps.Keys(s.Tools.Timeouts))},
+	} {
 		if i := slices.IndexFunc(patterns.list, func(p string) bool { return !glob.Valid(p) }); i >= 0 {
 			fail(patterns.key, fmt.Sprintf("%q is not a valid pattern", patterns.list[i]))
 		}
 	}
+	if slices.ContainsFunc(s.Roots, func(root string) bool { return !isRoot(root) }) {
+		fail("roots", "each must be a folder or a file:// URI")
+	}
 	s.WithDefaults().checkRanges(fail)
 }
 
+func isURI(text string) bool { return strings.Contains(text, "://") }
+
+func isRoot(root string) bool {
+	if !isURI(root) {
+		return root != "" && !strings.ContainsRune(root, 0)
+	}
+	u, err := url.Parse(root)
+	return err == nil && u.Scheme == "file" && u.Path != ""
+}
+
 var (
-	shell      = regexp.MustCompile(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
-	wrapper    = regexp.MustCompile(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
-	download   = regexp.MustCompile(`(?i)(?:^|[^\w.-])(curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
-	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	shell        = regexp.MustCompile(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
+	wrapper      = regexp.MustCompile(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
+	download     = regexp.MustCompile(`(?i)(?:^|[^\w.-])(curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
+	pipedToShell = regexp.MustCompile(`(?i)\|\s*(?:sudo\s+)?(?:\S*/)?(?:(?:ba|da|z|k)?sh|iex)\b`)
+	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 )
+
+// downloadTool returns the first download tool that a line of shell names, if any.
+func downloadTool(line string) string {
+	found := download.FindStringSubmatch(line)
+	if found == nil {
+		return ""
+	}
+	return found[1] + found[2]
+}
 
 func (s Server) checkProcess(fail report) {
 	runsShell := shell.MatchString(s.Command) || wrapper.MatchString(s.Command) && slices.ContainsFunc(s.Args, shell.MatchString)
-	if tool := download.FindStringSubmatch(strings.Join(s.Args, " ")); runsShell && tool != nil && !s.AllowShellDownload {
-		fail("args", fmt.Sprintf("refused: a shell that runs %s can fetch and run anything; set allow_shell_download if you trust it", tool[1]+tool[2]))
+	tool := downloadTool(strings.Join(s.Args, " "))
+	if runsShell && tool != "" && !s.AllowShellDownload {
+		fail("args", fmt.Sprintf(
+			"refused: a shell that runs %s can fetch and run anything; set allow_shell_download if you trust it", tool))
 	}
 	if strings.ContainsRune(s.Command+s.Cwd+strings.Join(s.Args, ""), 0) {
 		fail("command", "the command, its arguments or its cwd hold a NUL character")
@@ -102,6 +130,11 @@ func (s Server) checkRemote(fail report) {
 			fail("identity_header", "needs a value, or value_from: profile")
 		}
 	}
+	// A helper may well fetch a token, so only one that runs what it fetches is refused.
+	tool := downloadTool(s.HeadersHelper)
+	if pipedToShell.MatchString(s.HeadersHelper) && tool != "" && !s.AllowShellDownload {
+		fail("headers_helper", fmt.Sprintf("refused: it runs what %s fetches; set allow_shell_download if you trust it", tool))
+	}
 	if s.TLS.KeyFile != "" && s.TLS.CertFile == "" {
 		fail("client_key", "needs client_cert")
 	}
@@ -127,38 +160,17 @@ func checkHeader(key, name, value string, fail report) {
 	}
 }
 
-func (o *OAuth) check(fail report) {
-	switch o.Flow {
-	case "", Browser:
-	case ClientCredentials:
-		if o.ClientID == "" || (o.ClientSecret == "" && o.PrivateKeyFile == "") {
-			fail("oauth.flow", "client_credentials needs client_id, and client_secret or private_key_file")
-		}
-	case JWTBearer:
-		if o.AssertionFile == "" {
-			fail("oauth.flow", "jwt_bearer needs assertion_file")
-		}
-	default:
-		fail("oauth.flow", fmt.Sprintf("%q is not a flow", o.Flow))
-	}
-	if o.ClientSecret != "" && o.ClientID == "" {
-		fail("oauth.client_secret", "needs client_id")
-	}
-	if o.RedirectURI != "" && !isWebURL(o.RedirectURI) {
-		fail("oauth.redirect_uri", "must be an http or https address")
-	}
-	if o.ClientMetadataURL != "" && !strings.HasPrefix(o.ClientMetadataURL, "https://") {
-		fail("oauth.client_metadata_url", "must be an https address")
-	}
-	within(fail, "oauth.redirect_port", o.RedirectPort, 0, 65535)
-	within(fail, "oauth.timeout", o.Timeout, 0, longestTime)
-}
-
 const longestTime = 366 * 24 * time.Hour
 
 func (s Server) checkRanges(fail report) {
 	const shortest = time.Millisecond
 	within(fail, "timeout", s.Timeout, shortest, longestTime)
+	if s.MaxTimeout != 0 {
+		within(fail, "max_timeout", s.MaxTimeout, s.Timeout, longestTime)
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(s.Tools.Timeouts)) {
+		within(fail, "tools.timeouts."+pattern, s.Tools.Timeouts[pattern], shortest, longestTime)
+	}
 	within(fail, "connect_timeout", s.ConnectTimeout, shortest, longestTime)
 	within(fail, "keepalive_interval", s.KeepaliveInterval, 0, longestTime)
 	within(fail, "idle_timeout_seconds", s.IdleTimeout, 0, longestTime)

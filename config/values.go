@@ -247,27 +247,31 @@ func exclusionsValue(field *[]string) value {
 	}, "names")
 }
 
-func mapValue(field *map[string]string, read func(*entry, *node) (string, bool)) value {
-	decode := func(e *entry, n *node) {
-		if n.kind != mapping && !n.isEmpty() {
-			e.fail("must be a mapping from names to values, not %s", n.kind)
-			return
-		}
-		prefix := e.key + "."
-		*field = map[string]string{}
-		for _, m := range e.members(prefix, n) {
-			e.key, e.line = prefix+m.key, m.line
-			switch {
-			case m.value.kind != null:
-				e.lines[e.key] = m.line
-				(*field)[m.key], _ = read(e, m.value)
-			case strings.ContainsAny(m.key, ":="):
-				e.fail(noValue)
-			case prefix == "headers.":
-				e.warn("has no value, so it is not sent")
-			}
+// readMap reads a mapping whose keys are the user's own names.
+func readMap[V any](e *entry, n *node, read func(*entry, *node) (V, bool)) map[string]V {
+	if n.kind != mapping && !n.isEmpty() {
+		e.fail("must be a mapping from names to values, not %s", n.kind)
+		return nil
+	}
+	prefix := e.key + "."
+	values := map[string]V{}
+	for _, m := range e.members(prefix, n) {
+		e.key, e.line = prefix+m.key, m.line
+		switch {
+		case m.value.kind != null:
+			e.lines[e.key] = m.line
+			values[m.key], _ = read(e, m.value)
+		case strings.ContainsAny(m.key, ":="):
+			e.fail(noValue)
+		case prefix == "headers.":
+			e.warn("has no value, so it is not sent")
 		}
 	}
+	return values
+}
+
+func mapValue(field *map[string]string, read func(*entry, *node) (string, bool)) value {
+	decode := func(e *entry, n *node) { *field = readMap(e, n, read) }
 	return value{decode, func() json.RawMessage {
 		if len(*field) == 0 {
 			return nil

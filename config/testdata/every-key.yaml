@@ -7,6 +7,9 @@ mcp_servers:
     cwd: /srv
     allow_shell_download: true
     malware_check: true
+    malware_allow: left-pad
+    roots: ["file:///srv/notes"]
+    max_timeout: 1h
     protocol: legacy
     lazy: true
     trust: untrusted
@@ -20,7 +23,8 @@ mcp_servers:
     max_message_bytes: 1048576
     retry: {first_retries: 0, retries: 9, delay: 2, max_delay: 20, probe_delay: 3, max_probe_delay: 30, jitter: 0}
     breaker: {enabled: false, failures: 7, cooldown: 8}
-    tools: {include: "get_*", exclude: [get_key], retry_safe: [get_a, get_b], resources: false, prompts: false}
+    tools: {include: "get_*", exclude: [get_key], retry_safe: [get_a, get_b], resources: false, prompts: false,
+      pin: true, timeouts: {"build_*": 10m}}
     sampling:
       enabled: false
       model: small
@@ -38,6 +42,10 @@ mcp_servers:
   remote:
     url: https://mcp.example.com/mcp
     headers: {X-Team: blue}
+    headers_helper: print-headers "${TEAM}"
+    cwd: /srv
+    trust: always_ask
+    session: {idle_timeout: 22, max_lifetime: 23}
     transport: sse
     skip_preflight: true
     strict_redirect_headers: true
