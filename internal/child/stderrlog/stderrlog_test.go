@@ -17,7 +17,7 @@ const secret = "hunter2 correct-horse-battery-staple-and-a-good-deal-more-than-t
 func newLog(t *testing.T) (l *Log, file func() string) {
 	l = New(filepath.Join(t.TempDir(), "logs", "s.log"), redact.New(secret))
 	return l, func() string {
-		data, _ := os.ReadFile(l.path) // a missing file is an empty log
+		data, _ := os.ReadFile(l.file.path) // a missing file is an empty log
 		return string(data)
 	}
 }
@@ -65,7 +65,7 @@ func TestTheTailAndTheLogAreBounded(t *testing.T) {
 	if tail := l.Tail(); len(tail) > 2048+len("…") || len(tail) < 2000 || !strings.HasSuffix(tail, "the end") || !utf8.ValidString(tail) {
 		t.Errorf("a tail of %d bytes: %q", len(tail), tail)
 	}
-	paths, _ := filepath.Glob(l.path + "*")
+	paths, _ := filepath.Glob(l.file.path + "*")
 	if len(paths) != 2 || !strings.HasSuffix(file(), "the end\n") {
 		t.Errorf("files %q", paths)
 	}
@@ -78,7 +78,7 @@ func TestTheTailAndTheLogAreBounded(t *testing.T) {
 
 func TestTheCapHoldsWhenTheLogCannotBeRotated(t *testing.T) {
 	l, file := newLog(t)
-	if err := os.MkdirAll(l.path+".1", 0o700); err != nil {
+	if err := os.MkdirAll(l.file.path+".1", 0o700); err != nil {
 		t.Fatal(err)
 	}
 	if fmt.Fprint(l, strings.Repeat(strings.Repeat("-", 999)+"\n", 1200)); len(file()) > 1<<20 {
@@ -98,5 +98,53 @@ func TestAnUnwritableLogStillDrains(t *testing.T) {
 	l := New(filepath.Join(os.Args[0], "not-a-folder", "s.log"), nil)
 	if n, err := l.Write([]byte("hello\n")); n != 6 || err != nil || l.Tail() != "hello" {
 		t.Errorf("%d, %v, %q", n, err, l.Tail())
+	}
+}
+
+func TestAnAsideLeavesTheTailAndStaysInTheFile(t *testing.T) {
+	l, file := newLog(t)
+	fmt.Fprintln(l, "before")
+	end := l.Aside()
+	fmt.Fprint(l, strings.Repeat("noise\n", keptBytes))
+	end(false)
+	fmt.Fprintln(l, "after")
+	end(false)
+	if l.Tail() != "before\nafter" || strings.Count(file(), "noise") != keptBytes {
+		t.Errorf("tail %.100q, file %.100q", l.Tail(), file())
+	}
+}
+
+func TestAnAsideThatIsKeptOrOvertakenChangesNothing(t *testing.T) {
+	l, _ := newLog(t)
+	end := l.Aside()
+	fmt.Fprintln(l, "the cause")
+	end(true)
+	if l.Tail() != "the cause" {
+		t.Errorf("kept: %q", l.Tail())
+	}
+	end = l.Aside()
+	l.Reset()
+	fmt.Fprintln(l, "next child")
+	end(false)
+	if l.Tail() != "next child" {
+		t.Errorf("after a reset: %q", l.Tail())
+	}
+}
+
+func TestTheEdgesOfAnAsideExposeNoSecret(t *testing.T) {
+	const text = secret + "\n" + secret + "\nlast\n"
+	for from := range 2 * len(secret) {
+		for to := from; to < 2*len(secret); to += 7 {
+			l := New("", redact.New(secret))
+			fmt.Fprint(l, text[:from])
+			end := l.Aside()
+			fmt.Fprint(l, text[from:to])
+			end(false)
+			fmt.Fprint(l, text[to:])
+			tail := l.Tail()
+			if strings.Contains(tail, "hunt") || strings.Contains(tail, "Q") || !strings.HasSuffix(tail, "last") {
+				t.Fatalf("without bytes %d to %d: %q", from, to, tail)
+			}
+		}
 	}
 }
