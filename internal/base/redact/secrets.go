@@ -2,7 +2,9 @@ package redact
 
 import (
 	"net/url"
+	"os"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -81,9 +83,34 @@ func InArgs(args []string) []string {
 	return secrets
 }
 
-// InEndpoint returns the secrets in all that a dial connects with.
+// IsProxySetting reports whether a variable of this name holds a proxy's URL.
+func IsProxySetting(name string) bool {
+	switch strings.ToUpper(name) {
+	case "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY":
+		return true
+	}
+	return false
+}
+
+// inHostProxies returns the passwords of the host's proxies, which a child inherits.
+func inHostProxies() []string {
+	var secrets []string
+	for _, pair := range os.Environ() {
+		name, address, _ := strings.Cut(pair, "=")
+		if !IsProxySetting(name) {
+			continue
+		}
+		if !strings.Contains(address, "://") {
+			address = "http://" + address
+		}
+		secrets = append(secrets, InURL(address)...)
+	}
+	return secrets
+}
+
+// InEndpoint returns the secrets in all that a dial connects with, the host's proxies included.
 func InEndpoint(rawURL string, args []string, settings ...map[string]string) []string {
-	secrets := append(InURL(rawURL), InArgs(args)...)
+	secrets := slices.Concat(InURL(rawURL), InArgs(args), inHostProxies())
 	for _, set := range settings {
 		for name, value := range set {
 			secrets = append(secrets, InSetting(name, value)...)

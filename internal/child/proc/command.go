@@ -3,11 +3,9 @@ package proc
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -19,84 +17,82 @@ import (
 type Command struct {
 	Path, Dir string
 	Env       []string
+
+	identifying []string // Env without the machine's settings
 }
 
 // Resolve finds command as the child would, on the child's own PATH. The child inherits only the
-// few variables that are not secrets, and gets extra on top.
+// variables that describe the user and the machine, and gets extra on top.
 func Resolve(command, dir string, extra map[string]string) (Command, error) {
 	dir, err := filepath.Abs(homedir.Expand(dir))
-	if info, statErr := os.Stat(dir); err != nil || statErr != nil || !info.IsDir() {
-		return Command{}, fault.New(fault.Fatal, fault.CwdMissing, "the working directory %s does not exist, or is not a folder", dir)
+	if err != nil || !isFolder(dir) {
+		return Command{}, fault.New(fault.Fatal, fault.CwdMissing,
+			"the working directory %s does not exist, or is not a folder", dir)
 	}
-	env := map[string]string{}
-	for _, pair := range os.Environ() {
-		if name, value, _ := strings.Cut(pair, "="); inherited(canonical(name)) {
-			env[canonical(name)] = value
-		}
-	}
-	for name, value := range extra {
-		env[canonical(name)] = value
-	}
+	env := identifying(extra)
 	path, err := find(homedir.Expand(command), dir, env["PATH"])
 	if err != nil {
 		return Command{}, err
 	}
-	// A launcher such as npx looks for its runtime, which usually sits beside it, on the PATH.
-	if folders := filepath.SplitList(env["PATH"]); !slices.Contains(folders, filepath.Dir(path)) {
-		env["PATH"] = strings.Join(slices.Insert(folders, 0, filepath.Dir(path)), string(filepath.ListSeparator))
-	}
-	resolved := Command{Path: path, Dir: dir}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		resolved.Env = append(resolved.Env, name+"="+env[name])
-	}
-	return resolved, nil
+	// A launcher such as npx looks on the PATH for its runtime, which usually sits beside it.
+	env.addToPath(filepath.Dir(path))
+	return Command{Path: path, Dir: dir, Env: env.withMachineSettings().pairs(), identifying: env.pairs()}, nil
 }
 
-func canonical(name string) string {
-	if runtime.GOOS == "windows" {
-		return strings.ToUpper(name)
+// IdentityEnv returns the part of Env that tells one server from another. Stored tool lists are keyed
+// by it, so it must stay the same from one release to the next.
+func (c Command) IdentityEnv() []string {
+	differsByTerminal := func(pair string) bool {
+		return strings.HasPrefix(pair, "TERM=") || strings.HasPrefix(pair, "XDG_SESSION_")
 	}
-	return name
+	return slices.DeleteFunc(slices.Clone(c.identifying), differsByTerminal)
 }
 
-func inherited(name string) bool {
-	const everywhere = " PATH HOME USER LANG LC_ALL TERM SHELL TMPDIR "
-	const onWindows = " ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA NUMBER_OF_PROCESSORS OS" +
-		" PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 SYSTEMDRIVE SYSTEMROOT TEMP TMP" +
-		" USERDOMAIN USERNAME USERPROFILE WINDIR "
-	among := func(names string) bool { return !strings.Contains(name, " ") && strings.Contains(names, " "+name+" ") }
-	return strings.HasPrefix(name, "XDG_") || among(everywhere) || runtime.GOOS == "windows" && among(onWindows)
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
+// find returns the path of an executable file. A relative path, in command or on the PATH, starts at dir.
 func find(command, dir, searchPath string) (string, error) {
-	within := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(dir, path)
-	}
 	hint := ""
 	if strings.Contains(command, " ") {
 		hint = "; arguments belong in args, not in command"
 	}
-	if filepath.Base(command) != command {
-		path, err := exec.LookPath(within(command))
-		if _, statErr := os.Stat(within(command)); err != nil && statErr != nil {
-			return "", fault.New(fault.Fatal, fault.CommandMissing, "command %q does not exist%s", within(command), hint)
-		} else if err != nil {
-			return "", fault.New(fault.Fatal, fault.CommandMissing, "command %q is not an executable file", within(command))
-		}
-		return path, nil
+	isBareName := filepath.Base(command) == command
+	if !isBareName {
+		return findAt(within(dir, command), hint)
 	}
 	for _, folder := range filepath.SplitList(searchPath) {
 		if folder == "" {
 			continue
 		}
-		if path, err := exec.LookPath(within(filepath.Join(folder, command))); err == nil {
+		if path, err := exec.LookPath(within(dir, filepath.Join(folder, command))); err == nil {
 			return path, nil
 		}
 	}
-	return "", fault.New(fault.Fatal, fault.CommandMissing, "command %q was not found on PATH (%s)%s", command, cmp.Or(searchPath, "empty"), hint)
+	return "", missing("command %q was not found on PATH (%s)%s", command, cmp.Or(searchPath, "empty"), hint)
+}
+
+func findAt(file, hint string) (string, error) {
+	if path, err := exec.LookPath(file); err == nil {
+		return path, nil
+	}
+	if _, err := os.Stat(file); err != nil {
+		return "", missing("command %q does not exist%s", file, hint)
+	}
+	return "", missing("command %q is not an executable file", file)
+}
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func missing(format string, args ...any) error {
+	return fault.New(fault.Fatal, fault.CommandMissing, format, args...)
 }
 
 // batchCommandLine runs a Windows batch file, such as npx.cmd, with each argument kept as text.

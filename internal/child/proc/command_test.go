@@ -38,6 +38,8 @@ func TestOnlyAllowedVariablesAreInherited(t *testing.T) {
 		"HOME": true, "USER": true, "LANG": true, "LC_ALL": true, "TERM": true, "SHELL": true, "XDG_DATA_HOME": true,
 		"AWS_SECRET_ACCESS_KEY": false, "LD_PRELOAD": false, "NODE_OPTIONS": false, "SSH_AUTH_SOCK": false,
 		"HOMEBREW_TOKEN": false, "MY_PATH": false, "XDG": false, "HOME USER": false,
+		"HTTPS_PROXY": true, "https_proxy": true, "no_proxy": true, "NODE_EXTRA_CA_CERTS": true, "SSL_CERT_FILE": true,
+		"TZ": true, "LC_CTYPE": true, "LC_TOKEN": false, "PROXY_PASSWORD": false, "NODE_TLS_REJECT_UNAUTHORIZED": false,
 		"APPDATA": runtime.GOOS == "windows", "home": runtime.GOOS == "windows",
 	}
 	tool := program(t, t.TempDir(), "tool")
@@ -52,8 +54,50 @@ func TestOnlyAllowedVariablesAreInherited(t *testing.T) {
 		}
 	}
 	got, err = Resolve(tool, "", map[string]string{"LANG": "", "OWN": "1"})
-	if !slices.Contains(got.Env, "LANG=") || slices.Contains(got.Env, "LANG=a=b") || !slices.Contains(got.Env, "OWN=1") || !slices.IsSorted(got.Env) {
-		t.Errorf("%q, %v", got.Env, err)
+	must(t, err)
+	if !slices.Contains(got.Env, "LANG=") || slices.Contains(got.Env, "LANG=a=b") || !slices.Contains(got.Env, "OWN=1") {
+		t.Errorf("%q", got.Env)
+	}
+}
+
+func TestMachineSettingsYieldToTheEntryAndCarryNoCredentials(t *testing.T) {
+	t.Setenv("https_proxy", "http://host-proxy.invalid")
+	t.Setenv("HTTP_PROXY", "http://me:pass@host-proxy.invalid")
+	t.Setenv("PIP_INDEX_URL", "https://me:pass@mirror.invalid")
+	t.Setenv("UV_INDEX_URL", "https://mirror.invalid")
+	got, err := Resolve(program(t, t.TempDir(), "tool"), "", map[string]string{"HTTPS_PROXY": "", "PYTHONUNBUFFERED": ""})
+	must(t, err)
+	for pair, want := range map[string]bool{
+		"HTTPS_PROXY=":                                 true,
+		"https_proxy=http://host-proxy.invalid":        false,
+		"HTTP_PROXY=http://me:pass@host-proxy.invalid": true,
+		"PIP_INDEX_URL=https://me:pass@mirror.invalid": false,
+		"UV_INDEX_URL=https://mirror.invalid":          true,
+		"PYTHONUNBUFFERED=1":                           false,
+	} {
+		if slices.Contains(got.Env, pair) != want {
+			t.Errorf("%s is passed on: %t", pair, !want)
+		}
+	}
+}
+
+// Stored tool lists are keyed by this.
+func TestIdentityEnvIsAsReleased(t *testing.T) {
+	tool := program(t, t.TempDir(), "tool")
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); name != "" {
+			t.Setenv(name, "") // which restores it afterwards
+			must(t, os.Unsetenv(name))
+		}
+	}
+	for _, name := range []string{"HOME", "TERM", "XDG_SESSION_ID", "XDG_DATA_HOME", "HTTPS_PROXY", "TZ", "LC_CTYPE"} {
+		t.Setenv(name, "host")
+	}
+	got, err := Resolve(tool, "", map[string]string{"NO_PROXY": "own", "A": "1", "A1": "2"})
+	must(t, err)
+	want := []string{"A=1", "A1=2", "HOME=host", "NO_PROXY=own", "PATH=" + filepath.Dir(tool), "XDG_DATA_HOME=host"}
+	if !slices.Equal(got.IdentityEnv(), want) {
+		t.Errorf("%q", got.IdentityEnv())
 	}
 }
 
