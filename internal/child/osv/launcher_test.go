@@ -27,6 +27,10 @@ var commandLines = map[string]string{
 	"uvx --with a,␣b[x,y] -w c;python_version>'3' pkg":         "PyPI a, PyPI b, PyPI c, PyPI pkg",
 	"pipx run --python python3 pkg==1.*":                       "PyPI pkg",
 	"pipx --quiet run --spec pkg==2.0 bin":                     "PyPI pkg 2.0",
+	"npx pkg@=1.2.3":                                           "npm pkg 1.2.3",
+	"uvx --from pkg===1.0 bin":                                 "PyPI pkg 1.0",
+	"uvx --from pkg␣(==1.0) bin":                               "PyPI pkg 1.0",
+	"uvx --from pkg==1.0;python_version>'3' bin":               "PyPI pkg 1.0",
 
 	// Nothing private is told to a third party.
 	"npx ./server":               "",

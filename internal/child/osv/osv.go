@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -37,25 +36,25 @@ type verdict struct {
 	at       time.Time
 }
 
-// Check returns the id of a malware advisory on p, or "".
+// Check returns the id of a malware advisory on p, or "". With no version, one on any version counts.
 func (c *Checker) Check(ctx context.Context, p Package) (string, error) {
 	c.mu.Lock()
-	v, ok := c.known[p]
+	last, isKnown := c.known[p]
 	c.mu.Unlock()
-	if ok && time.Since(v.at) < cacheFor {
-		return v.advisory, nil
+	if isKnown && time.Since(last.at) < cacheFor {
+		return last.advisory, nil
 	}
-	advisory, err := c.query(ctx, p)
+	id, err := c.query(ctx, p)
 	if err != nil {
-		return v.advisory, err // an outage does not clear a package that was known to be bad
+		return last.advisory, err // an outage does not clear a package that was known to be bad
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.known == nil {
 		c.known = map[Package]verdict{}
 	}
-	c.known[p] = verdict{advisory, time.Now()}
-	return advisory, nil
+	c.known[p] = verdict{id, time.Now()}
+	return id, nil
 }
 
 type request struct {
@@ -68,12 +67,8 @@ type request struct {
 }
 
 type response struct {
-	Vulns []struct {
-		ID        string   `json:"id"`
-		Aliases   []string `json:"aliases"`
-		Withdrawn string   `json:"withdrawn"`
-	} `json:"vulns"`
-	NextPageToken string `json:"next_page_token"`
+	Vulns         []advisory `json:"vulns"`
+	NextPageToken string     `json:"next_page_token"`
 }
 
 func (c *Checker) query(ctx context.Context, p Package) (string, error) {
@@ -87,15 +82,14 @@ func (c *Checker) query(ctx context.Context, p Package) (string, error) {
 			return "", err
 		}
 		for _, vuln := range page.Vulns {
-			for _, id := range append(vuln.Aliases, vuln.ID) {
-				if strings.HasPrefix(id, "MAL-") && vuln.Withdrawn == "" {
-					return id, nil
-				}
+			if id := vuln.malwareID(p.Version); id != "" {
+				return id, nil
 			}
 		}
-		if query.PageToken = page.NextPageToken; query.PageToken == "" {
+		if page.NextPageToken == "" {
 			return "", nil
 		}
+		query.PageToken = page.NextPageToken
 	}
 	return "", fmt.Errorf("more than %d pages of advisories", maxPages)
 }

@@ -93,3 +93,28 @@ func TestAnAnswerIsKeptForAnHourAndAFailureIsNot(t *testing.T) {
 		t.Errorf("another version was not asked about: %v", err)
 	}
 }
+
+func TestAnAdvisorySparesOnlyTheVersionsThatItRulesOut(t *testing.T) {
+	const twoSpans = `{"ranges":[{"events":[{"introduced":"2.0.0"},{"last_affected":"2.1.0"},` +
+		`{"introduced":"1.0.16"},{"fixed":"1.10.0"}]}]}`
+	for _, c := range []struct {
+		affected        string
+		blocked, spared []string
+	}{
+		{`{"versions":["1.0.0","2.0.0rc1"]}`, []string{"", "1.0.0", "1.0", "2.0.0", "3.0.0-beta"}, []string{"1.0.1", "0.9"}},
+		{twoSpans, []string{"", "1.0.16", "1.9.0", "2.0.0", "2.1.0"}, []string{"1.0.9", "1.10.0", "2.1.1"}},
+		{`{"versions":["1.0.0"],"ranges":[{"events":[{"introduced":"0"}]}]}`, []string{"0.0.0", "9.0.0"}, nil},
+		{`{"ranges":[{"events":[{"introduced":"5f3a9c"}]}]}`, []string{"1.0.0"}, nil},
+		{`{"versions":["2.0.0"]},{}`, []string{"1.0.0"}, nil},
+		{``, []string{"1.0.0"}, nil},
+	} {
+		checker, _ := mock(t, `{"vulns":[{"id":"MAL-1","affected":[`+c.affected+`]}]}`)
+		for want, versions := range map[string][]string{"MAL-1": c.blocked, "": c.spared} {
+			for _, version := range versions {
+				if got, err := checker.Check(t.Context(), Package{"npm", "a", version}); got != want || err != nil {
+					t.Errorf("version %q against %s: %q, %v", version, c.affected, got, err)
+				}
+			}
+		}
+	}
+}
