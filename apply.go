@@ -72,7 +72,7 @@ func (s *Supervisor) change(ctx context.Context, cfg *config.Config, removed fun
 	for name, old := range s.entries {
 		if removed != nil && removed(name) {
 			leaving = append(leaving, s.retire(old, fault.Removed))
-			s.catalog.Set(name, &old.server, nil, old.logger)
+			s.catalog.Remove(name)
 			delete(s.entries, name)
 		}
 	}

@@ -73,7 +73,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 		}
 	}
 	s := &Supervisor{
-		opts: o, table: lifecycle.NewTable(), catalog: catalog.New(), logs: pump.NewLogs(o.Logger), closing: make(chan struct{}),
+		opts: o, table: lifecycle.NewTable(), logs: pump.NewLogs(o.Logger), closing: make(chan struct{}),
 		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
 	}
 	s.shared = &connector.Shared{
@@ -81,6 +81,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
 		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve,
 	}
+	s.catalog = catalog.Open(s.shared.StateDir, s.shared.Profile)
 	s.shared.SignIn = signInOf(o, s.shared.Waits)
 	s.observers.start(o.OnTransition)
 	return s, nil
@@ -157,6 +158,7 @@ func (s *Supervisor) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.shared.Waits.Close)
 	defer cancel()
 	err := awaitGone(ctx, leaving)
+	err = errors.Join(err, s.catalog.Close(ctx))
 	if !s.observers.close(ctx) || !s.logs.Flush(ctx.Done()) {
 		err = errors.Join(err, fmt.Errorf("mcpkeep: OnTransition or the logger has not returned: %w", ctx.Err()))
 	}

@@ -38,6 +38,9 @@ func (c *call) Prepare(ctx context.Context, live *listing.Listing) (driver.Plan,
 	}
 	c.utility = nil
 	if tool := live.Find(name); tool != nil {
+		if c.entry.sup.catalog.Withholds(c.entry.name, name) {
+			return plan, fault.New(fault.Request, fault.Withheld, "the tool is pinned, and this definition has not been accepted")
+		}
 		plan.Call, plan.Progress = &c.params, c.progress
 		if plan.Safe = tool.ReadOnly && !server.Untrusted || glob.Any(server.Tools.RetrySafe, name); tool.ReadOnly {
 			return plan, nil

@@ -42,6 +42,8 @@ type Status struct {
 	// Tools counts the tools on offer. Dropped says which were left out as malformed, and why.
 	Tools   int      `json:"tools"`
 	Dropped []string `json:"dropped,omitempty"`
+	// Withheld has the server's own names for the tools that tools.pin keeps from being offered or called.
+	Withheld []string `json:"withheld,omitempty"`
 	// Warnings says what in the entry seems not to fit the server, such as a filter that matches no tool.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -95,6 +97,7 @@ func (e *entry) status() Status {
 	status.Sampling = SamplingCounts{int(c.Inbound.Requests.Load()), int(c.Inbound.Errors.Load()), int(c.Inbound.ToolUses.Load())}
 	if snapshot.Listing != nil {
 		status.Dropped, status.Warnings = slices.Clone(snapshot.Listing.Dropped), e.sup.catalog.Warnings(e.name)
+		status.Withheld = e.sup.catalog.Withheld(e.name)
 	}
 	if snapshot.Failure != nil {
 		status.Error = snapshot.Failure.Error()

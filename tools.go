@@ -20,6 +20,10 @@ type Tool struct {
 	InputSchema  json.RawMessage `json:"input_schema"`
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
 	Annotations  json.RawMessage `json:"annotations,omitempty"`
+	// Meta, Icons and Execution are the tool's _meta, icons and execution, as the server wrote them.
+	Meta      json.RawMessage `json:"meta,omitempty"`
+	Icons     json.RawMessage `json:"icons,omitempty"`
+	Execution json.RawMessage `json:"execution,omitempty"`
 	// ReadOnly is set if the live server marks the tool readOnlyHint: true.
 	ReadOnly bool `json:"read_only,omitempty"`
 	// Parallel is the entry's supports_parallel_tool_calls: the host may batch calls to it.
@@ -50,6 +54,7 @@ func (s *Supervisor) Tools() []Tool {
 			tools = append(tools, Tool{
 				Name: item.Name, Server: item.Server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
 				InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
+				Meta: t.Meta, Icons: t.Icons, Execution: t.Execution,
 				ReadOnly: t.ReadOnly, Parallel: item.Parallel, Cached: item.Cached, Changed: item.Changed, Findings: t.Findings,
 			})
 		}

@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"context"
 	"hash/maphash"
 	"log/slog"
 	"maps"
@@ -36,6 +37,7 @@ type shelf struct {
 	items    []Item
 	dropped  []string
 	warnings []string
+	withheld []string // sorted
 }
 
 // Catalog is safe for concurrent use.
@@ -47,11 +49,44 @@ type Catalog struct {
 	prefixes map[string][]string
 	version  uint64
 	count    int
+
+	stateDir, profile string
 }
 
 // New returns an empty catalog.
 func New() *Catalog {
 	return &Catalog{seed: maphash.MakeSeed(), names: map[string]*holder{}, servers: map[string]*shelf{}, prefixes: map[string][]string{}}
+}
+
+// Open returns an empty catalog that keeps what must outlast it in stateDir, unless that is empty.
+// Declare reads from there, so it must not be called on a server's loop or under a lock that calls need.
+func Open(stateDir, profile string) *Catalog {
+	c := New()
+	c.stateDir, c.profile = stateDir, profile
+	return c
+}
+
+// Close waits, until ctx ends, for what is still to be written. It may be called again.
+func (c *Catalog) Close(context.Context) error { return nil }
+
+// Remove withdraws the tools of a server that is no longer configured. It does no I/O.
+// The server must be declared again before its next Set.
+func (c *Catalog) Remove(server string) { c.Set(server, nil, nil, nil) }
+
+// Withholds reports whether a pin forbids calling a tool, by the list that was last Set. Every
+// route to tools/call must ask just before it sends, once the connection's own list has been Set.
+func (c *Catalog) Withholds(server, tool string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	s := c.servers[server]
+	return s != nil && slices.Contains(s.withheld, tool)
+}
+
+// Withheld returns the server's own names for the tools that its pins withhold.
+func (c *Catalog) Withheld(server string) []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Clone(c.servers[server].withheld)
 }
 
 // Set replaces a declared server's tools in one step. A nil list withdraws them.

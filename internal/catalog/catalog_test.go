@@ -189,7 +189,7 @@ func TestChangedAndVersion(t *testing.T) {
 		"annotations":                {edit(`"d"`, `"d","annotations":{"readOnlyHint":true}`), true},
 		"output schema":              {edit(`"d"`, `"d","outputSchema":{}`), true},
 		"a deep value":               {edit(`"y"`, `"z"`), true},
-		"a value after a nested one": {edit(`"b":{}`, `"b":[]`), true},
+		"a value after a nested one": {edit(`"b":{}`, `"b":true`), true},
 		"parameters swapped":         {edit(`"a":{"enum":["x","y"]},"b":{}`, `"b":{"enum":["x","y"]},"a":{}`), true},
 	} {
 		t.Run(name, func(t *testing.T) {

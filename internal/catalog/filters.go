@@ -24,7 +24,7 @@ func offered(filters config.Tools, list *listing.Listing) (tools []*listing.Tool
 			tools = append(tools, &u.Tool)
 		}
 	}
-	return slices.DeleteFunc(tools, func(t *listing.Tool) bool { return !Allowed(filters, t.Name) })
+	return slices.DeleteFunc(tools, func(t *listing.Tool) bool { return t.AppOnly || !Allowed(filters, t.Name) })
 }
 
 // misspelt describes the patterns that match no tool. People copy the names that a model sees, where

@@ -70,6 +70,7 @@ const (
 	UnknownName    = "unknown_server"
 	BadArguments   = "bad_arguments"
 	NotApproved    = "not_approved"
+	Withheld       = "withheld"
 )
 
 // Error is a classified failure. Package transport makes it public.

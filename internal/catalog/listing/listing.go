@@ -2,7 +2,6 @@
 package listing
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,34 +11,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
-
-	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 // Limits on one server's list.
 const (
-	MaxPages     = 50
-	MaxTools     = 10_000
-	maxNameBytes = 512
-	maxToolBytes = 1 << 20
-	maxDropped   = 100
+	MaxPages   = 50
+	MaxTools   = 10_000
+	maxDropped = 100
 )
-
-// Tool is one usable tool. Its JSON form is the protocol's.
-type Tool struct {
-	Name         string          `json:"name"`
-	Title        string          `json:"title,omitempty"`
-	Description  string          `json:"description,omitempty"`
-	InputSchema  json.RawMessage `json:"inputSchema"`
-	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
-	Annotations  json.RawMessage `json:"annotations,omitempty"`
-	// ReadOnly is set only by a readOnlyHint of exactly true.
-	ReadOnly bool     `json:"-"`
-	Findings []string `json:"-"`
-}
 
 // Listing is immutable once Finish has been called.
 type Listing struct {
@@ -51,6 +32,10 @@ type Listing struct {
 	TTL time.Duration
 	// Cached is set if the list came from disk and not from the live server.
 	Cached bool
+	// Private is set if any page had the cacheScope "private": the list is for this user alone.
+	Private bool
+	// Mended is set if a tool had to be repaired, as for an empty object that was written as [].
+	Mended bool
 }
 
 // Find returns the tool of that name, or nil.
@@ -74,12 +59,16 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 		Tools      []json.RawMessage `json:"tools"`
 		NextCursor *string           `json:"nextCursor"`
 		TTL        json.RawMessage   `json:"ttlMs"`
+		CacheScope json.RawMessage   `json:"cacheScope"`
 	}
 	if err := decode(result, &page); err != nil {
 		return nil, errors.New("the tool list is malformed")
 	}
 	if ttl := parseTTL(page.TTL); ttl > 0 && (l.TTL == 0 || ttl < l.TTL) {
 		l.TTL = ttl
+	}
+	if string(page.CacheScope) == `"private"` {
+		l.Private = true
 	}
 	for _, raw := range page.Tools {
 		if len(l.Tools) == MaxTools {
@@ -104,14 +93,16 @@ func parseTTL(raw json.RawMessage) time.Duration {
 // Add adds one tool, or drops it alone if it is malformed.
 func (l *Listing) Add(raw []byte) {
 	var tool Tool
-	if reason := tool.parse(raw); reason != "" {
+	mended, err := tool.parse(raw)
+	if err != nil {
 		var named struct {
 			Name string `json:"name"`
 		}
 		_ = decode(raw, &named) // the name is only for the message
-		l.Drop("tool %.100q: %s", named.Name, reason)
+		l.Drop("tool %.100q: %v", named.Name, err)
 		return
 	}
+	l.Mended = l.Mended || mended
 	l.Tools = append(l.Tools, tool)
 }
 
@@ -124,46 +115,4 @@ func (l *Listing) Finish() {
 		}
 		return a.Name == b.Name
 	}))
-}
-
-// decode matches keys exactly, as the protocol does.
-func decode[T any](data []byte, into *T) error {
-	_, err := fastjson.Parse(data, into, fastjson.DontMatchCaseInsensitiveStructFields)
-	return err
-}
-
-func (t *Tool) parse(raw []byte) (reason string) {
-	if len(raw) > maxToolBytes {
-		return fmt.Sprintf("larger than the limit of %d bytes", maxToolBytes)
-	}
-	if decode(raw, t) != nil {
-		return "it is not an object, or its name, title or description is not text"
-	}
-	if t.Name == "" || len(t.Name) > maxNameBytes {
-		return fmt.Sprintf("its name is empty, or longer than the limit of %d bytes", maxNameBytes)
-	}
-	for _, field := range []*json.RawMessage{&t.InputSchema, &t.OutputSchema, &t.Annotations} {
-		if bytes.Equal(*field, []byte("null")) {
-			*field = nil
-		} else if !utf8.Valid(*field) { // a provider would refuse the whole request
-			*field = bytes.ToValidUTF8(*field, []byte("\uFFFD"))
-		}
-	}
-	if t.InputSchema == nil { // older servers leave it out for a tool with no arguments
-		t.InputSchema = json.RawMessage(`{"type":"object"}`)
-	}
-	var schema struct {
-		Type       json.RawMessage            `json:"type"`
-		Properties map[string]json.RawMessage `json:"properties"`
-		Required   []string                   `json:"required"`
-	}
-	if decode(t.InputSchema, &schema) != nil || schema.Type != nil && !bytes.Contains(schema.Type, []byte(`"object"`)) {
-		return "its inputSchema is not the JSON Schema of an object"
-	}
-	var hints struct {
-		ReadOnly json.RawMessage `json:"readOnlyHint"`
-	}
-	t.ReadOnly = t.Annotations != nil && decode(t.Annotations, &hints) == nil && string(hints.ReadOnly) == "true"
-	t.Findings = scan(t)
-	return ""
 }

@@ -26,7 +26,7 @@ func TestAMalformedToolIsDroppedAlone(t *testing.T) {
 		{`{"NAME":"m"}`, "name is empty"},
 		{`{"name":"` + strings.Repeat("m", 513) + `"}`, "512 bytes"},
 		{`{"name":"m","title":[]}`, "not text"},
-		{`{"name":"m","inputSchema":[]}`, "inputSchema"},
+		{`{"name":"m","inputSchema":[1]}`, "inputSchema"},
 		{`{"name":"m","inputSchema":{"type":"string"}}`, "inputSchema"},
 		{`{"name":"m","inputSchema":{"required":"x"}}`, "inputSchema"},
 		{`{"name":"m","description":"` + strings.Repeat("x", 1<<20) + `"}`, "1048576 bytes"},
