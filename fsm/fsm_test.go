@@ -84,7 +84,7 @@ func TestRenderers(t *testing.T) {
 	table, _ := fsm.Build(turnstile())
 	view := fsm.View[string]{Effects: true, Path: list{"locked", "open"}, Notes: map[string]string{"open": `<a "b">`}}
 	for text, wants := range map[string]list{
-		table.DOT(view):     {`"locked" -> "open" [label=" coin [genuine] \l   / unlock \l", penwidth`, "coin / refund<br", "&lt;a &#34;b&#34;&gt;"},
+		table.DOT(view):     {`"/1" -> "open" [dir=forward, color="#1a7f37"`, "/ refund<", "&lt;a &#34;b&#34;&gt;"},
 		table.Mermaid(view): {"[*] --> s0", "s0 --> s1: coin [genuine] / unlock", "#lt;a #quot;b#quot;#gt;"},
 		table.Markdown():    {"| 2 | locked | coin |  | (stays) | refund |", "| locked | push |"},
 	} {
@@ -94,7 +94,32 @@ func TestRenderers(t *testing.T) {
 			}
 		}
 	}
-	if dot := table.DOT(fsm.View[string]{HideLoops: true}); strings.Contains(dot, "coin<br") || !strings.Contains(table.DOT(fsm.View[string]{}), "coin<br") {
+	view.HideLoops = true
+	if dot := table.DOT(view); strings.Contains(dot, "refund") {
 		t.Errorf("a hidden loop is drawn:\n%s", dot)
+	}
+}
+
+func TestDOTLayout(t *testing.T) {
+	s := turnstile()
+	s.States = append(s.States, "broken")
+	s.Events = append(s.Events, "kick")
+	s.Rows = append(s.Rows, row{From: list{"locked", "open"}, On: list{"kick"}, To: "broken"})
+	table, _ := fsm.Build(s)
+	notes := map[string]string{"genuine": "not <forged>", "unlock": "free the arm"}
+
+	dot := table.DOT(fsm.View[string]{GuardNotes: notes, EffectNotes: notes})
+	if strings.Count(dot, ">kick<") != 1 || strings.Count(dot, `-> "broken"`) != 1 {
+		t.Errorf("arrows with the same label and destination do not join:\n%s", dot)
+	}
+	if !strings.Contains(dot, `"locked" -> "/2" [dir=back`) {
+		t.Errorf("the way back is not drawn upwards:\n%s", dot)
+	}
+	if !strings.Contains(dot, "not &lt;forged&gt;") || strings.Contains(dot, "free the arm") {
+		t.Errorf("the legend does not explain exactly what is shown:\n%s", dot)
+	}
+	dot = table.DOT(fsm.View[string]{LegendFrom: 2})
+	if !strings.Contains(dot, `"/in locked, open" -> "/3"`) || !strings.Contains(dot, `"/3" -> "broken"`) {
+		t.Errorf("a wide row is not drawn from a box of its own:\n%s", dot)
 	}
 }

@@ -11,45 +11,92 @@ type View[S ~string] struct {
 	Effects bool
 	// HideLoops leaves out the transitions that stay in their state.
 	HideLoops bool
-	// LegendFrom moves the rows that start in at least this many states from the graph to a
-	// legend. Zero moves none.
+	// LegendFrom draws each row that starts in at least this many states only once, from a dashed box
+	// that names those states. Zero draws every row from each of its states.
 	LegendFrom int
-	// Path is a walk through the states that is drawn prominently.
+	// Path is a walk through the states that is drawn prominently, from the top down.
 	Path []S
 	// Notes holds a line to show under a state's name.
 	Notes map[S]string
 	// Colors holds a state's fill, as #rrggbb.
 	Colors map[S]string
+	// GuardNotes and EffectNotes say what guards and effects mean, by name. The legend lists those
+	// that the diagram shows.
+	GuardNotes, EffectNotes map[string]string
 }
 
-// An edge gathers the rows between two states.
-type edge[S ~string] struct {
-	from, to  S
-	labels    []string
+// A diagram is what a view shows of a table, in no particular notation.
+type diagram struct {
+	// sets holds the names of the boxes that stand for several states, such as "any state".
+	sets            []string
+	edges           []edge
+	guards, effects []string // those that are shown
+}
+
+// An edge gathers the rows between two boxes.
+type edge struct {
+	from, to  string
+	labels    []label
 	prominent bool
 }
 
-func (t *Table[S, E, G, F]) layout(view View[S]) (edges []edge[S], legend []string) {
+// A label is what an edge shows of one row.
+type label struct {
+	events  []string
+	guard   string
+	effects []string
+}
+
+func (t *Table[S, E, G, F]) diagram(view View[S]) diagram {
+	var d diagram
 	for _, row := range t.spec.Rows {
-		label := row.label(view.Effects)
-		if view.LegendFrom > 0 && len(row.From) >= view.LegendFrom {
-			legend = append(legend, t.describeStates(row.From)+": "+label+" → "+string(row.destination("same state")))
+		shown := label{events: texts(row.On), guard: string(row.Guard)}
+		if view.Effects {
+			shown.effects = texts(row.Do)
+		}
+		isWide := view.LegendFrom > 0 && len(row.From) >= max(view.LegendFrom, 2)
+		if isWide && row.To == "" && view.HideLoops {
+			continue
+		}
+		if isWide {
+			set := setPrefix + t.describeStates(row.From)
+			d.sets = appendNew(d.sets, set)
+			d.add(edge{from: set, to: string(row.destination(S(set)))}, shown)
 			continue
 		}
 		for _, from := range row.From {
 			to := row.destination(from)
-			if view.HideLoops && to == from {
-				continue
+			if to != from || !view.HideLoops {
+				d.add(edge{from: string(from), to: string(to), prominent: view.walks(from, to)}, shown)
 			}
-			i := slices.IndexFunc(edges, func(e edge[S]) bool { return e.from == from && e.to == to })
-			if i < 0 {
-				i = len(edges)
-				edges = append(edges, edge[S]{from: from, to: to, prominent: view.walks(from, to)})
-			}
-			edges[i].labels = append(edges[i].labels, label)
 		}
 	}
-	return edges, legend
+	return d
+}
+
+// setPrefix keeps the name of a set of states apart from every state's, which has no slash.
+const setPrefix = "/in "
+
+func (d *diagram) add(e edge, shown label) {
+	i := slices.IndexFunc(d.edges, func(other edge) bool { return other.from == e.from && other.to == e.to })
+	if i < 0 {
+		i = len(d.edges)
+		d.edges = append(d.edges, e)
+	}
+	d.edges[i].labels = append(d.edges[i].labels, shown)
+	if shown.guard != "" {
+		d.guards = appendNew(d.guards, shown.guard)
+	}
+	for _, effect := range shown.effects {
+		d.effects = appendNew(d.effects, effect)
+	}
+}
+
+func appendNew(names []string, name string) []string {
+	if slices.Contains(names, name) {
+		return names
+	}
+	return append(names, name)
 }
 
 func (v View[S]) walks(from, to S) bool {
@@ -61,15 +108,15 @@ func (v View[S]) walks(from, to S) bool {
 	return false
 }
 
-func (r Row[S, E, G, F]) label(withEffects bool) string {
-	label := join(r.On, ", ")
-	if r.Guard != "" {
-		label += " [" + string(r.Guard) + "]"
+func (l label) String() string {
+	text := strings.Join(l.events, ", ")
+	if l.guard != "" {
+		text += " [" + l.guard + "]"
 	}
-	if withEffects && len(r.Do) > 0 {
-		label += " / " + join(r.Do, " ")
+	if len(l.effects) > 0 {
+		text += " / " + strings.Join(l.effects, " ")
 	}
-	return label
+	return text
 }
 
 // describeStates names a set of states, by its complement where that is much shorter.
@@ -84,10 +131,14 @@ func (t *Table[S, E, G, F]) describeStates(set []S) string {
 	return join(set, ", ")
 }
 
-func join[N ~string](names []N, separator string) string {
-	parts := make([]string, len(names))
+func texts[N ~string](names []N) []string {
+	all := make([]string, len(names))
 	for i, name := range names {
-		parts[i] = string(name)
+		all[i] = string(name)
 	}
-	return strings.Join(parts, separator)
+	return all
+}
+
+func join[N ~string](names []N, separator string) string {
+	return strings.Join(texts(names), separator)
 }

@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
@@ -63,22 +64,20 @@ func Example() {
 	usable := check.CanReach("it can cook again", func(_ string, k kitchen) bool { return k.heating })
 
 	oven := microwave()
-	table, err := fsm.Build(oven)
-	if err != nil {
-		panic(err)
-	}
-	report, err := check.Explore(table, kitchen{}, safe, usable)
+	buggy := must(fsm.Build(oven))
+	report, err := check.Explore(buggy, kitchen{}, safe, usable)
 	fmt.Println(err)
+	picture := must(check.DOT(buggy, fsm.View[string]{Effects: true}, report.Counterexample))
 
 	// The fix: opening the door is not a pause.
 	oven.Rows[2].On = names{"pause"}
 	oven.Rows = append(oven.Rows, row{From: names{"cooking"}, On: names{"open"}, To: "open", Do: names{"heat_off"}})
-	table, err = fsm.Build(oven)
-	if err != nil {
-		panic(err)
-	}
-	report, err = check.Explore(table, kitchen{}, safe, usable)
-	fmt.Println(report.Configurations, "configurations, error:", err)
+	report = must(check.Explore(must(fsm.Build(oven)), kitchen{}, safe, usable))
+	fmt.Println("fixed: both hold in all", report.Configurations, "configurations")
+
+	// Give the whole picture to Graphviz's dot -Tsvg. This is only its first line.
+	first, _, _ := strings.Cut(picture, "\n")
+	fmt.Println(first)
 	// Output:
 	// no heat with the door open: false after these steps
 	// fsm-trace 1 from idle
@@ -86,5 +85,13 @@ func Example() {
 	// open => paused: heat_off
 	// start => cooking: heat_on
 	//
-	// 4 configurations, error: <nil>
+	// fixed: both hold in all 4 configurations
+	// digraph machine {
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

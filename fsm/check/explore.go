@@ -17,7 +17,9 @@ import (
 )
 
 // maxConfigurations stops the search of a world that never repeats itself.
-const maxConfigurations = 1 << 20
+var maxConfigurations = 1 << 20
+
+var errTooMany = errors.New("cap the world's counters")
 
 // Input is something that can happen to a machine.
 type Input[E, G ~string] struct {
@@ -65,7 +67,7 @@ type Report[S, E, G, F ~string] struct {
 // Explore visits every configuration that can be reached from the table's initial state and start.
 // It fails if a property does not hold, if the world's After fails, if the table has no answer to an
 // input ([fsm.ErrUnmatched]), or if there are more than 1,048,576 configurations. The error wraps the
-// cause, and its text ends with the counterexample.
+// cause, and its text ends with any counterexample.
 func Explore[S, E, G, F ~string, W World[S, E, G, F, W]](
 	table *fsm.Table[S, E, G, F], start W, properties ...Property[S, W],
 ) (Report[S, E, G, F], error) {
@@ -79,6 +81,9 @@ func Explore[S, E, G, F ~string, W World[S, E, G, F, W]](
 	}
 	last, err := e.search(configuration[S, W]{spec.Initial, start})
 	report := Report[S, E, G, F]{Configurations: len(e.found)}
+	if errors.Is(err, errTooMany) {
+		return report, err
+	}
 	if err != nil {
 		report.Counterexample = &Trace[S, E, G, F]{From: spec.Initial, Steps: last}
 		return report, fmt.Errorf("%w\n%s", err, report.Counterexample)
@@ -189,7 +194,7 @@ func (e *explorer[S, E, G, F, W]) reach(c configuration[S, W], by arrival[S, E, 
 	}
 	number := len(e.found)
 	if number == maxConfigurations {
-		return 0, fmt.Errorf("more than the limit of %d configurations; cap the world's counters", maxConfigurations)
+		return 0, fmt.Errorf("more than the limit of %d configurations; %w", maxConfigurations, errTooMany)
 	}
 	e.numbers[c] = number
 	e.found = append(e.found, c)
