@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 	"github.com/mcpkeep/mcpkeep/states"
@@ -81,33 +82,24 @@ func TestUpdateChangesOnlyTheWrongOutcome(t *testing.T) {
 	}
 }
 
+// tableTraces returns the corpus as the table sees it. A stale event never gets that far.
+func tableTraces(t *testing.T) []*tableTrace {
+	var traces []*tableTrace
+	for _, tr := range loadCorpus(t) {
+		tr.Steps = slices.DeleteFunc(tr.Steps, func(step Step) bool { return step.Input.Stale })
+		traces = append(traces, seenByTable(tr))
+	}
+	return traces
+}
+
 // Each row must fire from each of its states on each of its events. A guard's other outcome is the
 // row below it, so both are covered.
 func TestEveryRowHasATrace(t *testing.T) {
-	fired, corpus := map[string]bool{}, loadCorpus(t)
-	for _, tr := range corpus {
-		impl := &reference{table: lifecycle.NewTable()}
-		if err := impl.Begin(tr.Policy, tr.From); err != nil {
-			t.Fatal(err)
-		}
-		for _, step := range tr.Steps {
-			from := impl.core.Checkpoint().State
-			if _, err := impl.Step(step.Input); err == nil {
-				fired[fmt.Sprint(impl.last.Row, from, step.Input.Event)] = true
-			}
-		}
+	traces := tableTraces(t)
+	for _, missing := range check.Uncovered(lifecycle.NewTable(), traces...) {
+		t.Errorf("no trace fires %s", missing)
 	}
-	rows, pairs := states.Spec().Rows, 0
-	for i, row := range rows {
-		for _, from := range row.From {
-			for _, event := range row.On {
-				if pairs++; !fired[fmt.Sprint(i, from, event)] {
-					t.Errorf("no trace fires row %d on %s in %s", i+1, event, from)
-				}
-			}
-		}
-	}
-	t.Logf("rows covered: %d, in all %d of their state and event pairs, by %d traces", len(rows), pairs, len(corpus))
+	t.Logf("rows covered: %d, by %d traces", len(states.Spec().Rows), len(traces))
 }
 
 func TestMismatchNamesTheLine(t *testing.T) {
@@ -165,7 +157,7 @@ func TestTracesAsPeopleSaveThem(t *testing.T) {
 
 func TestDOTShowsThePathTaken(t *testing.T) {
 	dot := DOT(loadCorpus(t)["dies_after_every_handshake.trace"])
-	if !strings.Contains(dot, `"connecting" -> "connected" [label=" 2, 5, 8, 11, … (7 times): dial_ok`) || strings.Contains(dot, "proven") {
+	if !strings.Contains(dot, "2, 5, 8, 11, … (7 times): dial_ok") || strings.Contains(dot, ": call_served") {
 		t.Error(dot)
 	}
 }

@@ -1,328 +1,285 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
 
+	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// A configuration is the real core's memory, and what the effects so far have left outstanding.
-// Time is abstracted away: any armed timer may fire next, and any fact may hold.
-type configuration struct {
-	core                                Checkpoint
-	started, exhausted                  bool
-	dialling, connected, served, gate   bool
-	published, keepaliveOut, listingOut bool
-	tick, retry, probe, expiry          bool // timers
-	// unaidedDials counts dials since the last proof, self-probe or request of the host's.
-	unaidedDials int
-	probing      bool // that last thing was a self-probe
-}
+type (
+	tableInput = check.Input[states.Event, states.Guard]
+	report     = check.Report[states.State, states.Event, states.Guard, states.Effect]
+)
+
+// invariants is how many docs/lifecycle.md lists. A failure begins with the number that it has there.
+const invariants = 10
 
 const maxUnaidedDials = 6
 
-// inputs returns all that can happen next.
-func (c configuration) inputs() (all []Input) {
-	if c.exhausted {
-		return []Input{{Event: states.BudgetExhausted}}
+func TestInvariants(t *testing.T) {
+	found, err := explore(subject{table: lifecycle.NewTable()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("configurations explored: %d; all %d invariants hold", found.Configurations, invariants)
+}
+
+func explore(s subject) (report, error) {
+	s.results = map[question]result{}
+	found, err := check.Explore(s.table, model{subject: &s, core: Checkpoint{State: states.Dormant}},
+		check.Always("2: the gate is open exactly while serving", func(state states.State, m model) bool {
+			return m.gate == state.Serving()
+		}),
+		check.Always("3: tools are published while serving", func(state states.State, m model) bool {
+			return m.published || !state.Serving()
+		}),
+		check.Always("3: no tools are published while parked or stopped", func(state states.State, m model) bool {
+			return !m.published || state != states.Parked && state != states.Stopped
+		}),
+		check.Always("4: something is outstanding", func(state states.State, m model) bool {
+			return m.outstanding() || state == states.Dormant || state == states.Stopped
+		}),
+		check.Always("5: dials without proof are bounded", func(_ states.State, m model) bool {
+			return m.unaidedDials <= maxUnaidedDials
+		}),
+		check.Always("6: a self-probe costs one dial", func(_ states.State, m model) bool {
+			return !m.probing || m.unaidedDials <= 1
+		}),
+		check.CanReach("9: proven can be reached unaided", func(state states.State, _ model) bool {
+			return state == states.Proven || state == states.Stopped
+		}),
+		check.Always("10: stale events are ignored", func(_ states.State, m model) bool {
+			return m.subject.ignoresStale(m.core)
+		}),
+	)
+	switch {
+	case errors.Is(err, fsm.ErrUnmatched):
+		err = fmt.Errorf("1: %w", err)
+	case len(found.UnusedRows) > 0:
+		err = fmt.Errorf("1: row %d never fires", found.UnusedRows[0]+1)
+	}
+	return found, err
+}
+
+// A model is the real core's memory, and what the effects so far have left outstanding.
+// Time is abstracted away: any armed timer may fire next, and any fact may hold.
+type model struct {
+	subject            *subject
+	core               Checkpoint
+	started, published bool
+	// unaidedDials counts dials since the last proof, self-probe or request of the host's.
+	unaidedDials int
+	probing      bool // that last thing was a self-probe
+	work
+}
+
+// work is all that a drop ends.
+type work struct {
+	dialling, connected, served, gate bool
+	keepaliveOut, listingOut          bool
+	tick, retry, probe, expiry        bool // timers
+	exhausted                         bool
+}
+
+// outstanding leaves out expiry: with no recycling limit, that timer is never really armed.
+func (w work) outstanding() bool {
+	return w.dialling || w.keepaliveOut || w.tick || w.retry || w.probe || w.exhausted
+}
+
+func (m model) Next(states.State) (all []tableInput) {
+	if m.exhausted {
+		return []tableInput{{Event: states.BudgetExhausted}}
 	}
 	add := func(possible bool, event states.Event, guards ...states.Guard) {
-		for subset := 0; possible && subset < 1<<len(guards); subset++ {
-			in := Input{Event: event}
-			for i, guard := range guards {
-				if subset&(1<<i) != 0 {
-					in.Facts = append(in.Facts, guard)
-				}
-			}
-			all = append(all, in)
+		if possible {
+			all = append(all, check.Inputs(event, guards...)...)
 		}
 	}
-	add(!c.started, states.Start, states.Cached)
-	add(true, states.Stop)
-	add(c.started, states.Reconnect)
-	add(c.started, states.Demand)
-	add(c.dialling, states.DialOK)
-	for _, event := range []states.Event{states.Lost, states.AuthFailed, states.Fatal, states.ToolsChanged} {
-		add(c.dialling || c.connected, event)
+	all = append(all, tableInput{Event: states.Stop, Outside: true})
+	if m.started {
+		all = append(all, tableInput{Event: states.Reconnect, Outside: true})
 	}
-	add(c.gate && !c.served, states.CallServed)
-	add(c.gate, states.Doubt)
-	add(c.keepaliveOut, states.KeepaliveOK)
-	add(c.keepaliveOut, states.KeepaliveFailed, states.Active)
-	add(c.listingOut, states.ToolsListed)
-	add(c.tick, states.Tick, states.Pingless, states.Active)
-	add(c.retry, states.RetryDue)
-	add(c.probe, states.SelfProbe, states.Enabled)
-	add(c.expiry, states.Expire, states.Quiet)
+	add(!m.started, states.Start, states.Cached)
+	add(m.started, states.Demand)
+	add(m.dialling, states.DialOK)
+	for _, event := range []states.Event{states.Lost, states.AuthFailed, states.Fatal, states.ToolsChanged} {
+		add(m.dialling || m.connected, event)
+	}
+	add(m.gate && !m.served, states.CallServed)
+	add(m.gate, states.Doubt)
+	add(m.keepaliveOut, states.KeepaliveOK)
+	add(m.keepaliveOut, states.KeepaliveFailed, states.Active)
+	add(m.listingOut, states.ToolsListed)
+	add(m.tick, states.Tick, states.Pingless, states.Active)
+	add(m.retry, states.RetryDue)
+	add(m.probe && m.subject.neverEnabled, states.SelfProbe)
+	add(m.probe && !m.subject.neverEnabled, states.SelfProbe, states.Enabled)
+	add(m.expiry, states.Expire, states.Quiet)
+	if !m.core.GraceSpent {
+		for i := range all {
+			all[i].Facts = append(all[i].Facts, states.Grace)
+		}
+	}
 	return all
 }
 
-func isProof(in Input) bool {
-	return in.Event == states.CallServed || in.Event == states.KeepaliveOK || in.Event == states.Tick && slices.Contains(in.Facts, states.Pingless)
+// After holds the invariants that are about a step.
+func (m model) After(step tableStep) (model, error) {
+	decided := m.subject.decide(m.core, step)
+	if decided.after.State != step.To {
+		return m, fmt.Errorf("1: the core goes to %s instead", decided.after.State)
+	}
+	m.consume(step)
+	m.core = decided.after
+	for _, effect := range step.Effects {
+		if err := m.apply(effect, step, decided.exhausted); err != nil {
+			return m, err
+		}
+	}
+	wasStopped := step.From == states.Stopped
+	cleanlyStopped := step.To == states.Stopped && m.work == work{} && !m.published
+	switch {
+	case (step.Event == states.Stop || wasStopped) && !cleanlyStopped:
+		return m, errors.New("8: stop is not final, or leaves something behind")
+	case step.To == states.Stopped && !wasStopped && step.Event != states.Stop:
+		return m, errors.New("9: it stops without being asked to")
+	case step.Event == states.Reconnect && !wasStopped && !slices.Contains(step.Effects, states.DialAttended):
+		return m, errors.New("7: reconnect starts no fresh dial")
+	}
+	return m, nil
+}
+
+func isProof(step tableStep) bool {
+	stayedUp := step.Event == states.Tick && slices.Contains(step.Facts, states.Pingless)
+	return step.Event == states.CallServed || step.Event == states.KeepaliveOK || stayedUp
 }
 
 // consume removes what the event reports the end of.
-func (c *configuration) consume(in Input) {
-	switch c.exhausted = false; in.Event {
+func (m *model) consume(step tableStep) {
+	m.exhausted = false
+	switch step.Event {
 	case states.Start, states.Stop:
-		c.started = true
+		m.started = true
 	case states.DialOK:
-		c.dialling, c.connected = false, true
+		m.dialling, m.connected = false, true
 	case states.CallServed:
-		c.served = true
+		m.served = true
 	case states.KeepaliveOK, states.KeepaliveFailed:
-		c.keepaliveOut = false
+		m.keepaliveOut = false
 	case states.ToolsListed:
-		c.listingOut = false
+		m.listingOut = false
 	case states.Tick:
-		c.tick = false
+		m.tick = false
 	case states.RetryDue:
-		c.retry = false
+		m.retry = false
 	case states.SelfProbe:
-		c.probe, c.probing, c.unaidedDials = false, true, 0
+		m.probe, m.probing, m.unaidedDials = false, true, 0
 	case states.Expire:
-		c.expiry = false
+		m.expiry = false
 	case states.Lost, states.AuthFailed, states.Fatal:
-		c.connected, c.dialling = true, false // what is left of it is held until it is dropped
+		m.connected, m.dialling = true, false // what is left of it is held until it is dropped
 	default:
 	}
-	if isProof(in) || in.Event == states.Reconnect || in.Event == states.Demand && c.core.State == states.Dormant {
-		c.probing, c.unaidedDials = false, 0
+	hostAsked := step.Event == states.Reconnect || step.Event == states.Demand && step.From == states.Dormant
+	if isProof(step) || hostAsked {
+		m.probing, m.unaidedDials = false, 0
 	}
 }
 
-type violation struct {
-	invariant int
-	what      string
-}
-
-// apply carries out the effects, and checks the invariants that are about one of them.
-func (c *configuration) apply(in Input, d lifecycle.Decision) *violation {
-	for _, effect := range d.Effects {
-		switch effect {
-		case states.Dial, states.DialAttended:
-			if c.dialling || c.connected {
-				return &violation{2, "a dial starts while a connection is held"}
-			} else if effect == states.DialAttended && in.Event != states.Start && in.Event != states.Reconnect {
-				return &violation{7, "an attended dial that the host did not ask for"}
-			}
-			c.dialling, c.unaidedDials = true, c.unaidedDials+1
-		case states.Drop:
-			*c = configuration{core: c.core, started: true, published: c.published, unaidedDials: c.unaidedDials, probing: c.probing}
-		case states.Admit:
-			c.gate = true
-		case states.Publish, states.Withdraw:
-			c.published = effect == states.Publish
-		case states.List:
-			c.listingOut = true
-		case states.Keepalive:
-			c.keepaliveOut = true
-		case states.ArmTick:
-			c.tick = true
-		case states.ArmExpiry:
-			c.expiry = true
-		case states.ArmProbe:
-			c.probe = true
-		case states.Charge, states.RetryNow, states.ArmRetry:
-			c.retry, c.exhausted = !d.Exhausted, d.Exhausted
-		case states.Refill:
-			if !isProof(in) {
-				return &violation{5, "the budget is refilled without proof"}
-			}
-		case states.Exhaust, states.SpendGrace, states.Regrace:
+func (m *model) apply(effect states.Effect, step tableStep, exhausted bool) error {
+	switch effect {
+	case states.Dial, states.DialAttended:
+		if m.dialling || m.connected {
+			return errors.New("2: a dial starts while a connection is held")
 		}
+		if effect == states.DialAttended && step.Event != states.Start && step.Event != states.Reconnect {
+			return errors.New("7: an attended dial that the host did not ask for")
+		}
+		m.dialling = true
+		m.unaidedDials++
+	case states.Drop:
+		m.work = work{}
+	case states.Admit:
+		m.gate = true
+	case states.Publish, states.Withdraw:
+		m.published = effect == states.Publish
+	case states.List:
+		m.listingOut = true
+	case states.Keepalive:
+		m.keepaliveOut = true
+	case states.ArmTick:
+		m.tick = true
+	case states.ArmExpiry:
+		m.expiry = true
+	case states.ArmProbe:
+		m.probe = true
+	case states.Charge, states.RetryNow, states.ArmRetry:
+		m.retry, m.exhausted = !exhausted, exhausted
+	case states.Refill:
+		if !isProof(step) {
+			return errors.New("5: the budget is refilled without proof")
+		}
+	case states.Exhaust, states.SpendGrace, states.Regrace: // the core's work
 	}
 	return nil
 }
 
-// check holds the invariants that are about where a step leads.
-func (c configuration) check(before configuration, in Input, d lifecycle.Decision) *violation {
-	state, wasStopped := c.core.State, before.core.State == states.Stopped
-	// Expiry does not count: with no recycling limit, that timer is never really armed.
-	outstanding := c.dialling || c.keepaliveOut || c.tick || c.retry || c.probe || c.exhausted
-	leftovers := outstanding || c.connected || c.gate || c.published || c.listingOut || c.expiry
-	switch {
-	case (in.Event == states.Stop || wasStopped) && (state != states.Stopped || leftovers):
-		return &violation{8, "stop is not final, or leaves something behind"}
-	case in.Event == states.Reconnect && !wasStopped && !slices.Contains(d.Effects, states.DialAttended):
-		return &violation{7, "reconnect starts no fresh dial"}
-	case c.gate != state.Serving():
-		return &violation{2, "the gate is not open exactly while serving"}
-	case state.Serving() && !c.published, c.published && (state == states.Parked || state == states.Stopped):
-		return &violation{3, "tools are not published while serving, or are while parked or stopped"}
-	case !outstanding && state != states.Dormant && state != states.Stopped:
-		return &violation{4, "nothing is outstanding"}
-	case c.unaidedDials > maxUnaidedDials:
-		return &violation{5, "too many dials without proof"}
-	case c.probing && c.unaidedDials > 1:
-		return &violation{6, "a self-probe costs more than one dial"}
-	}
-	return nil
-}
-
-// A subject is a table to explore. rewrite lets a mutant distort the inputs that it sees.
+// A subject is the real core around a table, perhaps with a fault that no table can have.
 type subject struct {
-	table   *lifecycle.Table
-	rewrite func(Checkpoint, Input) Input
+	table                       *lifecycle.Table
+	ignoresEpochs, neverEnabled bool
+	// results saves building a core for a question that it has been asked before.
+	results map[question]result
 }
 
-func (s subject) distort(at Checkpoint, in Input) Input {
-	if s.rewrite == nil {
-		return in
-	}
-	return s.rewrite(at, in)
-}
-
+// A question with no event asks about every stale one.
 type question struct {
 	at    Checkpoint
 	event states.Event
-	facts [2]states.Guard
+	guard states.Guard
 }
 
 type result struct {
-	decision lifecycle.Decision
-	after    Checkpoint
-	err      error
+	after            Checkpoint
+	exhausted, acted bool
 }
 
-type explorer struct {
-	subject
-	events  []states.Event
-	results map[question]result
-	arrived map[configuration]arrival
-	order   []configuration
-	fired   map[int]bool
-	// sources holds, for each configuration, those that lead to it without a reconnect.
-	sources map[configuration][]configuration
+// decide takes the table's step with the core, for what it does to the budget and the grace.
+func (s *subject) decide(at Checkpoint, step tableStep) result {
+	return s.ask(question{at, step.Event, step.Guard}, func() []Input {
+		return []Input{{Event: step.Event, Facts: step.Facts}}
+	})
 }
 
-type arrival struct {
-	from *configuration
-	step Step
+func (s *subject) ignoresStale(at Checkpoint) bool {
+	r := s.ask(question{at: at}, func() (stale []Input) {
+		for _, event := range states.Spec().Events {
+			stale = append(stale, Input{Event: event, Stale: !s.ignoresEpochs})
+		}
+		return stale
+	})
+	return !r.acted && r.after == at
 }
 
-func (e *explorer) decide(at Checkpoint, in Input) result {
-	key := question{at: at, event: in.Event}
-	copy(key.facts[:], in.Facts)
-	r, known := e.results[key]
-	if !known {
-		core, _ := lifecycle.Resume(e.table, lifecycle.DefaultPolicy(), at)
-		r.decision, r.err = core.Step(e.distort(at, in))
-		r.after = core.Checkpoint()
-		r.after.RedialIn, r.decision.Delay = 0, nil
-		e.results[key] = r
+func (s *subject) ask(q question, inputs func() []Input) result {
+	r, known := s.results[q]
+	if known {
+		return r
 	}
+	core, _ := lifecycle.Resume(s.table, lifecycle.DefaultPolicy(), q.at)
+	for _, in := range inputs() {
+		decision, _ := core.Step(in) // Explore has reported any error
+		r.exhausted = decision.Exhausted
+		r.acted = r.acted || !decision.Ignored
+	}
+	r.after = core.Checkpoint()
+	r.after.RedialIn = 0
+	s.results[q] = r
 	return r
-}
-
-// counterexample is a shortest one, since the search is breadth first.
-type counterexample struct {
-	violation
-	trace *Trace
-}
-
-func (c *counterexample) String() string {
-	return fmt.Sprintf("invariant %d: %s\n%s", c.invariant, c.what, c.trace)
-}
-
-func (e *explorer) refute(v violation, at configuration, last ...Step) *counterexample {
-	steps := last
-	for a := e.arrived[at]; a.from != nil; a = e.arrived[*a.from] {
-		steps = slices.Insert(steps, 0, a.step)
-	}
-	return &counterexample{v, &Trace{Policy: lifecycle.DefaultPolicy(), Steps: steps}}
-}
-
-// explore visits every reachable configuration, and returns how many there are.
-func explore(s subject) (int, *counterexample) {
-	first := configuration{core: Checkpoint{State: states.Dormant}}
-	e := &explorer{s, states.Spec().Events, map[question]result{}, map[configuration]arrival{first: {}}, []configuration{first}, map[int]bool{}, map[configuration][]configuration{}}
-	staleChecked := map[Checkpoint]bool{}
-	for i := 0; i < len(e.order); i++ {
-		at := e.order[i]
-		for _, in := range at.inputs() {
-			if found := e.follow(at, in); found != nil {
-				return len(e.order), found
-			}
-		}
-		if !staleChecked[at.core] {
-			staleChecked[at.core] = true
-			if found := e.checkStale(at); found != nil {
-				return len(e.order), found
-			}
-		}
-	}
-	return len(e.order), e.checkWhole()
-}
-
-func (e *explorer) follow(at configuration, in Input) *counterexample {
-	r, next := e.decide(at.core, in), at
-	step := Step{Input: in, Outcome: r.decision.Outcome}
-	if r.err != nil {
-		return e.refute(violation{1, r.err.Error()}, at, step)
-	}
-	e.fired[r.decision.Row] = true
-	next.consume(in)
-	next.core = r.after
-	v := next.apply(in, r.decision)
-	if v == nil {
-		v = next.check(at, in, r.decision)
-	}
-	if v != nil {
-		return e.refute(*v, at, step)
-	}
-	if next == at {
-		return nil
-	}
-	if _, seen := e.arrived[next]; !seen {
-		e.arrived[next], e.order = arrival{new(at), step}, append(e.order, next)
-	}
-	if in.Event != states.Reconnect && in.Event != states.Stop {
-		e.sources[next] = append(e.sources[next], at)
-	}
-	return nil
-}
-
-func (e *explorer) checkStale(at configuration) *counterexample {
-	core, _ := lifecycle.Resume(e.table, lifecycle.DefaultPolicy(), at.core)
-	for _, event := range e.events {
-		in := Input{Event: event, Stale: true}
-		if d, _ := core.Step(e.distort(at.core, in)); !d.Ignored || core.Checkpoint() != at.core {
-			return e.refute(violation{10, "a stale event is acted on"}, at, Step{Input: in, Outcome: d.Outcome})
-		}
-	}
-	return nil
-}
-
-// checkWhole holds the invariants that need the whole graph.
-func (e *explorer) checkWhole() *counterexample {
-	recovers := map[configuration]bool{}
-	queue := slices.DeleteFunc(slices.Clone(e.order), func(c configuration) bool { return c.core.State != states.Proven })
-	for ; len(queue) > 0; queue = queue[1:] {
-		if c := queue[0]; !recovers[c] {
-			recovers[c], queue = true, append(queue, e.sources[c]...)
-		}
-	}
-	for _, c := range e.order {
-		if !recovers[c] && c.core.State != states.Stopped {
-			return e.refute(violation{9, "proven cannot be reached from here without a reconnect"}, c)
-		}
-	}
-	for i := range e.table.Spec().Rows {
-		if !e.fired[i] {
-			return e.refute(violation{1, fmt.Sprintf("row %d never fires", i+1)}, e.order[0])
-		}
-	}
-	return nil
-}
-
-func TestInvariants(t *testing.T) {
-	count, found := explore(subject{table: lifecycle.NewTable()})
-	if found != nil {
-		t.Fatal(found)
-	}
-	t.Logf("configurations explored: %d; all ten invariants hold", count)
 }

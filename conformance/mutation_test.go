@@ -3,123 +3,93 @@ package conformance
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-type mutant struct {
-	name    string
-	change  func(*lifecycle.Spec)
-	rewrite func(Checkpoint, Input) Input
-}
+const refillsOnAHandshake = "refills on a handshake"
 
-// flipped stands in a row for the negation of its guard.
-const flipped states.Guard = "flipped"
-
-func mutants() (all []mutant) {
-	spec := states.Spec()
-	for i, row := range spec.Rows {
-		add := func(what string, change func(*lifecycle.Spec)) {
-			all = append(all, mutant{name: fmt.Sprintf("row %d: %s", i+1, what), change: change})
+// ownMutants returns the mistakes that are particular to the lifecycle, by name.
+func ownMutants(t *testing.T) map[string]subject {
+	all := map[string]subject{
+		"epochs are not checked":      {table: lifecycle.NewTable(), ignoresEpochs: true},
+		"the source is never enabled": {table: lifecycle.NewTable(), neverEnabled: true},
+	}
+	add := func(name string, row int, effects []states.Effect) {
+		spec := states.Spec()
+		spec.Rows[row].Do = effects
+		table, err := fsm.Build(spec)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
 		}
-		add("dropped", func(s *lifecycle.Spec) { s.Rows = slices.Delete(s.Rows, i, i+1) })
-		for j, effect := range row.Do {
-			add("without "+string(effect), func(s *lifecycle.Spec) { s.Rows[i].Do = slices.Delete(s.Rows[i].Do, j, j+1) })
-			if effect == states.Dial {
-				add("attended", func(s *lifecycle.Spec) { s.Rows[i].Do[j] = states.DialAttended })
-			}
+		all[name] = subject{table: table}
+	}
+	for i, row := range states.Spec().Rows {
+		if j := slices.Index(row.Do, states.Dial); j >= 0 {
+			add(fmt.Sprintf("row %d: attended", i+1), i, slices.Replace(slices.Clone(row.Do), j, j+1, states.DialAttended))
 		}
-		for _, state := range spec.States {
-			// Naming the one state that a row stays in would be the same row, not a mutant.
-			if state != row.To && (row.To != "" || !slices.Equal(row.From, []states.State{state})) {
-				add("to "+string(state), func(s *lifecycle.Spec) { s.Rows[i].To = state })
-			}
-		}
-		if row.On[0] == states.DialOK {
-			add("refills on a handshake", func(s *lifecycle.Spec) { s.Rows[i].Do = append(s.Rows[i].Do, states.Refill) })
-		}
-		if row.Guard != "" {
-			add("guard flipped", func(s *lifecycle.Spec) { s.Guards, s.Rows[i].Guard = append(s.Guards, flipped), flipped })
-			all[len(all)-1].rewrite = func(at Checkpoint, in Input) Input {
-				if holds := slices.Contains(in.Facts, row.Guard) || row.Guard == states.Grace && !at.GraceSpent; !holds {
-					in.Facts = append(slices.Clone(in.Facts), flipped)
-				}
-				return in
-			}
+		if slices.Contains(row.On, states.DialOK) {
+			add(refillsOnAHandshake, i, append(row.Do, states.Refill))
 		}
 	}
-	return append(all,
-		mutant{"epochs are not checked", func(*lifecycle.Spec) {}, func(_ Checkpoint, in Input) Input {
-			in.Stale = false
-			return in
-		}},
-		mutant{"the source is never enabled", func(*lifecycle.Spec) {}, func(_ Checkpoint, in Input) Input {
-			in.Facts = slices.DeleteFunc(slices.Clone(in.Facts), func(g states.Guard) bool { return g == states.Enabled })
-			return in
-		}})
+	return all
 }
 
-func (m mutant) subject(t *testing.T) subject {
-	spec := states.Spec()
-	m.change(&spec)
-	table, err := fsm.Build(spec)
-	if err != nil {
-		t.Fatalf("%s: %v", m.name, err)
+// brokenInvariant returns the number of the invariant that a subject breaks first, or 0.
+func brokenInvariant(t *testing.T, s subject) int {
+	_, err := explore(s)
+	if err == nil {
+		return 0
 	}
-	return subject{table, m.rewrite}
-}
-
-type mutated struct {
-	reference
-	subject subject
-}
-
-func (m *mutated) Step(in Input) (Outcome, error) {
-	outcome, err := m.reference.Step(m.subject.distort(m.core.Checkpoint(), in))
-	if outcome.Guard == flipped { // so that only behaviour can give the mutant away
-		outcome.Guard = states.Spec().Rows[m.last.Row].Guard
+	prefix, _, _ := strings.Cut(err.Error(), ":")
+	number, _ := strconv.Atoi(prefix)
+	if number == 0 {
+		t.Fatalf("this names no invariant: %v", err)
 	}
-	return outcome, err
+	return number
 }
 
 func TestEveryMutantIsCaught(t *testing.T) {
 	t.Parallel()
-	corpus, all := loadCorpus(t), mutants()
-	byInvariant, byExplorer, byTrace := map[int]int{}, 0, 0
-	for _, m := range all {
-		s, caught := m.subject(t), false
-		if _, found := explore(s); found != nil {
-			byInvariant[found.invariant]++
-			byExplorer, caught = byExplorer+1, true
+	table := lifecycle.NewTable()
+	for _, m := range check.Survivors(table, tableTraces(t)...) {
+		t.Errorf("no trace catches the mutant %q", m.Name)
+	}
+	byInvariant, total := map[int]int{}, 0
+	for _, m := range check.Mutants(table) {
+		byInvariant[brokenInvariant(t, subject{table: m.Table})]++
+		total++
+	}
+	for name, s := range ownMutants(t) {
+		number := brokenInvariant(t, s)
+		if number == 0 {
+			t.Errorf("no invariant catches the mutant %q", name)
 		}
-		for _, tr := range corpus {
-			if Replay(tr, &mutated{reference: reference{table: s.table}, subject: s}) != nil {
-				byTrace, caught = byTrace+1, true
-				break
-			}
-		}
-		if !caught {
-			t.Errorf("mutant survives: %s", m.name)
+		byInvariant[number]++
+		total++
+	}
+	for number := 1; number <= invariants; number++ {
+		if byInvariant[number] == 0 {
+			t.Errorf("no mutant breaks invariant %d, so nothing shows that its check can fail", number)
 		}
 	}
-	for invariant := 1; invariant <= 10; invariant++ {
-		if byInvariant[invariant] == 0 {
-			t.Errorf("no mutant breaks invariant %d, so nothing shows that its check can fail", invariant)
-		}
-	}
-	t.Logf("mutants caught: %d; %d by the explorer (by invariant: %v), %d by a trace", len(all), byExplorer, byInvariant, byTrace)
+	t.Logf("mutants caught: %d; %d by the explorer (by invariant: %v)", total, total-byInvariant[0], byInvariant)
 }
 
 func TestCounterexampleIsAShortestTrace(t *testing.T) {
-	all := mutants()
-	s := all[slices.IndexFunc(all, func(m mutant) bool { return strings.HasSuffix(m.name, "refills on a handshake") })].subject(t)
-	_, found := explore(s)
-	parsed, err := Parse(strings.NewReader(found.trace.String()))
-	if err != nil || found.invariant != 5 || len(parsed.Steps) != 2 || Replay(parsed, &reference{table: s.table}) != nil {
-		t.Errorf("%v\n%v", err, found)
+	s := ownMutants(t)[refillsOnAHandshake]
+	found, err := explore(s)
+	if err == nil || !strings.HasPrefix(err.Error(), "5:") {
+		t.Fatalf("got %v, want a breach of invariant 5", err)
+	}
+	parsed, err := check.Parse(s.table, strings.NewReader(found.Counterexample.String()))
+	if err != nil || len(parsed.Steps) != 2 || check.Replay(s.table, parsed) != nil {
+		t.Errorf("%v\n%v", err, found.Counterexample)
 	}
 }

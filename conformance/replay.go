@@ -12,11 +12,11 @@ package conformance
 
 import (
 	"embed"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
 
+	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 )
@@ -91,9 +91,7 @@ type Mismatch struct {
 	Input, Expected, Actual string
 }
 
-func (m *Mismatch) Error() string {
-	return fmt.Sprintf("line %d: %s\n  expected: %s\n  actual:   %s", m.Line, m.Input, m.Expected, m.Actual)
-}
+func (m *Mismatch) Error() string { return (*check.Mismatch)(m).Error() }
 
 // Replay feeds a trace to impl, and returns a [*Mismatch] for the first decision that differs.
 // A delay is compared only where the trace gives one.
@@ -111,13 +109,18 @@ func Replay(t *Trace, impl Implementation) error {
 }
 
 func compare(step Step, got Outcome, err error) error {
-	want := step.Outcome
 	actual := trace.FormatOutcome(got)
 	if err != nil {
 		actual = err.Error()
-	} else if got.Ignored == want.Ignored && got.State == want.State && got.Guard == want.Guard && slices.Equal(got.Effects, want.Effects) &&
-		(want.Delay == nil || got.Delay != nil && *got.Delay == *want.Delay) {
+	} else if agrees(got, step.Outcome) {
 		return nil
 	}
-	return &Mismatch{step.Line, trace.FormatInput(step.Input), trace.FormatOutcome(want), actual}
+	expected := trace.FormatOutcome(step.Outcome)
+	return &Mismatch{Line: step.Line, Input: trace.FormatInput(step.Input), Expected: expected, Actual: actual}
+}
+
+func agrees(got, want Outcome) bool {
+	sameRow := got.State == want.State && got.Guard == want.Guard && slices.Equal(got.Effects, want.Effects)
+	sameDelay := want.Delay == nil || got.Delay != nil && *got.Delay == *want.Delay
+	return got.Ignored == want.Ignored && sameRow && sameDelay
 }
