@@ -1,0 +1,151 @@
+package machines
+
+import "github.com/mcpkeep/mcpkeep/fsm"
+
+// HandshakeSpec declares how one dial finds out what a server speaks.
+//
+// A modern server (2026-07-28) answers the probe, server/discover. A legacy one wants the greeting,
+// initialize, and may refuse the probe, ignore it, or die of it. What is learnt is remembered for
+// later dials, but only when the greeting then succeeds, so that a passing fault teaches nothing.
+// The last effect of each row ends in the next event.
+func HandshakeSpec() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect] {
+	type (
+		in = []HandshakeState
+		on = []HandshakeEvent
+		do = []HandshakeEffect
+	)
+	row := row[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]
+	probing := in{Probing, Reprobing}
+	probed := in{Probing, Reprobing, Overtaking}
+	greeting := in{Greeting, Overtaking, Avoiding, GreetingSSE}
+	underWay := in{Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE}
+
+	spec := handshakeVocabulary()
+	spec.Initial = Unopened
+	spec.Rows = []fsm.Row[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]{
+		// The config, or an earlier dial, may spare the probe.
+		row(in{Unopened}, on{Begin}, UsesSSE, GreetingSSE, do{OpenSSE, Greet}),
+		row(in{Unopened}, on{Begin}, KnownLegacy, Greeting, do{Open, Greet}),
+		row(in{Unopened}, on{Begin}, Suspected, Avoiding, do{Acquit, Open, Greet}),
+		row(in{Unopened}, on{Begin}, always, Probing, do{Open, Probe}),
+
+		// The probe is answered, refused or ignored.
+		row(probed, on{Discovered}, always, Modern, do{RememberModern}),
+		row(probing, on{Declined, Died}, ModernOnly, Failed, nil),
+		row(probing, on{Declined}, always, Greeting, do{Greet}),
+		row(probing, on{Silence}, always, Overtaking, do{Greet}),
+
+		// The connection ends on the probe. Only the first dial may start a second child for that;
+		// a later one leaves a note for the next dial, which the retry budget pays for.
+		row(in{Probing}, on{Died}, Remote, Reprobing, do{Open, Probe}),
+		row(probed, on{Died}, KnownModern, Failed, do{DoubtModern}),
+		row(in{Reprobing, Overtaking}, on{Died}, Remote, Avoiding, do{Open, Greet}),
+		row(in{Probing, Overtaking}, on{Died}, FirstDial, Avoiding, do{Respawn, Open, Greet}),
+		row(probed, on{Died}, always, Failed, do{Suspect}),
+
+		// The greeting is accepted.
+		row(in{Greeting}, on{Welcomed}, always, Legacy, do{Confirm}),
+		row(in{Overtaking}, on{Welcomed}, ProbeAnswered, Legacy, do{RememberModern, Confirm}),
+		row(in{Overtaking, Avoiding}, on{Welcomed}, always, Legacy, do{RememberLegacy, Confirm}),
+		row(in{GreetingSSE}, on{Welcomed}, always, Legacy, do{RememberSSE, Confirm}),
+
+		// The greeting is refused, with a hint of what else to try.
+		row(greeting, on{WrongVersion}, VersionOffered, stay, do{StepDown, Greet}),
+		row(in{Greeting, Overtaking, Avoiding}, on{NotStreamable}, MayFallBack, GreetingSSE, do{OpenSSE, Greet}),
+
+		// It fails. A server that no longer acts as remembered may have been replaced by another kind.
+		row(underWay, on{Interrupted}, always, Failed, nil),
+		row(underWay, on{Rejected, WrongVersion, NotStreamable}, always, Failed, do{Forget}),
+	}
+	return spec
+}
+
+// The handshake's types of state, event, guard and effect.
+type (
+	HandshakeState  string
+	HandshakeEvent  string
+	HandshakeGuard  string
+	HandshakeEffect string
+)
+
+// The handshake's states. The last three are final.
+const (
+	Unopened    HandshakeState = "unopened"
+	Probing     HandshakeState = "probing"      // the probe is out
+	Reprobing   HandshakeState = "reprobing"    // it is out again, since one reset says nothing
+	Greeting    HandshakeState = "greeting"     // the greeting is out
+	Overtaking  HandshakeState = "overtaking"   // the greeting is out, and the probe is still unanswered
+	Avoiding    HandshakeState = "avoiding"     // the greeting is out, to a server that died on the probe
+	GreetingSSE HandshakeState = "greeting_sse" // the greeting is out, over the old SSE transport
+	Modern      HandshakeState = "modern"
+	Legacy      HandshakeState = "legacy"
+	Failed      HandshakeState = "failed"
+)
+
+// Final reports whether the handshake is over.
+func (s HandshakeState) Final() bool { return s == Modern || s == Legacy || s == Failed }
+
+// The handshake's events.
+const (
+	Begin         HandshakeEvent = "begin"
+	Discovered    HandshakeEvent = "discovered"     // the probe's answer names a modern version
+	Declined      HandshakeEvent = "declined"       // the probe got any other answer
+	Silence       HandshakeEvent = "silence"        // the server read the probe, and said nothing for 4 s
+	Died          HandshakeEvent = "died"           // the connection ended after the server had read the probe
+	Welcomed      HandshakeEvent = "welcomed"       // the greeting was answered, in a version that we speak
+	WrongVersion  HandshakeEvent = "wrong_version"  // the greeting's version was refused
+	NotStreamable HandshakeEvent = "not_streamable" // the greeting's POST was refused as such
+	Rejected      HandshakeEvent = "rejected"       // the greeting got another refusal, or time ran out
+	Interrupted   HandshakeEvent = "interrupted"    // a fault that says nothing of what the server speaks
+)
+
+// The handshake's guards.
+const (
+	UsesSSE        HandshakeGuard = "uses_sse"        // by its config, or as remembered
+	KnownLegacy    HandshakeGuard = "known_legacy"    // by its config, or as remembered for 24 h
+	KnownModern    HandshakeGuard = "known_modern"    // it has answered a probe, and not died on three since
+	ModernOnly     HandshakeGuard = "modern_only"     // the config allows no other era
+	Suspected      HandshakeGuard = "suspected"       // it died on the previous dial's probe
+	Remote         HandshakeGuard = "remote"          // opening it again starts no process
+	FirstDial      HandshakeGuard = "first_dial"      // it has not been dialled before
+	ProbeAnswered  HandshakeGuard = "probe_answered"  // so it was only slow
+	VersionOffered HandshakeGuard = "version_offered" // it listed one that we speak, and we have not stepped down yet
+	MayFallBack    HandshakeGuard = "may_fall_back"   // the entry has a URL, and names no transport
+)
+
+// The handshake's effects.
+const (
+	Open           HandshakeEffect = "open"     // close the connection, if there is one, and make another
+	OpenSSE        HandshakeEffect = "open_sse" // the same, over SSE
+	Probe          HandshakeEffect = "probe"    // send server/discover
+	Greet          HandshakeEffect = "greet"    // send initialize
+	Confirm        HandshakeEffect = "confirm"  // send notifications/initialized
+	StepDown       HandshakeEffect = "step_down"
+	Respawn        HandshakeEffect = "respawn" // have the lifecycle charge the budget for a second child
+	RememberModern HandshakeEffect = "remember_modern"
+	RememberLegacy HandshakeEffect = "remember_legacy"
+	RememberSSE    HandshakeEffect = "remember_sse"
+	DoubtModern    HandshakeEffect = "doubt_modern" // count a death against KnownModern
+	Suspect        HandshakeEffect = "suspect"      // make Suspected hold for the next dial
+	Acquit         HandshakeEffect = "acquit"       // and for that one only
+	Forget         HandshakeEffect = "forget"       // drop all that is remembered
+)
+
+func handshakeVocabulary() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect] {
+	return fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]{
+		States: []HandshakeState{
+			Unopened, Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE, Modern, Legacy, Failed,
+		},
+		Events: []HandshakeEvent{
+			Begin, Discovered, Declined, Silence, Died, Welcomed, WrongVersion, NotStreamable, Rejected, Interrupted,
+		},
+		Guards: []HandshakeGuard{
+			UsesSSE, KnownLegacy, KnownModern, ModernOnly, Suspected, Remote, FirstDial,
+			ProbeAnswered, VersionOffered, MayFallBack,
+		},
+		Effects: []HandshakeEffect{
+			Open, OpenSSE, Probe, Greet, Confirm, StepDown, Respawn,
+			RememberModern, RememberLegacy, RememberSSE, DoubtModern, Suspect, Acquit, Forget,
+		},
+	}
+}
