@@ -42,21 +42,33 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		row(anywhere(), on{Reconnect}, always, Connecting, do{Drop, DialAttended}),
 		row(anywhere(), on{Stop}, always, Stopped, do{Drop, Withdraw}),
 
+		// Waiting for a turn: until the server that this one replaces is gone, or fewer children are starting.
+		row(in{Dormant}, on{Preceded}, always, stay, do{AwaitPredecessor}),
+		row(in{Connecting}, on{Crowded}, always, stay, do{AwaitSlot}),
+		row(in{Connecting}, on{SlotFree}, always, stay, do{ResumeDial}),
+
 		// A dial ends. A handshake is no proof, so it refills nothing.
 		row(in{Connecting}, on{DialOK}, always, Connected, do{Publish, Admit, ArmTick, ArmExpiry}),
 		row(in{Connecting}, on{Lost}, always, Degraded, do{Drop, Charge}),
+		row(in{Connecting}, on{Respawned}, always, stay, do{Spend}),
 
 		// Proof and keepalives. A server that shows other signs of life is not killed for a missed one.
 		row(serving(), on{CallServed}, always, Proven, do{Refill, Regrace}),
+		row(serving(), on{KeepaliveOK}, Distrusted, stay, do{ArmTick}),
 		row(serving(), on{Tick}, Pingless, Proven, do{Refill, ArmTick}),
 		row(serving(), on{Tick}, Active, stay, do{ArmTick}),
-		row(serving(), on{Tick, Doubt}, always, stay, do{Keepalive}),
+		row(serving(), on{Tick, Doubt, Silence, ListFailed}, always, stay, do{Keepalive}),
 		row(serving(), on{KeepaliveOK}, always, Proven, do{Refill, ArmTick}),
+		row(serving(), on{KeepaliveFailed}, Unheard, Connected, do{ArmTick}),
 		row(serving(), on{KeepaliveFailed}, Active, stay, do{ArmTick}),
 
 		// A connection is lost. Only one that was proven is redialled for free.
 		row(in{Proven}, on{KeepaliveFailed, Lost}, always, Degraded, do{Drop, RetryNow}),
 		row(in{Connected}, on{KeepaliveFailed, Lost}, always, Degraded, do{Drop, Charge}),
+
+		// It answers keepalives, but no calls. The restart is charged, and only a call's result refills again.
+		row(serving(), on{Stalled}, Active, stay, nil),
+		row(serving(), on{Stalled}, always, Degraded, do{Drop, Charge}),
 
 		// Failures that retrying does not cure. Credentials that have worked get one more try.
 		row(in{Proven}, on{AuthFailed}, Grace, Suspect, do{Drop, SpendGrace, ArmRetry}),
@@ -65,8 +77,8 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		// The two ladders: quick retries from the budget, then slow probes for ever.
 		row(in{Degraded, Suspect}, on{RetryDue}, always, Connecting, do{Dial}),
 		row(in{Degraded}, on{BudgetExhausted}, always, Parked, do{Withdraw, ArmProbe}),
-		row(in{Parked}, on{SelfProbe}, Enabled, Connecting, do{Dial}),
-		row(in{Parked}, on{SelfProbe}, always, stay, do{ArmProbe}),
+		row(in{Parked}, on{SelfProbe, Login}, Enabled, Connecting, do{Dial}),
+		row(in{Parked}, on{SelfProbe, Login}, always, stay, do{ArmProbe}),
 
 		// The tool list follows the server.
 		row(serving(), on{ToolsChanged}, always, stay, do{List}),
@@ -75,10 +87,15 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		// Recycling waits for calls to finish, and keeps the tools listed.
 		row(serving(), on{Expire}, Quiet, Dormant, do{Drop}),
 		row(serving(), on{Expire}, always, stay, do{ArmExpiry}),
+
+		// Draining holds new calls back, so that those in flight can end: before a recycle, or a stop.
+		row(serving(), on{Drain}, always, stay, do{Hold}),
+		row(serving(), on{DrainExpired}, always, stay, do{Release}),
 	}
 	spec.NoOps = []fsm.NoOp[State, Event]{
 		{From: in{Connecting, Connected, Proven, Degraded, Suspect, Parked}, On: on{Demand}},
 		{From: in{Connecting}, On: on{ToolsChanged}}, // the dial lists again
+		{From: in{Dormant, Connecting, Degraded, Suspect, Parked}, On: on{Drain}},
 		{From: in{Stopped}, On: vocabulary().Events},
 	}
 	return spec

@@ -41,9 +41,20 @@ const (
 	ToolsListed     Event = "tools_listed"     // the new list arrived
 	Tick            Event = "tick"             // the keepalive timer fired
 	RetryDue        Event = "retry_due"        // the backoff timer fired
-	SelfProbe       Event = "self_probe"       // the probe timer fired, or a login appeared in the token store
+	SelfProbe       Event = "self_probe"       // the probe timer fired
 	Expire          Event = "expire"           // the idle or lifetime limit was reached
 	BudgetExhausted Event = "budget_exhausted" // Charge found the budget empty; comes before any other event
+
+	Preceded     Event = "preceded"      // the host added the server in place of one that is still stopping
+	Crowded      Event = "crowded"       // the dial found too many other children starting
+	SlotFree     Event = "slot_free"     // one of them has started, or gone idle
+	Respawned    Event = "respawned"     // the first dial's handshake needed a second child
+	Silence      Event = "silence"       // a call has heard nothing for 30 s
+	Stalled      Event = "stalled"       // one call after another timed out, the breaker's trial included
+	ListFailed   Event = "list_failed"   // a fetch of the tool list failed; the last good list stays
+	Login        Event = "login"         // a login appeared in the token store
+	Drain        Event = "drain"         // the entry was changed or removed, or a call came after its lifetime
+	DrainExpired Event = "drain_expired" // 30 s have not been enough to recycle it
 )
 
 // Guard is a condition on a row. Grace is the machine's one register; the others are facts that
@@ -56,7 +67,8 @@ const (
 	Cached Guard = "cached"
 	// Active holds when there is other evidence of life: a call was answered since this timer was
 	// armed or this keepalive was sent, the server is throttling us, a person is being asked, or an
-	// unanswered call, even an abandoned one, may still be within its timeout.
+	// unanswered call, even an abandoned one, may still be within its timeout. For Stalled, it holds
+	// while a call that is older than those that timed out is still in flight.
 	Active Guard = "active"
 	// Pingless holds for a stdio server with no keepalive configured, unless it has left a
 	// keepalive unanswered: then staying up is no longer proof.
@@ -67,6 +79,12 @@ const (
 	Enabled Guard = "enabled"
 	// Quiet holds when no call is in flight, and none can begin before the step is over.
 	Quiet Guard = "quiet"
+	// Unheard holds when a call that has long been silent is all that makes the server Active.
+	// It may be busy, so it is not dropped, but it no longer counts as proven.
+	Unheard Guard = "unheard"
+	// Distrusted holds from a restart for Stalled until a call returns a result, for an hour at most.
+	// Pingless does not hold meanwhile.
+	Distrusted Guard = "distrusted"
 )
 
 // Effect is work that a row asks of whoever drives the machine.
@@ -92,6 +110,13 @@ const (
 	Exhaust      Effect = "exhaust"       // empty the budget, so that a probe is one dial
 	SpendGrace   Effect = "spend_grace"   // use up the auth grace
 	Regrace      Effect = "regrace"       // restore the auth grace
+
+	AwaitPredecessor Effect = "await_predecessor" // raise Start once the server that this one replaces is gone
+	AwaitSlot        Effect = "await_slot"        // hold the dial and its clock, and raise SlotFree at its turn
+	ResumeDial       Effect = "resume_dial"       // let the dial go on
+	Spend            Effect = "spend"             // take a retry from the budget, if it has one, with no delay
+	Hold             Effect = "hold"              // make new calls wait, and aim DrainExpired if it is for a recycle
+	Release          Effect = "release"           // let them through again
 )
 
 func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
@@ -100,11 +125,13 @@ func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 		Events: []Event{
 			Start, Demand, Reconnect, Stop, DialOK, Lost, AuthFailed, Fatal, CallServed, Doubt, KeepaliveOK,
 			KeepaliveFailed, ToolsChanged, ToolsListed, Tick, RetryDue, SelfProbe, Expire, BudgetExhausted,
+			Preceded, Crowded, SlotFree, Respawned, Silence, Stalled, ListFailed, Login, Drain, DrainExpired,
 		},
-		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet},
+		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet, Unheard, Distrusted},
 		Effects: []Effect{
 			Dial, DialAttended, Admit, Drop, Publish, Withdraw, List, Keepalive, ArmTick, ArmExpiry,
 			ArmRetry, ArmProbe, Charge, RetryNow, Refill, Exhaust, SpendGrace, Regrace,
+			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release,
 		},
 	}
 }

@@ -159,6 +159,8 @@ func (c *Core) apply(effect states.Effect) (delay retry.Delay, armed bool) {
 		c.redialIn = c.policy.MinRedial
 	case states.Admit:
 		c.budget.MarkConnected()
+	case states.Spend:
+		c.budget.Charge()
 	case states.Refill:
 		c.budget.Refill()
 	case states.Exhaust:
