@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,9 @@ import (
 )
 
 // Process is a running child. The caller must Stop it.
+//
+// One goroutine starts the child, waits for it, and then closes exited. The pipes belong to the caller,
+// and the tree to Stop.
 type Process struct {
 	Stdin, Stdout, Stderr *os.File
 
@@ -22,34 +26,24 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Start runs the program at path with exactly env, and calls onExit once the child itself is gone.
-func Start(path string, args, env []string, dir string, onExit func(*Process)) (_ *Process, err error) {
-	var ours, theirs []*os.File
-	defer func() {
-		if err != nil {
-			theirs = append(theirs, ours...)
-		}
-		closeAll(theirs...)
-	}()
-	for i := range 3 {
-		read, write, err := os.Pipe()
-		if err != nil {
-			return nil, err
-		}
-		if i == 0 {
-			read, write = write, read
-		}
-		ours, theirs = append(ours, read), append(theirs, write)
+// Start runs the program at path with env and none of the host's variables. It calls onExit once the
+// child itself is gone.
+func Start(path string, args, env []string, dir string, onExit func(*Process)) (*Process, error) {
+	ours, theirs, err := openPipes()
+	if err != nil {
+		return nil, err
 	}
+	defer theirs.close()
 	cmd := exec.Command(path, args...) //nolint:noctx // Stop ends the whole tree; a context would end only its root
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, dir, theirs[0], theirs[1], theirs[2]
-	if env == nil { // to exec, that means all of the host's
-		cmd.Env = []string{}
-	}
-	p := &Process{Stdin: ours[0], Stdout: ours[1], Stderr: ours[2], cmd: cmd, exited: make(chan struct{})}
+
+	cmd.Env = append([]string{}, env...) // never nil, which to exec means all of the host's
+	cmd.Dir = dir
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs.stdin, theirs.stdout, theirs.stderr
+	p := &Process{Stdin: ours.stdin, Stdout: ours.stdout, Stderr: ours.stderr, cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go p.run(started, onExit)
 	if err := <-started; err != nil {
+		ours.close()
 		return nil, err
 	}
 	return p, nil
@@ -61,12 +55,32 @@ func (p *Process) run(started chan<- error, onExit func(*Process)) {
 	defer runtime.UnlockOSThread()
 	var err error
 	p.tree, err = startTree(p.cmd)
-	if started <- err; err == nil {
-		_ = p.cmd.Wait() // ExitError reads the status
-		close(p.exited)
-		onExit(p)
+	started <- err
+	if err != nil {
+		return
 	}
+	_ = p.cmd.Wait() // ExitError reads the status
+	close(p.exited)
+	onExit(p)
 }
+
+// pipeEnds are one side's ends of a child's three pipes.
+type pipeEnds struct{ stdin, stdout, stderr *os.File }
+
+func openPipes() (ours, theirs pipeEnds, err error) {
+	var inErr, outErr, errErr error
+	theirs.stdin, ours.stdin, inErr = os.Pipe()
+	ours.stdout, theirs.stdout, outErr = os.Pipe()
+	ours.stderr, theirs.stderr, errErr = os.Pipe()
+	if err := cmp.Or(inErr, outErr, errErr); err != nil {
+		ours.close()
+		theirs.close()
+		return pipeEnds{}, pipeEnds{}, err
+	}
+	return ours, theirs, nil
+}
+
+func (e pipeEnds) close() { closeAll(e.stdin, e.stdout, e.stderr) }
 
 func closeAll(files ...*os.File) {
 	for _, f := range files {
@@ -86,46 +100,57 @@ func (p *Process) ExitError() error { return &exec.ExitError{ProcessState: p.cmd
 // CloseOutput ends reads of stdout and stderr.
 func (p *Process) CloseOutput() { closeAll(p.Stdout, p.Stderr) }
 
+var errStillRunning = errors.New("still running after it was killed")
+
 // Stop closes stdin, then asks the tree to end, then kills it. It must be called once.
 func (p *Process) Stop(waits *timing.Waits) error {
 	defer p.tree.release()
+	termGrace := waits.TermGrace
+	if p.exitsWithin(0) {
+		termGrace /= 8 // what is left of a crashed server must not hold up its replacement
+	}
 	closeAll(p.Stdin)
-	grace := waits.TermGrace
-	select {
-	case <-p.exited:
-		grace /= 8 // what is left of a crashed server must not hold up its replacement
-	default:
-		timing.Await(p.exited, waits.StdinGrace)
-	}
-	if p.gone(0) {
+	if p.exitsWithin(waits.StdinGrace) && !p.tree.alive() {
 		return nil
 	}
-	if p.tree.terminate(); p.gone(grace) {
+	p.tree.terminate()
+	if p.goneWithin(termGrace, nil) {
 		return nil
 	}
-	p.tree.kill()
-	_ = p.cmd.Process.Kill() // in case it left its own group
-	if p.gone(waits.KillGrace) {
+	kill := func() {
+		p.tree.kill()
+		_ = p.cmd.Process.Kill() // in case it has left the tree
+	}
+	kill()
+	if p.goneWithin(waits.KillGrace, kill) {
 		return nil
 	}
-	return fmt.Errorf("process group %d: %w", p.PID(), errStillRunning)
+	return fmt.Errorf("process %d, or one that it started: %w", p.PID(), errStillRunning)
 }
 
-var errStillRunning = errors.New("still running after it was killed")
-
-func (p *Process) gone(limit time.Duration) bool {
-	deadline := time.Now().Add(limit)
+func (p *Process) exitsWithin(limit time.Duration) bool {
 	select {
 	case <-p.exited:
+		return true
 	default:
-		if !timing.Await(p.exited, limit) {
-			return false
-		}
+		return timing.Await(p.exited, limit)
+	}
+}
+
+// goneWithin waits for the whole tree to end. Between looks it calls again, if that is not nil, for the
+// sake of a process that was forked while its parent was being signalled.
+func (p *Process) goneWithin(limit time.Duration, again func()) bool {
+	deadline := time.Now().Add(limit)
+	if !p.exitsWithin(limit) {
+		return false
 	}
 	const slowestPoll = 100 * time.Millisecond
 	for pause := time.Millisecond; p.tree.alive(); pause = min(2*pause, slowestPoll) {
 		if time.Now().After(deadline) {
 			return false
+		}
+		if again != nil {
+			again()
 		}
 		time.Sleep(pause)
 	}

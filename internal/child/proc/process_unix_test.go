@@ -44,8 +44,8 @@ func TestStopUsesNoMoreForceThanItMust(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			p, _ := script(t, c.script, []string{"PATH=" + os.Getenv("PATH")})
 			must(t, p.Stop(&timing.Waits{StdinGrace: c.stdin, TermGrace: c.term, KillGrace: patience}))
-			if got := p.ExitError().Error(); got != c.want || p.tree.watchdog.ProcessState == nil {
-				t.Errorf("%s, and the watchdog: %v", got, p.tree.watchdog.ProcessState)
+			if got := p.ExitError().Error(); got != c.want || p.tree.watchdog.cmd.ProcessState == nil {
+				t.Errorf("%s, and the watchdog: %v", got, p.tree.watchdog.cmd.ProcessState)
 			}
 			awaitEnd(t, p.Stdout)
 		})
@@ -63,7 +63,8 @@ func awaitEnd(t *testing.T, pipe *os.File) {
 func TestNoEnvironmentIsNotTheHosts(t *testing.T) {
 	t.Setenv("HOST_SECRET", "leaked")
 	p, line := script(t, `echo "[$HOST_SECRET]"`, nil)
-	if must(t, p.Stop(timing.Default())); line != "[]" {
+	must(t, p.Stop(timing.Default()))
+	if line != "[]" {
 		t.Error(line)
 	}
 }
@@ -85,7 +86,8 @@ func TestWithoutAShellTheChildStillLeadsAGroup(t *testing.T) {
 		if group, err := syscall.Getpgid(cmd.Process.Pid); err != nil || group != cmd.Process.Pid || tree.watchdog != nil || !tree.alive() {
 			t.Errorf("group %d of %+v: %v", group, tree, err)
 		}
-		if tree.kill(); cmd.Wait() == nil || tree.alive() {
+		tree.kill()
+		if cmd.Wait() == nil || tree.alive() {
 			t.Error("it outlived the kill")
 		}
 		tree.release()
@@ -110,8 +112,26 @@ func TestWithoutAShellTheChildGoesWithTheHost(t *testing.T) {
 	host := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	host.Env, host.Stdout = append(os.Environ(), role+"="+t.TempDir()), write
 	err = host.Run()
-	if closeAll(write); err == nil || err.Error() != "signal: killed" {
+	closeAll(write)
+	if err == nil || err.Error() != "signal: killed" {
 		t.Fatalf("the host: %v", err)
 	}
 	awaitEnd(t, read)
+}
+
+func BenchmarkStartAndStop(b *testing.B) {
+	var starting time.Duration
+	for b.Loop() {
+		began := time.Now()
+		p, err := Start("/bin/cat", nil, nil, "", func(*Process) {})
+		if err != nil {
+			b.Fatal(err)
+		}
+		starting += time.Since(began)
+		if err := p.Stop(timing.Default()); err != nil {
+			b.Fatal(err)
+		}
+		p.CloseOutput()
+	}
+	b.ReportMetric(float64(starting.Nanoseconds())/float64(b.N), "ns/start")
 }

@@ -7,83 +7,85 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 )
 
-// The watchdog reads a group's id, then waits for the end of its stdin, which only the host holds.
-// It is in a group of its own, so a signal to the host's group does not reach it.
-const watchdogScript = `trap '' HUP INT TERM PIPE
-read -r group || exit 0
-read -r never
-kill -s TERM -- "-$group" || exit 0
-kill -s CONT -- "-$group"
-sleep 1
-kill -s KILL -- "-$group"`
-
 const systemShell = "/bin/sh"
 
-// A tree is a process group.
+// A tree is a process group, and the strays: the descendants that have left it.
+//
+// The watchdog leads the group, and the child is born into it. So there is no moment at which the child
+// runs and the watchdog does not know where, and the group's id cannot pass to a stranger before release
+// has reaped the watchdog. Only where there is no shell does the child lead the group itself.
 type tree struct {
 	group    int
-	watchdog *exec.Cmd
-	lifeline *os.File
+	watchdog *watchdog // nil where there is no shell
+	strays   *strays
 }
 
 func startTree(cmd *exec.Cmd) (*tree, error) { return startGroup(cmd, systemShell) }
 
 func startGroup(cmd *exec.Cmd, shell string) (*tree, error) {
-	t := &tree{}
+	t := &tree{strays: expectStrays(cmd)}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := t.startWatchdog(shell); errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) {
+	var err error
+	t.watchdog, err = startWatchdog(shell, t.strays.script())
+	switch {
+	case err == nil:
+		t.group = t.watchdog.pid()
+		cmd.SysProcAttr.Pgid = t.group
+	case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
 		dieWithParent(cmd.SysProcAttr)
-	} else if err != nil {
+	default:
 		return nil, fmt.Errorf("starting the watchdog: %w", err)
 	}
 	if err := cmd.Start(); err != nil {
-		t.release()
+		t.watchdog.dismiss()
 		return nil, err
 	}
-	if t.group = cmd.Process.Pid; t.watchdog != nil {
-		_, _ = fmt.Fprintln(t.lifeline, t.group) // fails only if someone killed the watchdog
+	child := cmd.Process.Pid
+	if t.watchdog == nil {
+		t.group = child
 	}
+	t.strays.follow(child, t.group, func() { t.watchdog.tell(child) })
 	return t, nil
 }
 
-func (t *tree) startWatchdog(shell string) error {
-	read, write, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer closeAll(read)
-	cmd := exec.Command(shell, "-c", watchdogScript, "mcpkeep-watchdog") //nolint:noctx // it must outlive the host
-	cmd.Env, cmd.Dir, cmd.Stdin = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}, "/", read
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
-		closeAll(write)
-		return err
-	}
-	t.watchdog, t.lifeline = cmd, write
-	return nil
+// signal reaches the strays first, since SIGKILL ends the watchdog too. Stop checks the outcome.
+func (t *tree) signal(signal syscall.Signal) {
+	t.strays.signal(signal)
+	_ = syscall.Kill(-t.group, signal)
 }
-
-func (t *tree) signal(signal syscall.Signal) error { return syscall.Kill(-t.group, signal) }
 
 func (t *tree) terminate() {
-	_ = t.signal(syscall.SIGTERM) // Stop checks the outcome
-	_ = t.signal(syscall.SIGCONT) // a frozen process cannot act on it otherwise
+	t.signal(syscall.SIGTERM)
+	t.signal(syscall.SIGCONT) // a frozen process cannot act on it otherwise
 }
 
-func (t *tree) kill() { _ = t.signal(syscall.SIGKILL) }
+func (t *tree) kill() { t.signal(syscall.SIGKILL) }
 
-func (t *tree) alive() bool { return t.signal(0) == nil && hasLiveMember(t.group) }
+func (t *tree) alive() bool { return t.groupAlive() || t.strays.alive() }
 
-// release dismisses the watchdog before its lifeline closes, since the group's id may now be reused.
+func (t *tree) groupAlive() bool {
+	members, err := liveMembers(t.group)
+	if t.watchdog != nil {
+		// If the members cannot be listed, release kills them with no more notice.
+		return slices.ContainsFunc(members, func(pid int) bool { return pid != t.watchdog.pid() })
+	}
+	if err != nil {
+		return syscall.Kill(-t.group, 0) == nil
+	}
+	return len(members) > 0
+}
+
+// release kills once more, since alive can miss a process that was forked while it looked.
 func (t *tree) release() {
 	if t.watchdog != nil {
-		_ = t.watchdog.Process.Kill()
-		_ = t.watchdog.Wait()
-		closeAll(t.lifeline)
+		t.kill()
 	}
+	t.strays.release()
+	t.watchdog.dismiss()
 }
 
 // TryWrite writes as much to stdin as fits without blocking.
@@ -92,7 +94,7 @@ func (p *Process) TryWrite(data []byte) (n int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	var result struct {
+	var result struct { // one allocation for both
 		n   int
 		err error
 	}
