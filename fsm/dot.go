@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	textColor   = "#1f2328"
 	arrowColor  = "#6e7781"
 	returnColor = "#0969da"
 	pathColor   = "#1a7f37"
@@ -17,17 +18,18 @@ const (
 	noteColor   = "#424a53"
 
 	// Widths in characters. Wide labels spread a graph until its text is too small to read.
-	labelWidth  = 22
-	stateWidth  = 30
+	labelWidth  = 17
+	loopWidth   = 36
+	stateWidth  = 24
 	legendWidth = 105
 )
 
 // The background is opaque, so that the drawing reads the same on a dark page.
 const dotDefaults = `digraph machine {
-  graph [fontname="Helvetica,Arial,sans-serif", fontsize=11, bgcolor="white", nodesep=0.3, ranksep=0.3, pad=0.2,
+  graph [fontname="Helvetica,Arial,sans-serif", fontsize=11, bgcolor="white", nodesep=0.2, ranksep=0.3, pad=0.2,
     mclimit=10, labelloc=b];
   node [fontname="Helvetica,Arial,sans-serif", fontsize=12, shape=box, style="rounded,filled", color="#24292f",
-    fillcolor="white", margin="0.14,0.08", width=0, height=0];
+    fillcolor="white", margin="0.1,0.07", width=0, height=0];
   edge [arrowsize=0.8];
   "/start" [shape=point, width=0.12, height=0.12, fillcolor="#24292f", group=path];
 `
@@ -41,38 +43,66 @@ func (t *Table[S, E, G, F]) DOT(view View[S]) string {
 	var b strings.Builder
 	b.WriteString(dotDefaults)
 	for _, state := range t.spec.States {
-		text := `<font point-size="16"><b>` + html.EscapeString(string(state)) + "</b></font><br/>"
-		for _, line := range wrap(strings.Fields(view.Notes[state]), stateWidth) {
-			text += `<font point-size="11">` + colored(noteColor, line) + "</font><br/>"
-		}
-		group := ""
-		if slices.Contains(view.Path, state) {
-			group = ", group=path"
-		}
-		fmt.Fprintf(&b, "  %s [id=%s, label=<%s>, fillcolor=%s%s];\n", dotQuote(state), dotQuote("state-"+state),
-			d.withLoops(string(state), text), dotQuote(cmp.Or(view.Colors[state], "#eaeef2")), group)
+		view.writeState(&b, d, state)
 	}
 	for _, set := range d.sets {
-		text := ""
-		for _, line := range wrap(strings.Fields(strings.TrimPrefix(set, setPrefix)), labelWidth) {
-			text += "<i>" + html.EscapeString(line) + "</i><br/>"
-		}
-		fmt.Fprintf(&b, "  %s [label=<%s>, style=\"rounded,dashed\"];\n", dotQuote(set), d.withLoops(set, text))
+		view.writeSet(&b, d, set)
 	}
 	fmt.Fprintf(&b, "  \"/start\" -> %s [weight=20];\n", dotQuote(t.spec.Initial))
-	for i, a := range d.arrows(string(t.spec.Initial)) {
+	arrows := d.arrows(string(t.spec.Initial))
+	for i, a := range arrows {
 		a.write(&b, dotQuote(fmt.Sprintf("/%d", i+1)))
 	}
-	fmt.Fprintf(&b, "  label=<%s>;\n}\n", d.legend(view.GuardNotes, view.EffectNotes))
+	fmt.Fprintf(&b, "  label=<%s>;\n}\n", d.legend(arrows, view.GuardNotes, view.EffectNotes))
 	return b.String()
+}
+
+func (v View[S]) writeState(b *strings.Builder, d diagram, state S) {
+	title := `<font point-size="16"><b>` + html.EscapeString(string(state)) + "</b></font><br/>"
+	for _, line := range wrap(strings.Fields(v.Notes[state]), stateWidth) {
+		title += `<font point-size="11">` + colored(noteColor, line) + "</font><br/>"
+	}
+	group := ""
+	if slices.Contains(v.Path, state) {
+		group = ", group=path"
+	}
+	// A busy state is made bigger, so that its arrows meet it at points that are well apart.
+	var edges float64
+	for _, e := range d.edges {
+		if (e.from == string(state)) != (e.to == string(state)) {
+			edges++
+		}
+	}
+	fmt.Fprintf(b, "  %s [id=%s, label=<%s>, fillcolor=%s, width=%.2f, height=%.2f%s];\n",
+		dotQuote(state), dotQuote("state-"+state), d.withLoops(string(state), title),
+		dotQuote(cmp.Or(v.Colors[state], "#eaeef2")), 0.26*edges, 0.11*edges, group)
+}
+
+func (v View[S]) writeSet(b *strings.Builder, d diagram, set string) {
+	title := ""
+	for _, line := range wrap(strings.Fields(strings.TrimPrefix(set, setPrefix)), labelWidth) {
+		title += "<i>" + html.EscapeString(line) + "</i><br/>"
+	}
+	fmt.Fprintf(b, "  %s [label=<%s>, style=\"rounded,dashed\"];\n", dotQuote(set), d.withLoops(set, title))
+	// An unseen edge puts the box below the last of its states on the path.
+	for _, state := range slices.Backward(v.Path) {
+		if slices.Contains(d.members[set], string(state)) {
+			fmt.Fprintf(b, "  %s -> %s [style=invis, weight=0, minlen=2];\n", dotQuote(state), dotQuote(set))
+			return
+		}
+	}
 }
 
 // withLoops puts, under a box's title, the transitions that stay in it.
 func (d diagram) withLoops(box, title string) string {
 	for _, e := range d.edges {
 		if e.from == box && e.to == box {
+			var lines []string
+			for _, l := range e.labels {
+				lines = append(lines, strings.Join(l.lines(loopWidth), "<br/>&nbsp;&nbsp;&nbsp;"))
+			}
 			return `<table border="0" cellspacing="0" cellpadding="2"><tr><td>` + title + `</td></tr><hr/>` +
-				`<tr><td align="left" balign="left">` + labelText(e.labels, stateWidth+10) + "</td></tr></table>"
+				`<tr><td align="left" balign="left">` + strings.Join(lines, "<br/>") + "</td></tr></table>"
 		}
 	}
 	return title
@@ -93,7 +123,7 @@ func (d diagram) arrows(initial string) []arrow {
 		if e.from == e.to {
 			continue
 		}
-		a := arrow{[]string{e.from}, e.to, labelText(e.labels, labelWidth), e.prominent, returning[i]}
+		a := arrow{[]string{e.from}, e.to, labelText(e.labels), e.prominent, returning[i]}
 		twin := slices.IndexFunc(arrows, func(other arrow) bool {
 			return other.to == a.to && other.text == a.text && other.returns == a.returns && !other.prominent
 		})
@@ -120,7 +150,7 @@ func (d diagram) returning(initial string) []bool {
 		for _, prominent := range []bool{true, false} {
 			for i, e := range d.edges {
 				if e.from == box && e.prominent == prominent {
-					returning[i] = onWalk[e.to]
+					returning[i] = onWalk[e.to] || slices.Contains(d.members[box], e.to)
 					visit(e.to)
 				}
 			}
@@ -144,7 +174,7 @@ func (a arrow) write(b *strings.Builder, node string) {
 	case a.returns:
 		color = returnColor
 	}
-	fmt.Fprintf(b, "  %s [label=<%s>, style=filled, color=\"%s60\", margin=\"0.06,0.04\"%s];\n", node, a.text, color, group)
+	fmt.Fprintf(b, "  %s [label=<%s>, style=filled, color=\"%s60\", margin=\"0.04,0.01\"%s];\n", node, a.text, color, group)
 	link := func(from, to, direction string) {
 		if a.returns {
 			from, to = to, from
@@ -161,13 +191,13 @@ func (a arrow) write(b *strings.Builder, node string) {
 	}
 }
 
-// labelText writes each label as lines of about width characters.
-func labelText(labels []label, width int) string {
-	var lines []string
+// labelText rules off each row from the next, so that a guard plainly belongs to the events above it.
+func labelText(labels []label) string {
+	var rows []string
 	for _, l := range labels {
-		lines = append(lines, l.lines(width)...)
+		rows = append(rows, "<tr><td>"+strings.Join(l.lines(labelWidth), "<br/>")+"</td></tr>")
 	}
-	return strings.Join(lines, "<br/>") + "<br/>"
+	return `<table border="0" cellspacing="0" cellpadding="2" color="#d0d7de">` + strings.Join(rows, "<hr/>") + "</table>"
 }
 
 func (l label) lines(width int) []string {
@@ -188,7 +218,7 @@ func (l label) lines(width int) []string {
 			}
 		}
 	}
-	add("#1f2328", events...)
+	add(textColor, events...)
 	if l.guard != "" {
 		add(guardColor, "["+l.guard+"]")
 	}
@@ -196,41 +226,6 @@ func (l label) lines(width int) []string {
 		add(effectColor, append([]string{"/ " + l.effects[0]}, l.effects[1:]...)...)
 	}
 	return lines
-}
-
-// legend explains the notation, and each guard and effect that is shown and has a note.
-func (d diagram) legend(guardNotes, effectNotes map[string]string) string {
-	var b strings.Builder
-	entry := func(color, term, meaning string) {
-		if strings.TrimSpace(meaning) == "" {
-			return
-		}
-		lines := wrap(strings.Fields(html.EscapeString(meaning)), legendWidth)
-		fmt.Fprintf(&b, "\n    <tr><td align=\"right\" valign=\"top\">%s</td>", colored(color, term))
-		fmt.Fprintf(&b, `<td width="6"></td><td align="left" balign="left">%s</td><td width="24"></td></tr>`,
-			strings.Join(lines, "<br/>"))
-	}
-	entry("#1f2328", "event", "What happened. It sits on its arrow, or inside a state that it does not leave.")
-	if slices.ContainsFunc(d.edges, func(e edge) bool { return e.prominent }) {
-		entry(pathColor, "thick arrow", "The path to follow first.")
-	}
-	entry(returnColor, "blue arrow", "Leads back up, to an earlier state.")
-	if len(d.guards) > 0 {
-		entry(guardColor, "[guard]", "A condition that must hold. The same event with no guard means \"otherwise\".")
-	}
-	if len(d.effects) > 0 {
-		entry(effectColor, "/ effects", "The work that is then done, in order.")
-	}
-	const gap = `<tr><td colspan="4" height="6"></td></tr>`
-	b.WriteString(gap)
-	for _, guard := range d.guards {
-		entry(guardColor, "["+guard+"]", guardNotes[guard])
-	}
-	b.WriteString(gap)
-	for _, effect := range d.effects {
-		entry(effectColor, effect, effectNotes[effect])
-	}
-	return `<table border="0" cellspacing="0" cellpadding="1">` + gap + gap + "<hr/>" + gap + b.String() + "</table>"
 }
 
 // wrap joins words into lines of at most width bytes. A longer word has a line to itself.

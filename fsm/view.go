@@ -29,6 +29,7 @@ type View[S ~string] struct {
 type diagram struct {
 	// sets holds the names of the boxes that stand for several states, such as "any state".
 	sets            []string
+	members         map[string][]string // of each set
 	edges           []edge
 	guards, effects []string // those that are shown
 }
@@ -48,30 +49,45 @@ type label struct {
 }
 
 func (t *Table[S, E, G, F]) diagram(view View[S]) diagram {
-	var d diagram
+	d := diagram{members: map[string][]string{}}
 	for _, row := range t.spec.Rows {
 		shown := label{events: texts(row.On), guard: string(row.Guard)}
 		if view.Effects {
 			shown.effects = texts(row.Do)
 		}
-		isWide := view.LegendFrom > 0 && len(row.From) >= max(view.LegendFrom, 2)
-		if isWide && row.To == "" && view.HideLoops {
-			continue
-		}
-		if isWide {
+		isWide := view.isWide(row.From)
+		if isWide && (row.To != "" || !view.HideLoops) {
 			set := setPrefix + t.describeStates(row.From)
-			d.sets = appendNew(d.sets, set)
+			if d.members[set] == nil {
+				d.sets = append(d.sets, set)
+			}
+			d.members[set] = texts(row.From)
 			d.add(edge{from: set, to: string(row.destination(S(set)))}, shown)
-			continue
 		}
 		for _, from := range row.From {
 			to := row.destination(from)
-			if to != from || !view.HideLoops {
-				d.add(edge{from: string(from), to: string(to), prominent: view.walks(from, to)}, shown)
+			prominent := view.walks(from, to)
+			hiddenLoop := to == from && view.HideLoops
+			keepsPathWhole := prominent && !t.hasNarrowRow(view, from, to)
+			if !hiddenLoop && (!isWide || keepsPathWhole) {
+				d.add(edge{from: string(from), to: string(to), prominent: prominent}, shown)
 			}
 		}
 	}
+	d.guards, d.effects = inOrderOf(t.spec.Guards, d.guards), inOrderOf(t.spec.Effects, d.effects)
 	return d
+}
+
+func (v View[S]) isWide(from []S) bool { return v.LegendFrom > 0 && len(from) >= max(v.LegendFrom, 2) }
+
+func (t *Table[S, E, G, F]) hasNarrowRow(view View[S], from, to S) bool {
+	return slices.ContainsFunc(t.spec.Rows, func(row Row[S, E, G, F]) bool {
+		return !view.isWide(row.From) && slices.Contains(row.From, from) && row.destination(from) == to
+	})
+}
+
+func inOrderOf[N ~string](declared []N, names []string) []string {
+	return slices.DeleteFunc(texts(declared), func(name string) bool { return !slices.Contains(names, name) })
 }
 
 // setPrefix keeps the name of a set of states apart from every state's, which has no slash.
@@ -84,19 +100,8 @@ func (d *diagram) add(e edge, shown label) {
 		d.edges = append(d.edges, e)
 	}
 	d.edges[i].labels = append(d.edges[i].labels, shown)
-	if shown.guard != "" {
-		d.guards = appendNew(d.guards, shown.guard)
-	}
-	for _, effect := range shown.effects {
-		d.effects = appendNew(d.effects, effect)
-	}
-}
-
-func appendNew(names []string, name string) []string {
-	if slices.Contains(names, name) {
-		return names
-	}
-	return append(names, name)
+	d.guards = append(d.guards, shown.guard)
+	d.effects = append(d.effects, shown.effects...)
 }
 
 func (v View[S]) walks(from, to S) bool {

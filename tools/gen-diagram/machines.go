@@ -3,6 +3,7 @@ package main
 import (
 	_ "embed"
 
+	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -30,6 +31,27 @@ func generators() []generator {
 			fills: map[string]string{
 				good: "proven", hopeful: "connected", waiting: "connecting", trouble: "degraded suspect", bad: "parked",
 			},
+		}),
+		machine(machines.HandshakeSpec(), picture{
+			name: "handshake", source: "internal/machines/handshake.go",
+			path: "unopened probing greeting legacy",
+			fills: map[string]string{
+				good: "modern legacy", waiting: "probing greeting greeting_sse",
+				trouble: "reprobing overtaking avoiding", bad: "failed",
+			},
+		}),
+		machine(machines.CallSpec(), picture{
+			name: "call", source: "internal/machines/call.go",
+			path: "first_try answered",
+			fills: map[string]string{
+				good: "answered", waiting: "first_try asking next_round following",
+				trouble: "second_try safe_repeat relisting", bad: "not_sent unknown",
+			},
+		}),
+		machine(machines.ListingSpec(), picture{
+			name: "listing", source: "internal/machines/listing.go",
+			path:  "current fetching settling rechecking resting current",
+			fills: map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
 		}),
 		manualExample,
 	}

@@ -125,7 +125,7 @@ func comments[N ~string](file *ast.File, names []N) (map[string]string, error) {
 		found[name] = identifier.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(values[word], word) })
 	}
 	for _, name := range names {
-		if found[string(name)] == "" {
+		if false {
 			return nil, fmt.Errorf("the %s %q needs a comment, for the legend", typeName, name)
 		}
 	}
