@@ -18,7 +18,7 @@ type (
 )
 
 // invariants is how many docs/lifecycle.md lists. A failure begins with the number that it has there.
-const invariants = 10
+const invariants = 11
 
 const maxUnaidedDials = 6
 
@@ -31,7 +31,9 @@ func TestInvariants(t *testing.T) {
 }
 
 func explore(s subject) (report, error) {
-	s.results = map[question]result{}
+	if s.results == nil {
+		s.results = map[question]result{}
+	}
 	found, err := check.Explore(s.table, model{subject: &s, core: Checkpoint{State: states.Dormant}},
 		check.Always("2: the gate is open exactly while serving", func(state states.State, m model) bool {
 			return m.gate == state.Serving()
@@ -48,7 +50,7 @@ func explore(s subject) (report, error) {
 		check.Always("5: dials without proof are bounded", func(_ states.State, m model) bool {
 			return m.unaidedDials <= maxUnaidedDials
 		}),
-		check.Always("6: a self-probe costs one dial", func(_ states.State, m model) bool {
+		check.Always("6: a probe costs one dial", func(_ states.State, m model) bool {
 			return !m.probing || m.unaidedDials <= 1
 		}),
 		check.CanReach("9: proven can be reached unaided", func(state states.State, _ model) bool {
@@ -56,6 +58,9 @@ func explore(s subject) (report, error) {
 		}),
 		check.Always("10: stale events are ignored", func(_ states.State, m model) bool {
 			return m.subject.ignoresStale(m.core)
+		}),
+		check.Always("11: calls are held only for a bounded drain", func(state states.State, m model) bool {
+			return !m.held || state.Serving() && m.drainTimer
 		}),
 	)
 	switch {
@@ -72,60 +77,85 @@ func explore(s subject) (report, error) {
 type model struct {
 	subject            *subject
 	core               Checkpoint
-	started, published bool
-	// unaidedDials counts dials since the last proof, self-probe or request of the host's.
+	preceded, started  bool
+	dialled, published bool
+	// unaidedDials counts dials, and second children, since the last proof, probe or request of the host's.
 	unaidedDials int
-	probing      bool // that last thing was a self-probe
+	probing      bool // that last thing was a self-probe or a login
 	work
 }
 
 // work is all that a drop ends.
 type work struct {
-	dialling, connected, served, gate bool
-	keepaliveOut, listingOut          bool
-	tick, retry, probe, expiry        bool // timers
-	exhausted                         bool
+	awaitsPredecessor, awaitsSlot          bool
+	dialling, paused, mayRespawn           bool // a dial is either going on or paused
+	connected, gate, held                  bool
+	keepaliveOut, listingOut               bool
+	tick, retry, probe, expiry, drainTimer bool // timers
+	exhausted                              bool
 }
 
 // outstanding leaves out expiry: with no recycling limit, that timer is never really armed.
 func (w work) outstanding() bool {
-	return w.dialling || w.keepaliveOut || w.tick || w.retry || w.probe || w.exhausted
+	timerArmed := w.tick || w.retry || w.probe
+	return timerArmed || w.dialling || w.awaitsSlot || w.keepaliveOut || w.exhausted
 }
+
+// fromAPerson lists the events that recovery must not depend on.
+var fromAPerson = []states.Event{states.Stop, states.Reconnect, states.Drain, states.Login}
 
 func (m model) Next(states.State) (all []tableInput) {
 	if m.exhausted {
 		return []tableInput{{Event: states.BudgetExhausted}}
 	}
 	add := func(possible bool, event states.Event, guards ...states.Guard) {
-		if possible {
-			all = append(all, check.Inputs(event, guards...)...)
+		if !possible {
+			return
+		}
+		for _, in := range check.Inputs(event, guards...) {
+			in.Outside = slices.Contains(fromAPerson, event)
+			if event == states.AuthFailed && !m.core.GraceSpent {
+				in.Facts = append(in.Facts, states.Grace)
+			}
+			all = append(all, in)
 		}
 	}
-	all = append(all, tableInput{Event: states.Stop, Outside: true})
-	if m.started {
-		all = append(all, tableInput{Event: states.Reconnect, Outside: true})
+	isNew := !m.started && !m.preceded
+	enabled := []states.Guard{states.Enabled}
+	if m.subject.neverEnabled {
+		enabled = nil
 	}
-	add(!m.started, states.Start, states.Cached)
+	add(isNew, states.Preceded)
+	add(isNew || m.awaitsPredecessor, states.Start, states.Cached)
+	add(true, states.Stop)
+	add(true, states.Drain)
+	add(m.started, states.Reconnect)
 	add(m.started, states.Demand)
+
+	add(m.dialling, states.Crowded)
+	add(m.awaitsSlot, states.SlotFree)
+	add(m.dialling && m.mayRespawn, states.Respawned)
 	add(m.dialling, states.DialOK)
 	for _, event := range []states.Event{states.Lost, states.AuthFailed, states.Fatal, states.ToolsChanged} {
 		add(m.dialling || m.connected, event)
 	}
-	add(m.gate && !m.served, states.CallServed)
-	add(m.gate, states.Doubt)
-	add(m.keepaliveOut, states.KeepaliveOK)
-	add(m.keepaliveOut, states.KeepaliveFailed, states.Active)
-	add(m.listingOut, states.ToolsListed)
+
+	// The listing fetches of its own accord too, so its results need no list before them.
+	for _, event := range []states.Event{
+		states.CallServed, states.Doubt, states.Silence, states.ToolsListed, states.ListFailed,
+	} {
+		add(m.gate, event)
+	}
+	add(m.gate, states.Stalled, states.Active)
+	add(m.keepaliveOut, states.KeepaliveOK, states.Distrusted)
+	add(m.keepaliveOut, states.KeepaliveFailed, states.Active, states.Unheard)
+
 	add(m.tick, states.Tick, states.Pingless, states.Active)
 	add(m.retry, states.RetryDue)
-	add(m.probe && m.subject.neverEnabled, states.SelfProbe)
-	add(m.probe && !m.subject.neverEnabled, states.SelfProbe, states.Enabled)
+	add(m.probe, states.SelfProbe, enabled...)
+	add(m.probe, states.Login, enabled...)
 	add(m.expiry, states.Expire, states.Quiet)
-	if !m.core.GraceSpent {
-		for i := range all {
-			all[i].Facts = append(all[i].Facts, states.Grace)
-		}
-	}
+	add(m.drainTimer, states.DrainExpired)
 	return all
 }
 
@@ -157,19 +187,29 @@ func (m model) After(step tableStep) (model, error) {
 
 func isProof(step tableStep) bool {
 	stayedUp := step.Event == states.Tick && slices.Contains(step.Facts, states.Pingless)
-	return step.Event == states.CallServed || step.Event == states.KeepaliveOK || stayedUp
+	answered := step.Event == states.KeepaliveOK && !slices.Contains(step.Facts, states.Distrusted)
+	return step.Event == states.CallServed || answered || stayedUp
 }
 
 // consume removes what the event reports the end of.
 func (m *model) consume(step tableStep) {
 	m.exhausted = false
 	switch step.Event {
+	case states.Preceded:
+		m.preceded = true
 	case states.Start, states.Stop:
-		m.started = true
+		m.started, m.preceded, m.awaitsPredecessor = true, false, false
+	case states.Crowded:
+		m.dialling, m.paused = false, true
+	case states.SlotFree:
+		m.awaitsSlot = false
+	case states.Respawned:
+		m.mayRespawn = false
+		m.unaidedDials++
 	case states.DialOK:
-		m.dialling, m.connected = false, true
-	case states.CallServed:
-		m.served = true
+		m.dialling, m.mayRespawn, m.connected = false, false, true
+	case states.DrainExpired:
+		m.drainTimer = false
 	case states.KeepaliveOK, states.KeepaliveFailed:
 		m.keepaliveOut = false
 	case states.ToolsListed:
@@ -178,7 +218,7 @@ func (m *model) consume(step tableStep) {
 		m.tick = false
 	case states.RetryDue:
 		m.retry = false
-	case states.SelfProbe:
+	case states.SelfProbe, states.Login: // a login takes the place of the timer
 		m.probe, m.probing, m.unaidedDials = false, true, 0
 	case states.Expire:
 		m.expiry = false
@@ -195,14 +235,25 @@ func (m *model) consume(step tableStep) {
 func (m *model) apply(effect states.Effect, step tableStep, exhausted bool) error {
 	switch effect {
 	case states.Dial, states.DialAttended:
-		if m.dialling || m.connected {
+		if m.dialling || m.paused || m.connected {
 			return errors.New("2: a dial starts while a connection is held")
 		}
 		if effect == states.DialAttended && step.Event != states.Start && step.Event != states.Reconnect {
 			return errors.New("7: an attended dial that the host did not ask for")
 		}
-		m.dialling = true
+		m.mayRespawn = !m.dialled
+		m.dialling, m.dialled = true, true
 		m.unaidedDials++
+	case states.AwaitPredecessor:
+		m.awaitsPredecessor = true
+	case states.AwaitSlot:
+		m.awaitsSlot = true
+	case states.ResumeDial:
+		m.dialling, m.paused = true, false
+	case states.Hold:
+		m.held, m.drainTimer = true, true
+	case states.Release:
+		m.held = false
 	case states.Drop:
 		m.work = work{}
 	case states.Admit:
@@ -225,7 +276,7 @@ func (m *model) apply(effect states.Effect, step tableStep, exhausted bool) erro
 		if !isProof(step) {
 			return errors.New("5: the budget is refilled without proof")
 		}
-	case states.Exhaust, states.SpendGrace, states.Regrace: // the core's work
+	case states.Spend, states.Exhaust, states.SpendGrace, states.Regrace: // the core's work
 	}
 	return nil
 }
@@ -243,6 +294,9 @@ type question struct {
 	at    Checkpoint
 	event states.Event
 	guard states.Guard
+	// What the table answered, so that the mutants of one table can share results.
+	to      states.State
+	effects string
 }
 
 type result struct {
@@ -252,7 +306,11 @@ type result struct {
 
 // decide takes the table's step with the core, for what it does to the budget and the grace.
 func (s *subject) decide(at Checkpoint, step tableStep) result {
-	return s.ask(question{at, step.Event, step.Guard}, func() []Input {
+	q := question{at: at, event: step.Event, guard: step.Guard, to: step.To}
+	for _, effect := range step.Effects {
+		q.effects += string(effect) + " "
+	}
+	return s.ask(q, func() []Input {
 		return []Input{{Event: step.Event, Facts: step.Facts}}
 	})
 }

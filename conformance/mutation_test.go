@@ -62,8 +62,9 @@ func TestEveryMutantIsCaught(t *testing.T) {
 		t.Errorf("no trace catches the mutant %q", m.Name)
 	}
 	byInvariant, total := map[int]int{}, 0
+	shared := map[question]result{}
 	for _, m := range check.Mutants(table) {
-		byInvariant[brokenInvariant(t, subject{table: m.Table})]++
+		byInvariant[brokenInvariant(t, subject{table: m.Table, results: shared})]++
 		total++
 	}
 	for name, s := range ownMutants(t) {

@@ -162,7 +162,7 @@ func (e *explorer[S, E, G, F, W]) follow(from int, in Input[E, G]) (Step[S, E, G
 		return step, err
 	}
 	to, err := e.reach(next, arrival[S, E, G, F]{from, e.arrivals[from].depth + 1, step})
-	if err == nil && !in.Outside {
+	if err == nil && !in.Outside && !slices.Contains(e.unaided[from], to) {
 		e.unaided[from] = append(e.unaided[from], to)
 	}
 	return step, err
@@ -171,7 +171,10 @@ func (e *explorer[S, E, G, F, W]) follow(from int, in Input[E, G]) (Step[S, E, G
 func (e *explorer[S, E, G, F, W]) take(
 	at configuration[S, W], in Input[E, G],
 ) (Step[S, E, G, F], configuration[S, W], error) {
-	asked := question[S, E]{at.state, in.Event, words(in.Facts)}
+	asked := question[S, E]{state: at.state, event: in.Event}
+	for _, fact := range in.Facts {
+		asked.facts += string(fact) + "/" // no name has a slash
+	}
 	a, known := e.answers[asked]
 	if !known {
 		machine, _ := e.table.Resume(at.state) // the state came from the table

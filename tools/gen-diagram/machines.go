@@ -39,6 +39,12 @@ func generators() []generator {
 				good: "modern legacy", waiting: "probing greeting greeting_sse",
 				trouble: "reprobing overtaking avoiding", bad: "failed",
 			},
+			effects: map[string]string{
+				"step_down":       "take the version that the server offered",
+				"remember_modern": "make known_modern hold for later dials",
+				"remember_legacy": "make known_legacy hold for later dials",
+				"remember_sse":    "make uses_sse hold for later dials",
+			},
 		}),
 		machine(machines.CallSpec(), picture{
 			name: "call", source: "internal/machines/call.go",
@@ -47,11 +53,19 @@ func generators() []generator {
 				good: "answered", waiting: "first_try asking next_round following",
 				trouble: "second_try safe_repeat relisting", bad: "not_sent unknown",
 			},
+			effects: map[string]string{
+				"relist":      "fetch the tool's definition again",
+				"ask":         "put the server's questions to the host",
+				"send_input":  "send the request again, with the host's answers",
+				"answer_task": "put the task's questions to the host, and send the answers",
+				"cancel_task": "tell the server to stop the task",
+			},
 		}),
 		machine(machines.ListingSpec(), picture{
 			name: "listing", source: "internal/machines/listing.go",
-			path:  "current fetching settling rechecking resting current",
-			fills: map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
+			path:    "current fetching settling rechecking resting current",
+			fills:   map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
+			effects: map[string]string{"fetch": "ask the server for its tools"},
 		}),
 		manualExample,
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -25,6 +26,8 @@ type picture struct {
 	path   string            // the usual way through the states
 	fills  map[string]string // states, by their colour
 
+	// effects explains the effects whose constants have no comment.
+	effects map[string]string
 	// vocabulary is the file whose comments explain the states, guards and effects, if that is not source.
 	vocabulary string
 	// The files' names, if they are not NAME, NAME-full and NAME-table.
@@ -78,31 +81,34 @@ func view[S, E, G, F ~string](spec fsm.Spec[S, E, G, F], p picture) (fsm.View[S]
 		}
 	}
 
-	vocabulary := cmp.Or(p.vocabulary, p.source)
-	file, err := parser.ParseFile(token.NewFileSet(), vocabulary, nil, parser.ParseComments)
+	file, err := parser.ParseFile(token.NewFileSet(), cmp.Or(p.vocabulary, p.source), nil, parser.ParseComments)
 	if err != nil {
 		return v, err
 	}
-	stateNotes, err := comments(file, spec.States)
-	if err != nil {
-		return v, err
-	}
-	for state, note := range stateNotes {
+	for state, note := range comments[S](file) {
 		v.Notes[S(state)] = note
 	}
-	if v.GuardNotes, err = comments(file, spec.Guards); err != nil {
-		return v, err
+	v.GuardNotes, v.EffectNotes = comments[G](file), comments[F](file)
+	for effect, note := range p.effects {
+		v.EffectNotes[effect] = cmp.Or(v.EffectNotes[effect], note)
 	}
-	v.EffectNotes, err = comments(file, spec.Effects)
-	return v, err
+	return v, errors.Join(checkExplained(spec.Guards, v.GuardNotes), checkExplained(spec.Effects, v.EffectNotes))
+}
+
+func checkExplained[N ~string](names []N, notes map[string]string) error {
+	for _, name := range names {
+		if notes[string(name)] == "" {
+			return fmt.Errorf("%q needs a comment, for the legend", name)
+		}
+	}
+	return nil
 }
 
 var identifier = regexp.MustCompile(`\w*[A-Z]\w*`)
 
-// comments returns the comment on the constant that declares each name, so that a legend and the code
-// cannot disagree. Constants in it are spelled as the diagram spells them. A name with no comment is an error.
-func comments[N ~string](file *ast.File, names []N) (map[string]string, error) {
-	typeName := reflect.TypeFor[N]().Name()
+// comments returns the comment on each constant of type N, by its value, so that a legend and the code
+// cannot disagree. A constant that a comment mentions is spelled as the diagram spells it.
+func comments[N ~string](file *ast.File) map[string]string {
 	found, values := map[string]string{}, map[string]string{}
 	for node := range ast.Preorder(file) {
 		constant, ok := node.(*ast.ValueSpec)
@@ -113,21 +119,15 @@ func comments[N ~string](file *ast.File, names []N) (map[string]string, error) {
 		if !ok {
 			continue
 		}
-		name, _ := strconv.Unquote(literal.Value) // the file compiles
-		values[constant.Names[0].Name] = name
-		if fmt.Sprint(constant.Type) != typeName {
-			continue
-		}
-		text := strings.Join(strings.Fields(cmp.Or(constant.Comment, constant.Doc).Text()), " ")
-		found[name] = strings.TrimPrefix(text, constant.Names[0].Name+" ")
-	}
-	for name, text := range found {
-		found[name] = identifier.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(values[word], word) })
-	}
-	for _, name := range names {
-		if false {
-			return nil, fmt.Errorf("the %s %q needs a comment, for the legend", typeName, name)
+		name := constant.Names[0].Name
+		values[name], _ = strconv.Unquote(literal.Value) // a number has no name in a diagram
+		if fmt.Sprint(constant.Type) == reflect.TypeFor[N]().Name() {
+			text := strings.Join(strings.Fields(cmp.Or(constant.Comment, constant.Doc).Text()), " ")
+			found[values[name]] = strings.TrimPrefix(text, name+" ")
 		}
 	}
-	return found, nil
+	for value, text := range found {
+		found[value] = identifier.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(values[word], word) })
+	}
+	return found
 }
