@@ -25,6 +25,8 @@ var marked = []string{
 	`{"access_token": "«a b»", "password":"«a\"b»", "user":"me"}`,
 	`body "{\"refresh_token\":\"«abc»\",\"n\":1}"`,
 	`{'api_key': '«abc»', 'user': 'me'}`,
+	"Uid=app;Pwd=«x»; MYSQL_PWD=«y» PWD=/home/me",
+	"dial app:«x»@tcp(h:3306)/db",
 	// These are joined here so that no scanner of repositories takes them for real.
 	"«ghp" + "_0123456789abcdefghij» «github_pat" + "_0123456789abcdefghij» «glpat" + "-0123456789abcdefghij»",
 	"«sk-ant" + "-api03-0123456789abcdef» «sk_live" + "_0123456789ab» «xoxb" + "-0123456789-ab» «AKIA" + "0123456789ABCDEF»",
@@ -84,7 +86,8 @@ func TestLearnKeepsTheLatestWhole(t *testing.T) {
 	if got := r.Text("for-good rotated-000 rotated-198"); got != Mask+" rotated-000 "+Mask {
 		t.Error(got)
 	}
-	if r.Learn(all...); strings.Contains(r.Text(strings.Join(all, " ")), "rotated") {
+	r.Learn(all...)
+	if strings.Contains(r.Text(strings.Join(all, " ")), "rotated") {
 		t.Error("a secret was forgotten as it was learnt")
 	}
 }

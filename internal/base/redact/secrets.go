@@ -9,78 +9,50 @@ import (
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|(?:\b|_)pass(?:\b|_)|pwd|credential|auth|cookie|key|\bpat\b|_pat$|signature`)
-	plainName  = regexp.MustCompile(`(?i)^(?:.*path|.*[_-](?:dir|file|mode|type|method)|.*max[_-]tokens|home|user|username|lang|lc_.*|term|shell|tz|tmpdir|accept.*|content-type|user-agent)$`)
+	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|(?:\b|_)pass(?:\b|_)|pwd|credential|auth|` +
+		`cookie|key|\bpat\b|_pat$|signature`)
+	plainName = regexp.MustCompile(`(?i)^(?:.*path|.*[_-](?:dir|file|mode|type|method)|.*max[_-]tokens|` +
+		`home|user|username|lang|lc_.*|term|shell|tz|tmpdir|accept.*|content-type|user-agent)$`)
+	// plainValue is a word, a number or a path.
 	plainValue = regexp.MustCompile(`^(?:[a-z]{1,12}|[A-Z]{1,12}|[0-9.]{1,15}|(?:/|~/|\./|[A-Za-z]:[\\/]).*)$`)
 )
 
 // InSetting returns the secrets in a named value: a variable, a header or a query parameter.
 // Any value of 8 bytes or more counts, unless its name or its look says that it is a word, a
-// number or a path.
+// number or a path. So do the secrets within it, if it is JSON or a connection string.
 func InSetting(name, value string) []string {
-	value = strings.TrimSpace(value)
-	switch {
-	case plainName.MatchString(name), value == "true", value == "false":
-		return nil
-	case secretName.MatchString(name):
-	case len(value) < 8 || plainValue.MatchString(value):
-		return nil
-	case strings.HasPrefix(value, "http://"), strings.HasPrefix(value, "https://"):
-		return InURL(value)
-	}
-	secrets := append(InURL(value), value)
-	if _, credentials, found := strings.Cut(value, " "); found {
-		secrets = append(secrets, credentials) // "Bearer x" may be echoed as "x"
-	}
-	return secrets
+	var f finder
+	f.setting(name, value)
+	return f.found()
 }
 
 // InURL returns the secrets in a URL's user, path and query.
 func InURL(raw string) []string {
-	u, err := url.Parse(raw)
-	if err != nil || u.Host == "" {
-		return nil
-	}
-	var secrets []string
-	if password, ok := u.User.Password(); ok {
-		secrets = append(secrets, password)
-	} else if u.User != nil {
-		secrets = append(secrets, u.User.Username())
-	}
-	const keyLength = 24 // hosted servers put keys in the path
-	for segment := range strings.SplitSeq(u.Path, "/") {
-		if len(segment) >= keyLength && strings.ContainsAny(segment, "0123456789") {
-			secrets = append(secrets, segment)
-		}
-	}
-	for name, values := range u.Query() {
-		for _, value := range values {
-			secrets = append(secrets, InSetting(name, value)...)
-		}
-	}
-	return secrets
+	var f finder
+	f.url(raw)
+	return f.found()
 }
 
-// InArgs returns the secrets in a command's arguments: in URLs, and after secret-looking names.
+// InArgs returns the secrets in a command's arguments: after secret-looking names, and within URLs,
+// JSON and connection strings.
 func InArgs(args []string) []string {
-	var secrets []string
-	for i, arg := range args {
-		secrets = append(secrets, InURL(arg)...)
-		if flag, setting, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") && !strings.HasPrefix(setting, "-") && setting != "" {
-			secrets = append(secrets, InArgs([]string{setting})...) // as in --env=API_KEY=x
-		}
-		name, value := arg, ""
-		if cut := strings.IndexAny(arg, "=:"); cut >= 0 {
-			name, value = arg[:cut], arg[cut+1:]
-			secrets = append(secrets, InURL(value)...)
-		} else if strings.HasPrefix(arg, "-") && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
-			value = args[i+1]
-		}
-		if secretName.MatchString(name) && !strings.ContainsAny(name, " /") {
-			secrets = append(secrets, InSetting(name, value)...)
+	var f finder
+	f.args(args)
+	return f.found()
+}
+
+// InEndpoint returns the secrets in all that a dial connects with, the host's proxies included.
+func InEndpoint(rawURL string, args []string, settings ...map[string]string) []string {
+	var f finder
+	f.url(rawURL)
+	f.args(args)
+	f.hostProxies()
+	for _, set := range settings {
+		for name, value := range set {
+			f.setting(name, value)
 		}
 	}
-	return secrets
+	return f.found()
 }
 
 // IsProxySetting reports whether a variable of this name holds a proxy's URL.
@@ -92,9 +64,119 @@ func IsProxySetting(name string) bool {
 	return false
 }
 
-// inHostProxies returns the passwords of the host's proxies, which a child inherits.
-func inHostProxies() []string {
-	var secrets []string
+// maxNesting bounds texts within texts, as with a URL in a connection string in JSON.
+const maxNesting = 4
+
+// A finder collects secrets.
+type finder struct {
+	secrets []string
+	nesting int
+}
+
+// found is in a fixed order, so that an entry that is loaded twice is equal to itself.
+func (f *finder) found() []string {
+	slices.Sort(f.secrets)
+	return slices.Compact(f.secrets)
+}
+
+func (f *finder) add(secret string) {
+	if secret != "" {
+		f.secrets = append(f.secrets, secret)
+	}
+}
+
+// addValue adds a value that is secret as a whole. "Bearer x" may be echoed as "x".
+func (f *finder) addValue(value string) {
+	if value == "true" || value == "false" {
+		return
+	}
+	f.add(value)
+	if _, credentials, found := strings.Cut(value, " "); found {
+		f.add(credentials)
+	}
+}
+
+func (f *finder) setting(name, value string) {
+	value = strings.TrimSpace(value)
+	if isSecretSetting(name, value) {
+		f.addValue(value)
+	}
+	f.within(value)
+}
+
+func isSecretSetting(name, value string) bool {
+	const shortestUnnamed = 8
+	switch {
+	case plainName.MatchString(name):
+		return false
+	case secretName.MatchString(name):
+		return true
+	}
+	isWebAddress := strings.HasPrefix(value, "http://") || strings.HasPrefix(value, "https://")
+	return len(value) >= shortestUnnamed && !plainValue.MatchString(value) && !isWebAddress
+}
+
+func (f *finder) url(raw string) {
+	u, err := url.Parse(raw)
+	if err != nil || u.Host == "" {
+		return
+	}
+	if password, ok := u.User.Password(); ok {
+		f.add(password)
+	} else {
+		f.add(u.User.Username())
+	}
+	const keyLength = 24 // hosted servers put keys in the path
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if len(segment) >= keyLength && strings.ContainsAny(segment, "0123456789") {
+			f.add(segment)
+		}
+	}
+	for name, values := range u.Query() {
+		for _, value := range values {
+			f.setting(name, value)
+		}
+	}
+}
+
+func (f *finder) args(args []string) {
+	for i, arg := range args {
+		f.argument(arg)
+		isBareFlag := strings.HasPrefix(arg, "-") && !strings.ContainsAny(arg, "=:")
+		valueFollows := i+1 < len(args) && !strings.HasPrefix(args[i+1], "-")
+		if isBareFlag && valueFollows {
+			f.namedArgument(arg, args[i+1])
+		}
+	}
+}
+
+func (f *finder) argument(arg string) {
+	f.within(arg)
+	cut := strings.IndexAny(arg, "=:")
+	if cut < 0 {
+		return
+	}
+	name, value := arg[:cut], arg[cut+1:]
+	f.namedArgument(name, value)
+	wrapsAnother := strings.HasPrefix(name, "-") && !strings.HasPrefix(value, "-") // as in --env=API_KEY=x
+	switch {
+	case wrapsAnother:
+		f.argument(value)
+	case arg[cut] == '=':
+		f.within(value)
+	default:
+		f.url(value) // as in jdbc:mysql://…
+	}
+}
+
+func (f *finder) namedArgument(name, value string) {
+	if secretName.MatchString(name) && !strings.ContainsAny(name, ` /{`) {
+		f.setting(name, value)
+	}
+}
+
+// hostProxies adds the passwords of the host's proxies, which a child inherits.
+func (f *finder) hostProxies() {
 	for _, pair := range os.Environ() {
 		name, address, _ := strings.Cut(pair, "=")
 		if !IsProxySetting(name) {
@@ -103,18 +185,6 @@ func inHostProxies() []string {
 		if !strings.Contains(address, "://") {
 			address = "http://" + address
 		}
-		secrets = append(secrets, InURL(address)...)
+		f.within(address)
 	}
-	return secrets
-}
-
-// InEndpoint returns the secrets in all that a dial connects with, the host's proxies included.
-func InEndpoint(rawURL string, args []string, settings ...map[string]string) []string {
-	secrets := slices.Concat(InURL(rawURL), InArgs(args), inHostProxies())
-	for _, set := range settings {
-		for name, value := range set {
-			secrets = append(secrets, InSetting(name, value)...)
-		}
-	}
-	return secrets
 }
