@@ -27,24 +27,30 @@ type converter struct {
 	notes        []string
 }
 
-// Convert returns the portable form of schema, and each way in which it accepts other arguments.
+// Convert returns the portable form of schema, and its caveats: each way in which it accepts other
+// arguments, and then each part of it that a provider may still refuse.
 func Convert(schema json.RawMessage) (json.RawMessage, []string) {
+	root, differences := convert(schema)
+	return encode(root), append(differences, refusals(root)...)
+}
+
+func convert(schema json.RawMessage) (root object, differences []string) {
 	c := &converter{}
 	decoder := json.NewDecoder(bytes.NewReader(schema))
 	decoder.UseNumber()
 	if decoder.Decode(&c.base) != nil {
-		c.note("the schema is not JSON, so any object is accepted")
+		c.note("the schema is not JSON, or is nested too deeply to read, so any object is accepted")
 		c.base = object{}
 	}
 	dialect, _ := asObject(c.base)["$schema"].(string)
 	c.refIsAlone = strings.Contains(dialect, "/draft-0")
-	root := c.flatten(c.schema(c.base, 0))
+	root = c.flatten(c.schema(c.base, 0))
 	if _, has := root["properties"].(object); !has {
 		root["properties"] = object{}
 	}
 	root["type"] = "object"
 	c.fixRequired(root)
-	return encode(root), c.notes
+	return root, c.notes
 }
 
 func encode(value any) []byte {
@@ -61,11 +67,14 @@ func (c *converter) note(text string) {
 	}
 }
 
+const tooLarge = "the schema is too large or too deep, so parts of it accept anything"
+
 // schema returns a converted copy of value.
 func (c *converter) schema(value any, depth int) object {
 	source, isObject := value.(object)
-	switch c.nodes++; {
-	case value == true:
+	c.nodes++
+	switch {
+	case value == true, isEmptyList(value):
 		return object{}
 	case value == false:
 		return object{"not": object{}}
@@ -73,17 +82,20 @@ func (c *converter) schema(value any, depth int) object {
 		c.note("a part that is not a schema accepts anything")
 		return object{}
 	case c.nodes > maxNodes || c.bytes > maxBytes || depth > maxDepth:
-		c.note("the schema is too large or too deep, so parts of it accept anything")
+		c.note(tooLarge)
 		return object{}
 	}
 	if hasID(source) {
-		defer c.rebase(source)()
+		restore := c.rebase(source)
+		defer restore()
 	}
 	out := object{}
 	ref, isRef := source["$ref"].(string)
 	c.bytes += len(ref)
 	for _, key := range slices.Sorted(maps.Keys(source)) {
-		if c.bytes += len(key); !isRef || !c.refIsAlone || describes(key) {
+		c.bytes += len(key)
+		overruled := isRef && c.refIsAlone && !describes(key)
+		if !overruled {
 			c.keyword(out, key, source[key], depth+1)
 		}
 	}
@@ -100,53 +112,121 @@ func (c *converter) schema(value any, depth int) object {
 	return out
 }
 
+// keyword adds to out the portable form of one keyword, if it has one.
 func (c *converter) keyword(out object, key string, value any, depth int) {
 	list, isList := value.([]any)
+	if wouldLose(key, value) {
+		c.note("a value of " + key + " that is not valid JSON Schema is left out")
+	}
 	switch key {
 	case "$ref", "$defs", "definitions", "$schema", "$id", "$anchor", "$dynamicAnchor", "$comment":
 	case "$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems", "additionalItems", "dependencies":
 		c.note(key + " is left out")
 	case "properties", "patternProperties", "dependentSchemas":
-		children, converted := asObject(value), object{}
-		for _, name := range slices.Sorted(maps.Keys(children)) {
-			c.bytes += len(name)
-			converted[name] = c.schema(children[name], depth)
-		}
-		out[key] = converted
+		out[key] = c.namedSchemas(asObject(value), depth)
 	case "anyOf", "oneOf", "allOf", "prefixItems":
 		if len(list) > 0 {
 			out[key] = c.schemas(list, depth)
 		}
 	case "items":
-		if out[key] = (object{}); isList {
+		if isList && len(list) > 0 {
 			c.note("a tuple's items accept anything")
-		} else {
-			out[key] = c.schema(value, depth)
+			value = true
 		}
+		out[key] = c.schema(value, depth)
 	case "additionalProperties":
-		if out[key] = value; value != true && value != false {
-			out[key] = c.schema(value, depth)
+		if _, isFlag := value.(bool); !isFlag {
+			value = c.schema(value, depth)
 		}
+		out[key] = value
 	case "not", "if", "then", "else", "contains", "propertyNames", "contentSchema":
 		out[key] = c.schema(value, depth)
-	default:
-		text := encode(value)
-		isData := key == "const" || key == "enum" || key == "dependentRequired" || describes(key)
-		// An unknown keyword that holds a $ref is a store of definitions, as OpenAPI's components is.
-		if c.bytes += len(text); isData || !bytes.Contains(text, []byte(`"$ref":`)) {
-			out[key] = value
+	case "dependentRequired":
+		if isEmptyList(value) {
+			value = object{}
 		}
+		c.data(out, key, value)
+	case "type":
+		if len(list) == 1 {
+			value = list[0]
+		}
+		c.data(out, key, value)
+	default:
+		c.data(out, key, value)
 	}
+}
+
+// isEmptyList also means an empty object, which PHP writes as [].
+func isEmptyList(value any) bool {
+	list, isList := value.([]any)
+	return isList && len(list) == 0
+}
+
+// wouldLose reports whether a keyword that is rewritten says something in a shape that cannot be read.
+func wouldLose(key string, value any) bool {
+	list, isList := value.([]any)
+	_, isObject := value.(object)
+	_, isText := value.(string)
+	if value == nil || isEmptyList(value) {
+		return false
+	}
+	switch key {
+	case "$ref":
+		return !isText
+	case "properties", "patternProperties", "dependentSchemas":
+		return !isObject
+	case "anyOf", "oneOf", "allOf", "prefixItems":
+		return !isList
+	case "required": // in draft 3, a flag on the property itself
+		return value != false && (!isList || len(texts(value)) < len(list))
+	}
+	return false
+}
+
+// data copies a keyword whose value is not a schema.
+func (c *converter) data(out object, key string, value any) {
+	text := encode(value)
+	c.bytes += len(text)
+	isData := key == "const" || key == "enum" || key == "dependentRequired" || describes(key)
+	// An unknown keyword that holds a $ref is a store of definitions, as OpenAPI's components is.
+	isStore := !isData && bytes.Contains(text, []byte(`"$ref":`))
+	switch {
+	case isStore:
+	case isDeeperThan(maxDepth, value):
+		c.note(tooLarge)
+	default:
+		out[key] = value
+	}
+}
+
+func isDeeperThan(levels int, value any) bool {
+	members, isList := value.([]any)
+	if !isList {
+		members = slices.Collect(maps.Values(asObject(value)))
+	}
+	return slices.ContainsFunc(members, func(member any) bool { return levels == 0 || isDeeperThan(levels-1, member) })
 }
 
 // modernBound rewrites draft 4's flag as the number that later drafts, and so providers, demand.
 func modernBound(s object, inclusive, exclusive string) {
-	if flag, isFlag := s[exclusive].(bool); isFlag {
-		if delete(s, exclusive); flag && s[inclusive] != nil {
-			s[exclusive] = s[inclusive]
-			delete(s, inclusive)
-		}
+	isExclusive, isFlag := s[exclusive].(bool)
+	if !isFlag {
+		return
 	}
+	delete(s, exclusive)
+	if isExclusive && s[inclusive] != nil {
+		s[exclusive] = s[inclusive]
+		delete(s, inclusive)
+	}
+}
+
+func (c *converter) namedSchemas(children object, depth int) object {
+	converted := object{}
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		c.bytes += len(name)
+		converted[name] = c.schema(children[name], depth)
+	}
+	return converted
 }
 
 func (c *converter) schemas(list []any, depth int) (converted []any) {
@@ -166,7 +246,8 @@ func (c *converter) fixRequired(s object) {
 			c.note("a required name that is not among the properties is left out")
 			continue
 		}
-		if kept = append(kept, name); properties == nil {
+		kept = append(kept, name)
+		if properties == nil {
 			properties = object{}
 			s["properties"] = properties
 		}
@@ -174,7 +255,8 @@ func (c *converter) fixRequired(s object) {
 			properties[name] = object{}
 		}
 	}
-	if s["required"] = kept; len(kept) == 0 {
+	s["required"] = kept
+	if len(kept) == 0 {
 		delete(s, "required")
 	}
 }

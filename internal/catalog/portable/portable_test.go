@@ -68,15 +68,15 @@ var rewrites = []struct{ name, schema, want, caveat string }{
 	{"no arguments", `{}`, `{"type":"object","properties":{}}`, ""},
 	{"not JSON", `{`, `{"type":"object","properties":{}}`, "not JSON"},
 	{"not an object", `{"type":"string"}`, `{"type":"object","properties":{}}`, "type says otherwise"},
-	{"array without items", x(`{"type":["array","null"]}`), x(`{"type":["array","null"],"items":{}}`), ""},
+	{"array without items", x(`{"type":["array","null"]}`), x(`{"type":["array","null"],"items":{}}`), "list of types"},
 	{"tuple", x(`{"type":"array","items":[{"type":"string"}]}`), x(`{"type":"array","items":{}}`), "tuple"},
 	{"big numbers", x(`{"maximum":9007199254740993,"enum":[123456789012345678901234567890,1e999]}`),
 		x(`{"maximum":9007199254740993,"enum":[123456789012345678901234567890,1e999]}`), ""},
 	{"big constants", x(`{"oneOf":[{"const":9007199254740993},{"const":9007199254740992}]}`),
 		x(`{"type":"integer","enum":[9007199254740993,9007199254740992]}`), ""},
 	{"nullable", x(`{"anyOf":[{"type":"string","minLength":1},{"type":"null"}],"default":null}`),
-		x(`{"type":["string","null"],"minLength":1,"default":null}`), ""},
-	{"nullable enum", x(`{"anyOf":[{"enum":["a"]},{"type":"null"}]}`), x(`{"type":["string","null"],"enum":["a",null]}`), ""},
+		x(`{"type":["string","null"],"minLength":1,"default":null}`), "list of types"},
+	{"nullable enum", x(`{"anyOf":[{"enum":["a"]},{"type":"null"}]}`), x(`{"type":["string","null"],"enum":["a",null]}`), "list of types"},
 	{"a constant twice in oneOf is not an enum", x(`{"oneOf":[{"const":1},{"const":1}]}`), x(`{"oneOf":[{"const":1},{"const":1}]}`), ""},
 	{"draft 4 bounds", x(`{"minimum":0,"exclusiveMinimum":true,"maximum":9,"exclusiveMaximum":false}`), x(`{"exclusiveMinimum":0,"maximum":9}`), ""},
 
@@ -94,7 +94,17 @@ var rewrites = []struct{ name, schema, want, caveat string }{
 	{"cycle", x(`{"$ref":"#"}`), x(x(x(`{"type":"object"}`))), "recursive"},
 	{"cycle of nothing but $refs", x(`{"$ref":"#/properties/x"}`), x(`{}`), "recursive"},
 	{"parameters and data that look like keywords", `{"properties":{"$ref":{},"definitions":{"default":{"$ref":"a"}}}}`,
-		`{"type":"object","properties":{"$ref":{},"definitions":{"default":{"$ref":"a"}}}}`, ""},
+		`{"type":"object","properties":{"$ref":{},"definitions":{"default":{"$ref":"a"}}}}`, `name "$ref"`},
+
+	{"PHP's empty root", `[]`, `{"type":"object","properties":{}}`, ""},
+	{"PHP's empty properties", x(`{"type":"object","properties":[]}`), x(`{"type":"object","properties":{}}`), ""},
+	{"PHP's empty schemas", x(`{"items":[],"additionalProperties":[],"anyOf":[[]],"dependentRequired":[],"default":[]}`),
+		x(`{"items":{},"additionalProperties":{},"anyOf":[{}],"dependentRequired":{},"default":[]}`), ""},
+	{"PHP's empty property", x(`[]`), x(`{}`), ""},
+	{"a list of one type", x(`{"type":["string"]}`), x(`{"type":"string"}`), ""},
+	{"properties as a list", x(`{"properties":["a"]}`), x(`{"properties":{}}`), "value of properties"},
+	{"draft 3's required", x(`{"required":true}`), x(`{}`), "value of required"},
+	{"a union that is no list", x(`{"anyOf":{"type":"string"}}`), x(`{}`), "value of anyOf"},
 
 	{"required and not declared", `{"type":"object","required":["x","x"]}`, x(`{}`, `"required":["x"]`), ""},
 	{"required and forbidden", x(`{}`, `"required":["y"]`, `"additionalProperties":false`), x(`{}`, `"additionalProperties":false`), "required"},
@@ -121,6 +131,43 @@ func TestRewrites(t *testing.T) {
 	}
 }
 
+func TestWhatAProviderMayRefuseIsKeptAndNamed(t *testing.T) {
+	long := strings.Repeat("a", 65)
+	for schema, want := range map[string]string{
+		`{"properties":{"$filter":{}}}`:                      `name "$filter"`,
+		`{"properties":{"ids[]":{}}}`:                        `name "ids[]"`,
+		`{"properties":{"größe":{}}}`:                        `name "größe"`,
+		`{"properties":{"":{}}}`:                             `name ""`,
+		`{"properties":{"` + long + `":{}}}`:                 `name "aaaa`,
+		`{"properties":{"a\n\u001b":{}}}`:                    `name "a\n\x1b"`,
+		`{"required":["@type"]}`:                             `name "@type"`,
+		x(`{"items":{"anyOf":[{"properties":{"a b":{}}}]}}`): `name "a b"`,
+		x(`{"items":{"type":["string","number"]}}`):          `list of types in "x"`,
+		x(`{"type":"int"}`):                                  `value of type in "x"`,
+		x(`{"type":[]}`):                                     `value of type in "x"`,
+		x(`{"enum":"a"}`):                                    `value of enum in "x"`,
+		x(`{"enum":[]}`):                                     `value of enum in "x"`,
+		x(`{"maximum":"9"}`):                                 `value of maximum in "x"`,
+		`{"description":null}`:                               `value of description in the root`,
+	} {
+		if _, caveats := Convert([]byte(schema)); len(caveats) != 1 || !strings.Contains(caveats[0], want) {
+			t.Errorf("%s: %q, want %q", schema, caveats, want)
+		}
+	}
+	plain := x(`{"patternProperties":{"^a b":{}},"default":{"type":["a","b"]},"properties":{"type":{},"a.b-c_1":{}}}`)
+	if _, caveats := Convert([]byte(plain)); len(caveats) > 0 {
+		t.Errorf("%q", caveats)
+	}
+}
+
+func TestCaveatsAreBounded(t *testing.T) {
+	properties := list(1000, `"$N`+strings.Repeat("a", 1000)+`":{"type":["string","null"]}`)
+	_, caveats := Convert([]byte(`{"properties":{` + properties + `}}`))
+	if len(caveats) != maxRefusals+1 || len(fmt.Sprint(caveats)) > 8<<10 {
+		t.Errorf("%d caveats: %.500q", len(caveats), caveats)
+	}
+}
+
 func list(n int, format string) string {
 	items := make([]string, n)
 	for i := range items {
@@ -140,6 +187,7 @@ func TestBlowUpIsBounded(t *testing.T) {
 		"long description":  doubling(8, `{"description":"`+long+`"}`),
 		"long name":         doubling(8, `{"properties":{"`+long+`":{}}}`),
 		"deep":              x(strings.Repeat(`{"items":`, 5000) + `{}` + strings.Repeat(`}`, 5000)),
+		"deep data":         x(`{"default":` + strings.Repeat(`[`, 9000) + strings.Repeat(`]`, 9000) + `}`),
 		"wide union":        `{"oneOf":[` + list(6000, `{"properties":{"x":{"minimum":N}}}`) + `]}`,
 		"wide intersection": `{"allOf":[` + list(6000, `{"properties":{"x":{"minimum":N}}}`) + `]}`,
 	} {
@@ -156,7 +204,7 @@ func TestBlowUpIsBounded(t *testing.T) {
 func TestALongEnumIsFoldedWhole(t *testing.T) {
 	values := list(30_000, `"vN"`)
 	got, caveats := Convert([]byte(x(`{"anyOf":[{"enum":[` + values + `]},{"type":"null"}]}`)))
-	if len(caveats) > 0 || !strings.Contains(string(got), `"enum":[`+values+`,null]`) {
+	if len(caveats) != 1 || !strings.Contains(string(got), `"enum":[`+values+`,null]`) {
 		t.Errorf("%.100s, caveats %q", got, caveats)
 	}
 }

@@ -138,7 +138,8 @@ func (g *generator) document() []byte {
 	if g.IntN(8) == 0 {
 		root = g.refer(pick(g, root, object{}))
 	}
-	if root[g.store] = defs; g.store == "definitions" {
+	root[g.store] = defs
+	if g.store == "definitions" {
 		root["$schema"] = "http://json-schema.org/draft-07/schema#"
 	}
 	return encode(root)
@@ -163,10 +164,11 @@ func TestAnUnmarkedSchemaAcceptsTheSameArguments(t *testing.T) {
 	for seed := range uint64(schemas) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 		original := g.document()
-		portable, caveats := Convert(original)
+		root, differences := convert(original)
+		portable := encode(root)
 		checkForm(t, portable)
 		after := validator(t, portable)
-		if len(caveats) > 0 {
+		if len(differences) > 0 {
 			continue
 		}
 		unmarked++

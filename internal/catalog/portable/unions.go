@@ -48,23 +48,34 @@ func foldConstants(branches []any, exclusive bool) object {
 		case len(own) == 0 || !only(branch, "enum", "type"):
 			return nil
 		}
-		allowed := distinct(types(branch))
+		allowed := allowedKinds(branch)
 		for _, value := range own {
 			kind := kindOf(value)
-			if kind == "" || branch["type"] != nil && !slices.Contains(allowed, kind) && (kind != "integer" || !slices.Contains(allowed, "number")) {
+			if !slices.Contains(allowed, kind) {
 				return nil
 			}
 			values, kinds = append(values, value), append(kinds, kind)
 		}
 	}
 	count := len(values)
-	if values, kinds = distinct(values), distinct(kinds); exclusive && len(values) < count {
+	values, kinds = distinct(values), distinct(kinds)
+	if exclusive && len(values) < count {
 		return nil
 	}
 	if len(kinds) == 1 {
 		return object{"enum": values, "type": kinds[0]}
 	}
 	return object{"enum": values, "type": kinds}
+}
+
+// allowedKinds returns those of kindOf's results that the type of s lets through.
+func allowedKinds(s object) []string {
+	declared := types(s)
+	isRefused := func(kind string) bool {
+		isNumber := kind == "integer" && slices.Contains(declared, "number")
+		return s["type"] != nil && !slices.Contains(declared, kind) && !isNumber
+	}
+	return slices.DeleteFunc([]string{"null", "string", "boolean", "integer"}, isRefused)
 }
 
 func kindOf(value any) string {
@@ -186,7 +197,8 @@ func mergeProperties(parts []object, combinator string) object {
 		count := len(schemas)
 		schemas = slices.DeleteFunc(schemas, func(s any) bool { return len(asObject(s)) == 0 })
 		anything := len(schemas) == 0 || combinator == "anyOf" && len(schemas) < count
-		switch schemas = distinct(schemas); {
+		schemas = distinct(schemas)
+		switch {
 		case anything:
 			properties[name] = object{}
 		case len(schemas) == 1:
