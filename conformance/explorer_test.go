@@ -79,6 +79,7 @@ type model struct {
 	core               Checkpoint
 	preceded, started  bool
 	dialled, published bool
+	stalled            bool // it was restarted for that, and has given no proof since
 	// unaidedDials counts dials, and second children, since the last proof, probe or request of the host's.
 	unaidedDials int
 	probing      bool // that last thing was a self-probe or a login
@@ -147,7 +148,8 @@ func (m model) Next(states.State) (all []tableInput) {
 		add(m.gate, event)
 	}
 	add(m.gate, states.Stalled, states.Active)
-	add(m.keepaliveOut, states.KeepaliveOK, states.Distrusted)
+	add(m.keepaliveOut && !m.stalled, states.KeepaliveOK)
+	add(m.keepaliveOut && m.stalled, states.KeepaliveOK, states.Distrusted) // the distrust may have lapsed
 	add(m.keepaliveOut, states.KeepaliveFailed, states.Active, states.Unheard)
 
 	add(m.tick, states.Tick, states.Pingless, states.Active)
@@ -208,6 +210,8 @@ func (m *model) consume(step tableStep) {
 		m.unaidedDials++
 	case states.DialOK:
 		m.dialling, m.mayRespawn, m.connected = false, false, true
+	case states.Stalled:
+		m.stalled = m.stalled || !step.To.Serving()
 	case states.DrainExpired:
 		m.drainTimer = false
 	case states.KeepaliveOK, states.KeepaliveFailed:
@@ -225,6 +229,9 @@ func (m *model) consume(step tableStep) {
 	case states.Lost, states.AuthFailed, states.Fatal:
 		m.connected, m.dialling = true, false // what is left of it is held until it is dropped
 	default:
+	}
+	if isProof(step) {
+		m.stalled = false
 	}
 	hostAsked := step.Event == states.Reconnect || step.Event == states.Demand && step.From == states.Dormant
 	if isProof(step) || hostAsked {

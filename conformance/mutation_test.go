@@ -32,7 +32,9 @@ func ownMutants(t *testing.T) map[string]subject {
 	}
 	for i, row := range states.Spec().Rows {
 		if j := slices.Index(row.Do, states.Dial); j >= 0 {
-			add(fmt.Sprintf("row %d: attended", i+1), i, slices.Replace(slices.Clone(row.Do), j, j+1, states.DialAttended))
+			attended := slices.Clone(row.Do)
+			attended[j] = states.DialAttended
+			add(fmt.Sprintf("row %d: attended", i+1), i, attended)
 		}
 		if slices.Contains(row.On, states.DialOK) {
 			add(refillsOnAHandshake, i, append(row.Do, states.Refill))

@@ -174,7 +174,8 @@ func (a arrow) write(b *strings.Builder, node string) {
 	case a.returns:
 		color = returnColor
 	}
-	fmt.Fprintf(b, "  %s [label=<%s>, style=filled, color=\"%s60\", margin=\"0.04,0.01\"%s];\n", node, a.text, color, group)
+	fmt.Fprintf(b, "  %s [label=<%s>, style=filled, color=\"%s60\", margin=\"0.04,0.01\"%s];\n",
+		node, a.text, color, group)
 	link := func(from, to, direction string) {
 		if a.returns {
 			from, to = to, from
@@ -197,7 +198,8 @@ func labelText(labels []label) string {
 	for _, l := range labels {
 		rows = append(rows, "<tr><td>"+strings.Join(l.lines(labelWidth), "<br/>")+"</td></tr>")
 	}
-	return `<table border="0" cellspacing="0" cellpadding="2" color="#d0d7de">` + strings.Join(rows, "<hr/>") + "</table>"
+	return `<table border="0" cellspacing="0" cellpadding="2" color="#d0d7de">` +
+		strings.Join(rows, "<hr/>") + "</table>"
 }
 
 func (l label) lines(width int) []string {

@@ -77,7 +77,8 @@ func (m *Machine[S, E, G, F]) Fire(event E, holds func(G) bool) (Step[S, G, F], 
 		if _, stayed := errors.AsType[looplab.NoTransitionError](err); err != nil && !stayed {
 			return stay, fmt.Errorf("fsm: %s in %s: %w", event, from, err)
 		}
-		return Step[S, G, F]{From: from, To: m.State(), Row: alt.row, Guard: row.Guard, Effects: slices.Clone(row.Do)}, nil
+		effects := slices.Clone(row.Do)
+		return Step[S, G, F]{From: from, To: m.State(), Row: alt.row, Guard: row.Guard, Effects: effects}, nil
 	}
 	if m.table.noOps[at] {
 		return stay, nil

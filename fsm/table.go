@@ -2,7 +2,8 @@
 //
 // A table is an ordered list of rows, and the first row that matches wins. Guards and effects are
 // names: the caller says which guards hold when it fires an event, and carries out the effects that
-// come back. A machine therefore does no I/O, and a table can be drawn and explored as data.
+// come back. A machine therefore does no I/O, and a table can be drawn and explored as data:
+// package fsm/check does the exploring.
 //
 // The type parameters are, in order, the types of states, events, guards and effects.
 package fsm

@@ -45,7 +45,9 @@ func Survivors[S, E, G, F ~string](table *fsm.Table[S, E, G, F], traces ...*Trac
 		if Replay(table, trace) != nil {
 			continue
 		}
-		survivors = slices.DeleteFunc(survivors, func(m Mutant[S, E, G, F]) bool { return Replay(m.Table, trace) != nil })
+		survivors = slices.DeleteFunc(survivors, func(m Mutant[S, E, G, F]) bool {
+			return Replay(m.Table, trace) != nil
+		})
 	}
 	return survivors
 }

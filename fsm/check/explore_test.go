@@ -178,7 +178,8 @@ func TestUnusedRows(t *testing.T) {
 }
 
 func TestInputsHasEverySubset(t *testing.T) {
-	if got := fmt.Sprint(check.Inputs("e", "g", "h")); got != "[{e [] false} {e [g] false} {e [h] false} {e [g h] false}]" {
+	got := fmt.Sprint(check.Inputs("e", "g", "h"))
+	if got != "[{e [] false} {e [g] false} {e [h] false} {e [g h] false}]" {
 		t.Error(got)
 	}
 }

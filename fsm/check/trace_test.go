@@ -21,7 +21,8 @@ func turnstile() *fsm.Table[string, string, string, string] {
 		Initial: "locked", States: names{"locked", "wide open"}, Events: names{"coin", "push", "kick"},
 		Guards: names{"genuine"}, Effects: names{"unlock", "refund", "count:1"},
 		Rows: []row{
-			{From: names{"locked"}, On: names{"coin"}, Guard: "genuine", To: "wide open", Do: names{"unlock", "count:1"}},
+			{From: names{"locked"}, On: names{"coin"}, Guard: "genuine",
+				To: "wide open", Do: names{"unlock", "count:1"}},
 			{From: names{"locked", "wide open"}, On: names{"coin"}, Do: names{"refund"}},
 			{From: names{"wide open"}, On: names{"push"}, To: "locked"},
 		},
@@ -56,10 +57,12 @@ func TestMismatch(t *testing.T) {
 	unparsed := &trace{From: "wide open", Steps: []step{{Event: "push", Ignored: true}}}
 	for tr, want := range map[*trace]mismatch{
 		parse(header + "push => ignored\n\ncoin => locked:"): {4, "coin", "locked:", "locked: refund"},
-		parse(header + "kick => ignored"):                    {2, "kick", "ignored", "fsm: kick in locked: no row matches"},
-		unparsed:                                             {2, "push", "ignored", "locked:"},
+		parse(header + "kick => ignored"): {
+			2, "kick", "ignored", "fsm: kick in locked: no row matches"},
+		unparsed: {2, "push", "ignored", "locked:"},
 	} {
-		if got, _ := errors.AsType[*check.Mismatch](check.Replay(turnstile(), tr)); got == nil || mismatch(*got) != want {
+		got, _ := errors.AsType[*check.Mismatch](check.Replay(turnstile(), tr))
+		if got == nil || mismatch(*got) != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -80,7 +83,8 @@ func TestMalformedTraces(t *testing.T) {
 		header + "coin => locked [gold]:":   `line 2: unknown guard "gold"`,
 		header + "coin => locked: applause": `line 2: unknown effect "applause"`,
 	} {
-		if _, err := check.Parse(turnstile(), strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := check.Parse(turnstile(), strings.NewReader(text))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -99,7 +103,8 @@ func TestWhatTracesMiss(t *testing.T) {
 		survivors = append(survivors, m.Name)
 	}
 	want := names{
-		"row 1: ignores its guard", "row 2: dropped", "row 2: without refund", "row 2: to locked", "row 2: to wide open",
+		"row 1: ignores its guard",
+		"row 2: dropped", "row 2: without refund", "row 2: to locked", "row 2: to wide open",
 	}
 	if !slices.Equal(survivors, want) {
 		t.Errorf("survivors: %q", survivors)

@@ -27,7 +27,8 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 		if got, err := os.ReadFile(path); err != nil || !strings.HasSuffix(string(got), stamp(source)) {
 			t.Errorf("%s is stale (%v); run make generate", path, err)
 		}
-		if name, inFolder := strings.CutPrefix(path, folder); inFolder && !strings.Contains(string(index), "("+name+")") {
+		name, inFolder := strings.CutPrefix(path, folder)
+		if inFolder && !strings.Contains(string(index), "("+name+")") {
 			t.Errorf("the index has no link to %s", name)
 		}
 	}
@@ -38,7 +39,7 @@ func TestAPictureThatIsOutOfDateIsAnError(t *testing.T) {
 	unexplained := states.Spec()
 	unexplained.Guards = append(unexplained.Guards, "sunny")
 	for want, generate := range map[string]generator{
-		`no state "asleep"`:       machine(states.Spec(), picture{source: "states/vocabulary.go", path: "dormant asleep"}),
+		`no state "asleep"`:       machine(states.Spec(), picture{source: "states/vocabulary.go", path: "asleep"}),
 		`"sunny" needs a comment`: machine(unexplained, picture{source: "states/vocabulary.go"}),
 	} {
 		if _, err := generate(); err == nil || !strings.Contains(err.Error(), want) {

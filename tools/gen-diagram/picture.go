@@ -127,7 +127,9 @@ func comments[N ~string](file *ast.File) map[string]string {
 		}
 	}
 	for value, text := range found {
-		found[value] = identifier.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(values[word], word) })
+		found[value] = identifier.ReplaceAllStringFunc(text, func(word string) string {
+			return cmp.Or(values[word], word)
+		})
 	}
 	return found
 }
