@@ -19,6 +19,10 @@ func samples(t *testing.T) []sample {
 	type servers = map[string]config.Server
 	const wikiSSE = "https://wiki.example.com/sse"
 	bearer, secrets := map[string]string{"Authorization": "Bearer " + token}, []string{token}
+	const wiki = "https://wiki.example.com/mcp"
+	wikiClient := &config.OAuth{ClientID: "wiki-client", Scope: "read write"}
+	bearerAndTeam := map[string]string{"Authorization": "Bearer " + token, "X-Team": "blue"}
+	setHome(t) // where Continue keeps secrets
 	memory := []string{"-y", "@modelcontextprotocol/server-memory"}
 	return []sample{
 		{"testdata/mcpkeep.yaml", config.Native, servers{
@@ -38,7 +42,7 @@ func samples(t *testing.T) []sample {
 			Env: map[string]string{"APPDATA": `C:\Users\Zoë\AppData\Roaming`, "PRICE": "$5"},
 		}}},
 		{"testdata/claude-code/.mcp.json", config.Claude, servers{
-			"db":      {Command: "uvx", Args: []string{"db-server", "--port", "5432"}},
+			"db":      {Command: "uvx", Args: []string{"db-server", "--port", "5432"}, Cwd: absolute(t, "testdata/claude-code")},
 			"tracker": {URL: endpoint, Transport: config.HTTP, Headers: bearer, Secrets: secrets, Timeout: 10 * time.Minute},
 			"wiki": {URL: wikiSSE, Transport: config.SSE, OAuth: &config.OAuth{
 				ClientID: "wiki-client", Scope: "read write", RedirectPort: 8080, RedirectURI: "http://localhost:8080/callback",
@@ -65,7 +69,7 @@ func samples(t *testing.T) []sample {
 				Timeout: 15 * time.Second, Tools: config.Tools{Include: []string{"read", "search"}, Exclude: []string{"search"}},
 			},
 			"tracker":    {URL: endpoint, Transport: config.HTTP},
-			"wiki":       {URL: wikiSSE, Transport: config.SSE},
+			"wiki":       {URL: wikiSSE},
 			"experiment": {Command: "experiment", Disabled: true},
 		}},
 		{"testdata/windsurf/mcp_config.json", config.Windsurf, servers{
@@ -75,6 +79,62 @@ func samples(t *testing.T) []sample {
 		{"testdata/cline/cline_mcp_settings.json", config.Cline, servers{
 			"tracker": {URL: endpoint, Transport: config.HTTP, Timeout: time.Minute},
 			"memory":  {Command: "npx", Args: memory, Disabled: true},
+		}},
+		{"testdata/codex/.codex/config.toml", config.Codex, servers{
+			"files": {
+				Command: "npx", Args: []string{"-y", "@modelcontextprotocol/server-filesystem", `C:\Users\Zoë`},
+				Env:            map[string]string{"PRICE": "$5", "WORD": "mine", "NUMBER": "45000"},
+				ConnectTimeout: 12500 * time.Millisecond, Timeout: 90 * time.Second,
+				Tools: config.Tools{Include: []string{"read_file", "write_file"}, Exclude: []string{"write_file"}},
+			},
+			"issue tracker": {
+				URL: endpoint, Transport: config.HTTP, Secrets: secrets, ParallelCalls: true,
+				Headers: map[string]string{"Authorization": "Bearer " + token, "X-Word": "hello", "X-Team": "blue"},
+			},
+			"wiki": {URL: wiki, Transport: config.HTTP, OAuth: wikiClient, ConnectTimeout: 20 * time.Second, Disabled: true},
+		}},
+		{"testdata/opencode/opencode.jsonc", config.OpenCode, servers{
+			"memory": {
+				Command: "npx", Args: memory, Transport: config.Stdio, Env: map[string]string{"GREETING": "hello there"},
+				Cwd: absolute(t, "testdata/opencode/tools"), ConnectTimeout: 30 * time.Second,
+			},
+			"tracker": {URL: endpoint, Headers: bearer, Secrets: secrets, Tools: config.Tools{Exclude: []string{"delete*"}}},
+			"wiki":    {URL: wiki, OAuth: wikiClient, Disabled: true},
+		}},
+		{"testdata/zed/.zed/settings.json", config.Zed, servers{
+			"memory": {Command: "npx", Args: memory, Cwd: absolute(t, "testdata/zed"), Timeout: 2 * time.Minute},
+			"old": {
+				Command: "server", Args: []string{"-v"}, Env: map[string]string{"MODE": "fast"},
+				Cwd: absolute(t, "testdata/zed"), Timeout: 2 * time.Minute,
+			},
+			"tracker":  {URL: endpoint, Headers: map[string]string{"X-Team": "blue"}, Timeout: 30 * time.Minute},
+			"postgres": {Disabled: true},
+		}},
+		{"testdata/goose/config.yaml", config.Goose, servers{
+			"developer": {Disabled: true},
+			"memory": {
+				Command: "npx", Args: memory, Env: map[string]string{"MODE": "fast", "WORD": "hello"}, Timeout: 30 * time.Minute,
+			},
+			"tracker": {
+				URL: endpoint, Transport: config.HTTP, Headers: bearerAndTeam, Secrets: secrets,
+				Tools: config.Tools{Include: []string{"search"}},
+			},
+		}},
+		{"testdata/continue/.continue/mcpServers/team.yaml", config.Continue, servers{
+			"Long memory": {
+				Command: "npx", Args: memory, Env: map[string]string{"API_KEY": token}, Secrets: secrets,
+				Cwd: absolute(t, "testdata/continue"), ConnectTimeout: 30 * time.Second,
+			},
+			"Issue search": {
+				URL: endpoint, Transport: config.HTTP, Headers: bearerAndTeam, Secrets: secrets, TLS: config.TLS{Insecure: true},
+			},
+		}},
+		{"testdata/amp/.amp/settings.json", config.Amp, servers{
+			"memory":  {Command: "npx", Args: memory, Tools: config.Tools{Include: []string{"read_*"}}},
+			"tracker": {URL: endpoint, Headers: bearer, Secrets: secrets, Tools: config.Tools{Exclude: []string{"delete*"}}},
+		}},
+		{"testdata/plugin/.mcp.json", config.Claude, servers{
+			"tracker": {URL: endpoint, Transport: config.HTTP, Headers: bearer, Secrets: secrets},
 		}},
 	}
 }
@@ -96,21 +156,27 @@ func TestATypicalFileOfEachClient(t *testing.T) {
 
 func TestDialectFromContent(t *testing.T) {
 	for text, want := range map[string]config.Dialect{
-		`{"mcp_servers": {}, "servers": ["other"]}`: config.Native,
-		`{"mcp.servers": {}}`:                       config.VSCode,
-		foreign(`"command": "x"`):                   config.Generic,
-		foreign(`"httpUrl": "http://a"`):            config.Gemini,
-		foreign(`"serverUrl": "http://a"`):          config.Windsurf,
-		foreign(`"type": "streamableHttp"`):         config.Cline,
-		foreign(`"envFile": "absent"`):              config.Cursor,
-		foreign(`"oauth": {"callbackPort": 1}`):     config.Claude,
+		`{"mcp_servers": {}, "servers": ["other"]}`:                 config.Native,
+		`{"mcp": {"servers": {"type": "local", "command": ["x"]}}}`: config.OpenCode,
+		`{"mcp": {"url": "http://a", "headers": {"A": "b"}}}`:       config.Generic,
+		`{"mcpServers": {}, "extensions": {"disabled": []}}`:        config.Generic,
+		`{"mcpServers": [{"name": "a"}]}`:                           config.Continue,
+		`{"projects": {"/a": {"mcpServers": {}}}}`:                  config.Claude,
+		"a = 1\n[mcp_servers.s]\ncommand = 'x'":                     config.Codex,
+		`{"mcp.servers": {}}`:                                       config.VSCode,
+		foreign(`"command": "x"`):                                   config.Generic,
+		foreign(`"httpUrl": "http://a"`):                            config.Gemini,
+		foreign(`"serverUrl": "http://a"`):                          config.Windsurf,
+		foreign(`"type": "streamableHttp"`):                         config.Cline,
+		foreign(`"envFile": "absent"`):                              config.Cursor,
+		foreign(`"oauth": {"callbackPort": 1}`):                     config.Claude,
 	} {
 		if got := parse(t, "copy.json", text).Dialect; got != want {
 			t.Errorf("%s: %s, want %s", text, got, want)
 		}
 	}
-	_, err := config.Loader{Dialect: "zed"}.Parse("c.json", []byte(foreign(`"command": "x"`)))
-	wantProblem(t, err, 0, "", `unknown dialect "zed"`)
+	_, err := config.Loader{Dialect: "vim"}.Parse("c.json", []byte(foreign(`"command": "x"`)))
+	wantProblem(t, err, 0, "", `unknown dialect "vim"`)
 }
 
 func TestTimeoutUnits(t *testing.T) {
@@ -187,16 +253,15 @@ func TestEnvFile(t *testing.T) {
 	}
 }
 
-func TestOtherFormatsAreRefusedByName(t *testing.T) {
+func TestAFileWithNoServersSaysWhatItIs(t *testing.T) {
 	for _, c := range []struct{ file, text, phrase string }{
-		{"config.toml", "model = \"m\"\n", "TOML"},
-		{"config", "model = \"m\"\n[mcp_servers.a]\ncommand = \"x\"\n", "TOML"},
-		{"settings.json", `{"context_servers": {"a": {"command": "x"}}}`, "Zed"},
-		{"config.yaml", "extensions:\n  a: {cmd: x}\n", "Goose"},
-		{"opencode.json", `{"mcp": {"a": {"type": "local", "command": ["x"]}}}`, "OpenCode"},
-		{"settings.json", `{"amp.mcpServers": {"a": {"command": "x"}}}`, "Amp"},
-		{"config.yaml", "mcpServers:\n  - name: a\n", "Continue"},
-		{".claude.json", `{"projects": {"/a": {"mcpServers": {}}}}`, "per-project"},
+		{"config.toml", "model = \"m\"\n", "no servers found"},
+		{"server.json", `{"name": "io.example/a", "remotes": [{"type": "sse", "url": "https://a"}]}`, "is not a config"},
+		{"mcp.json", `{"name": "a", "repository": {"url": "https://a"}, "packages": [{"identifier": "a"}]}`, "is not a config"},
+		{"a.json", `{"server": {"$schema": "https://a/server.schema.json"}}`, "is not a config"},
+		{"package.json", `{"name": "a", "repository": {"url": "https://a"}}`, "no servers found"},
+		{"c.json", `{"mcpServers": ["a"]}`, "must be a mapping"},
+		{"c.json", `{"context_servers": 1}`, "must be a mapping"},
 		{"settings.json", `{"mcp": {"allowed": ["a"]}}`, "no servers found"},
 		{"c.json", `{}`, "no servers found"},
 		{"c.json", `[1]`, "no servers found"},
@@ -213,6 +278,7 @@ func TestOtherFormatsAreRefusedByName(t *testing.T) {
 func TestServersThatAreNotReadWarn(t *testing.T) {
 	for text, phrase := range map[string]string{
 		`{"mcpServers": {}, "projects": {"/a": {"mcpServers": {"s": {"command": "x"}}}}}`: "are not read",
+		`{"mcp.servers": {}, "amp.mcpServers": {"s": {"command": "x"}}}`:                  "name the dialect amp",
 		"mcp_servers:\ns:\n  command: x\n":                                                "not indented",
 		"mcp_servers:\ns:\n  url: http://a\n":                                             "not indented",
 	} {

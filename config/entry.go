@@ -25,10 +25,14 @@ type entry struct {
 	useOAuth bool
 
 	key      string // being decoded
+	field    string // the native key that it stands for
 	line     int
 	lines    map[string]int // of each key that was given
 	errs     []error
 	warnings []Problem
+
+	additions    []func() // readings that wait for the other keys
+	placeholders []placeholder
 }
 
 func (d *document) decodeEntry(m member) (Server, []Problem) {
@@ -39,6 +43,12 @@ func (d *document) decodeEntry(m member) (Server, []Problem) {
 		return Server{Err: e.errs[0]}, nil
 	}
 	e.decodeSwitch()
+	if kind := e.ownKind(); kind != "" {
+		if !e.server.Disabled {
+			e.at("").warn("is %s, which mcpkeep cannot run, so it is disabled", kind)
+		}
+		return Server{Disabled: true}, e.warnings
+	}
 	e.section("", m.value)
 	e.finish()
 	if !e.server.Disabled {
@@ -47,13 +57,20 @@ func (d *document) decodeEntry(m member) (Server, []Problem) {
 	return e.server, e.warnings
 }
 
+func (e *entry) ownKind() string {
+	if e.client.ownEntry == nil {
+		return ""
+	}
+	return e.client.ownEntry(e.node)
+}
+
 func (e *entry) problem(format string, args ...any) Problem {
 	secrets := redact.New(e.server.Secrets...)
 	key := e.key
 	if i := strings.IndexAny(key, "=: "); i >= 0 { // a whole NAME=value was typed as a key
 		key = key[:i+1] + "…"
 	}
-	return Problem{File: e.file, Line: e.line, Server: e.name, Key: secrets.Excerpt(key, 80), Message: secrets.Text(fmt.Sprintf(format, args...))}
+	return Problem{File: e.location.name, Line: e.line, Server: e.name, Key: secrets.Excerpt(key, 80), Message: secrets.Text(fmt.Sprintf(format, args...))}
 }
 
 // quoted names a wrong value in a message: as typed, never as expanded, and only if it is too short
@@ -113,15 +130,25 @@ func (e *entry) section(prefix string, n *node) {
 		e.key, e.line = prefix+m.key, m.line
 		switch {
 		case m.value.kind != null:
-			if !e.foreignKey(m.value) {
-				e.nativeKey(e.key, m.value)
-			}
+			e.read(m.value)
 		case e.key == "cwd" && m.value.text == "~":
 			e.warn(`a bare ~ is YAML's null; write "~" for the home folder`)
 		case strings.ContainsAny(m.key, ":="):
 			e.fail(noValue)
 		}
 	}
+}
+
+// read decodes the current key: as this client means it, as other clients do, or as a native one.
+func (e *entry) read(n *node) {
+	read := e.client.keys[e.key]
+	if read == nil {
+		read = sharedKey(e.key)
+	}
+	if read == nil {
+		read = as(e.key)
+	}
+	read(e, n)
 }
 
 // In YAML's braces, {a:b} and {a=b} are keys with no value.
@@ -142,7 +169,7 @@ func (e *entry) nativeKey(name string, n *node) {
 	case isSection && !n.isEmpty():
 		e.fail("must be a mapping, not %s", n.kind)
 	case !isSection && len(e.warnings) < maxProblems: // suggestions are slow
-		e.warn("unknown key%s", suggestion(name, e.keys))
+		e.warn("unknown key%s", suggestion(name, e.keys, e.client))
 	}
 }
 
@@ -155,6 +182,8 @@ func (e *entry) find(name string) *key {
 
 // decode refuses two spellings of one key that disagree. Exclusions add up instead.
 func (e *entry) decode(k *key, n *node) {
+	e.field = k.name
+	defer func() { e.field = "" }()
 	first, given := e.lines[k.name]
 	if e.lines[k.name] = e.line; !given || k.name == "tools.exclude" {
 		k.decode(e, n)
@@ -170,9 +199,10 @@ func (e *entry) decode(k *key, n *node) {
 func (e *entry) finish() {
 	s := &e.server
 	e.finishForeign()
+	e.settlePlaceholders()
 	if e.useOAuth {
 		s.OAuth = &e.oauth
-	} else if e.lines["oauth"] > 0 && e.dialect == Native {
+	} else if e.lines["oauth"] > 0 && e.isNative() {
 		e.at("oauth").warn("has no effect without `auth: oauth`")
 	}
 	if s.URL != "" && s.Command != "" {

@@ -15,13 +15,17 @@ func FuzzParse(f *testing.F) {
 	for _, path := range []string{
 		everyKeyFile, "testdata/mcpkeep.yaml", "testdata/claude-code/.mcp.json",
 		"testdata/vscode/.vscode/mcp.json", "testdata/gemini/.gemini/settings.json",
+		"testdata/codex/.codex/config.toml", "testdata/opencode/opencode.jsonc", "testdata/zed/.zed/settings.json",
+		"testdata/goose/config.yaml", "testdata/continue/.continue/mcpServers/team.yaml", "testdata/amp/.amp/settings.json",
 	} {
-		f.Add([]byte(read(f, path)), filepath.Ext(path) == ".json")
+		f.Add([]byte(read(f, path)), strings.Contains(filepath.Ext(path), ".json"))
 	}
 	f.Add([]byte("\xff\xfe{\x00}\x00"), true)
 	f.Add([]byte("a: &a [*a]\n\tb"), false)
+	f.Setenv("HOME", f.TempDir())
 	f.Fuzz(func(t *testing.T, data []byte, isJSON bool) {
-		if strings.Contains(strings.ReplaceAll(string(data), "\x00", ""), "envFile") {
+		text := strings.ReplaceAll(string(data), "\x00", "")
+		if strings.Contains(text, "envFile") || strings.Contains(text, "{file:") {
 			t.Skip("would read a file of the fuzzer's choosing")
 		}
 		name := "c.yaml"
@@ -33,7 +37,10 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestAFileCutAnywhereLoadsOrSaysWhy(t *testing.T) {
-	for _, path := range []string{"testdata/mcpkeep.yaml", "testdata/vscode/.vscode/mcp.json"} {
+	for _, path := range []string{
+		"testdata/mcpkeep.yaml", "testdata/vscode/.vscode/mcp.json", "testdata/codex/.codex/config.toml",
+		"testdata/goose/config.yaml",
+	} {
 		data := []byte(read(t, path))
 		for cut := range data {
 			checkOutcome(t, path, data[:cut])

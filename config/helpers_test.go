@@ -63,7 +63,7 @@ func problems(cfg *config.Config) (texts []string) {
 		texts = append(texts, warning.Error())
 	}
 	for _, server := range cfg.Servers {
-		if err := server.Validate(); err != nil {
+		if err := server.Validate(); err != nil && !server.Disabled {
 			texts = append(texts, err.Error())
 		}
 	}

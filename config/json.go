@@ -14,11 +14,7 @@ var hujsonError = regexp.MustCompile(`(?s)^hujson: line (\d+), column (\d+): (.*
 
 // parseJSON accepts comments and trailing commas.
 func parseJSON(data []byte) (*node, error) {
-	var lineStarts lineIndex
-	offset := 0
-	for line := range bytes.Lines(data) {
-		lineStarts, offset = append(lineStarts, offset), offset+len(line)
-	}
+	lineStarts := indexLines(data)
 	if at := jsonOverflow(data); at >= 0 {
 		return nil, tooDeep(lineStarts.lineOf(at))
 	}
@@ -74,7 +70,17 @@ func jsonOverflow(data []byte) int {
 	return -1
 }
 
+// A lineIndex holds the offset at which each line starts.
 type lineIndex []int
+
+func indexLines(data []byte) (starts lineIndex) {
+	offset := 0
+	for line := range bytes.Lines(data) {
+		starts = append(starts, offset)
+		offset += len(line)
+	}
+	return starts
+}
 
 func (starts lineIndex) lineOf(offset int) int { return sort.SearchInts(starts, offset+1) }
 

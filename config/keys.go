@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -173,9 +174,9 @@ func (e *entry) roots(n *node) ([]string, bool) {
 	var roots []string
 	for _, item := range n.elements() {
 		e.line = item.line
-		root, ok := e.path(item)
+		root, ok := e.path(cmp.Or(item.get("uri"), item)) // some clients write the protocol's own form
 		if root != "" && !isURI(root) && !filepath.IsAbs(root) {
-			root = filepath.Join(e.folder, root)
+			root = filepath.Join(e.folder(), root)
 		}
 		if ok {
 			roots = append(roots, root)

@@ -2,13 +2,12 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
@@ -22,12 +21,13 @@ type Loader struct {
 	Dialect Dialect
 	// Lookup resolves ${NAME}. Nil reads the process's environment.
 	Lookup func(name string) (value string, ok bool)
-	// Input resolves VS Code's ${input:id}. Nil fails the entries that use one.
+	// Input resolves VS Code's ${input:id} and its like in other clients. Nil fails the entries that use one.
 	// It is called once for each id that an enabled entry uses. Like Lookup, it is called again,
 	// perhaps from another goroutine, whenever Refresh or Watch finds that the file has changed.
 	Input func(id string) (string, error)
 	// Workspace is ${workspaceFolder}, made absolute. Empty means the file's folder, or the one above
-	// it if that is a client's own, such as .vscode.
+	// it if that is a client's own, such as .vscode. It is also the project in use, for a file that
+	// serves many, such as ~/.claude.json. There, empty means the working directory.
 	Workspace string
 }
 
@@ -38,11 +38,11 @@ func Load(path string) (*Config, error) { return Loader{}.Load(path) }
 // bad entry only sets that entry's Err. For a missing file it matches [fs.ErrNotExist].
 // The config remembers its source: see [Config.Refresh] and [Config.Watch].
 func (l Loader) Load(path string) (*Config, error) {
-	absolute, err := filepath.Abs(path)
+	from, err := l.locationOf(path)
 	if err != nil {
-		return nil, Problem{File: path, Message: err.Error()}
+		return nil, err
 	}
-	return (&source{loader: l, path: path, absolute: absolute}).load()
+	return (&source{loader: l, location: from}).load()
 }
 
 // Parse is Load for data that is not in a file. The name appears in problems, and stands for the path
@@ -52,8 +52,11 @@ func (l Loader) Parse(name string, data []byte) (*Config, error) {
 	if err != nil {
 		return nil, fileProblem(name, err)
 	}
-	absolute, _ := filepath.Abs(name)
-	return l.parse(name, absolute, text)
+	from, err := l.locationOf(name)
+	if err != nil {
+		return nil, err
+	}
+	return l.parse(from, text)
 }
 
 // unreadable lets errors.Is find fs.ErrNotExist behind a Problem.
@@ -78,35 +81,54 @@ func fileProblem(file string, err error) error {
 	return Problem{File: file, Message: err.Error()}
 }
 
-func (l Loader) parse(name, absolute string, text []byte) (*Config, error) {
-	root, err := parseTree(name, text)
+func (l Loader) parse(from location, text []byte) (*Config, error) {
+	doc, err := l.open(from, text)
 	if err != nil {
-		return nil, fileProblem(name, err)
+		return nil, fileProblem(from.name, err)
 	}
-	doc, err := l.locate(absolute, root)
-	if err != nil {
-		return nil, fileProblem(name, err)
+	cfg := &Config{
+		Servers: make(map[string]Server, len(doc.servers.members)),
+		Path:    from.name, Dialect: doc.client.name, Warnings: doc.warnings,
 	}
-	doc.file, doc.folder, doc.loader = name, filepath.Dir(absolute), l
-	if doc.workspace, err = filepath.Abs(cmp.Or(l.Workspace, workspaceOf(absolute))); err != nil {
-		return nil, fileProblem(name, err)
-	}
-	if l.Lookup == nil {
-		doc.loader.Lookup = os.LookupEnv
-	}
-	if n := len(doc.servers.members); n > maxServers {
-		return nil, Problem{File: name, Message: fmt.Sprintf("%d servers; the limit is %d", n, maxServers)}
-	}
-	cfg := &Config{Servers: make(map[string]Server, len(doc.servers.members)), Path: name, Dialect: doc.dialect}
-	cfg.Warnings, doc.rules, doc.answers = doc.warnings(), doc.readRules(), map[string]answer{}
 	for _, m := range doc.servers.members {
 		server, warnings := doc.decodeEntry(m)
-		cfg.Servers[m.key], cfg.Warnings = server, append(cfg.Warnings, warnings...)
+		cfg.Servers[m.key] = server
+		cfg.Warnings = append(cfg.Warnings, warnings...)
 	}
 	doc.servers.distinct(func(m member, message string) {
-		cfg.Servers[m.key] = Server{Err: Problem{File: name, Line: m.line, Server: m.key, Message: message}}
+		cfg.Servers[m.key] = Server{Err: Problem{File: from.name, Line: m.line, Server: m.key, Message: message}}
 	})
 	return cfg, nil
+}
+
+// open settles all that the file's entries share.
+func (l Loader) open(from location, text []byte) (*document, error) {
+	if l.Lookup == nil {
+		l.Lookup = os.LookupEnv
+	}
+	root, err := parseTree(from.name, text)
+	if err != nil {
+		return nil, err
+	}
+	doc := &document{location: from, loader: l, root: root, answers: map[string]answer{}, dotenvs: map[string]dotenv{}}
+	if err := doc.locate(isTOML(from.name, text)); err != nil {
+		return nil, err
+	}
+	if n := len(doc.servers.members); n > maxServers {
+		return nil, Problem{Message: fmt.Sprintf("%d servers; the limit is %d", n, maxServers)}
+	}
+	namesPlugin := bytes.Contains(text, []byte("${CLAUDE_PLUGIN_")) && !hasProjects(root)
+	doc.plugin = doc.mayBeClaudes() && (namesPlugin || doc.bare && doc.client.name == Claude)
+	doc.workspace = doc.findWorkspace()
+	doc.rules = doc.readRules()
+	return doc, nil
+}
+
+var serversTable = regexp.MustCompile(`(?m)^\[mcp_servers[.\]]`)
+
+// isTOML goes by the name, or else by a line that no other format has.
+func isTOML(name string, text []byte) bool {
+	return strings.EqualFold(filepath.Ext(name), ".toml") || serversTable.Match(text)
 }
 
 func parseTree(name string, text []byte) (*node, error) {
@@ -118,8 +140,8 @@ func parseTree(name string, text []byte) (*node, error) {
 	case bytes.HasPrefix(start, []byte("```")):
 		line := 1 + bytes.Count(text[:bytes.IndexByte(text, '`')], []byte("\n"))
 		return nil, Problem{Line: line, Message: "a Markdown code fence was pasted with the config; delete both ``` lines"}
-	case extension == ".toml" || bytes.HasPrefix(start, []byte("[mcp_servers")) || bytes.Contains(text, []byte("\n[mcp_servers.")):
-		return nil, Problem{Message: "this is TOML, as Codex writes it, which mcpkeep does not read"}
+	case isTOML(name, text):
+		return parseTOML(text)
 	case extension == ".json" || extension == ".jsonc":
 		return parseJSON(text)
 	case looksLikeJSON:
@@ -130,12 +152,4 @@ func parseTree(name string, text []byte) (*node, error) {
 		}
 	}
 	return parseYAML(text)
-}
-
-func workspaceOf(path string) string {
-	folder := filepath.Dir(path)
-	if slices.Contains([]string{".vscode", ".cursor", ".gemini", ".claude"}, filepath.Base(folder)) {
-		return filepath.Dir(folder)
-	}
-	return folder
 }

@@ -24,7 +24,7 @@ const (
 
 func (k kind) String() string { return [...]string{"null", "a single value", "a list", "a mapping"}[k] }
 
-// A node is a YAML or JSON value. Scalars stay as the text typed, so that 0755, 1.10, off and
+// A node is a YAML, JSON or TOML value. Scalars stay as the text typed, so that 0755, 1.10, off and
 // 2026-07-28 mean what their key says and not what YAML guesses. Nodes are shared, and never changed.
 type node struct {
 	kind    kind
@@ -71,6 +71,22 @@ func (n *node) member(key string) *node {
 	}
 	return nil
 }
+
+// has reports whether one of the keys is there, even with no value.
+func (n *node) has(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool { return n.member(key) != nil })
+}
+
+// entries returns the members of a mapping that may be missing.
+func (n *node) entries() []member {
+	if n == nil {
+		return nil
+	}
+	return n.members
+}
+
+// withText returns a single value that stands in n's place.
+func (n *node) withText(text string) *node { return &node{kind: scalar, line: n.line, text: text} }
 
 // elements treats a single value as a list of one.
 func (n *node) elements() []*node {

@@ -19,7 +19,8 @@ type rules struct {
 }
 
 func (d *document) readRules() rules {
-	if d.root.member("mcp_servers") != nil { // the rest of an agent's file is the agent's own
+	// The rest of an agent's file is the agent's own, and a client with its own root has its own rules.
+	if d.root.has("mcp_servers") || d.client.root != "" && d.root.has(d.client.root) {
 		return rules{}
 	}
 	all := d.root.all
@@ -29,7 +30,7 @@ func (d *document) readRules() rules {
 		claudeTools: flatten(all("permissions", "deny")),
 		sandboxes:   all("tools", "sandbox"),
 	}
-	if d.dialect == Gemini || d.dialect == Generic { // elsewhere this key is not about servers, or needs sandboxEnabled
+	if d.client.name == Gemini || d.client.name == Generic { // elsewhere this key is not about servers, or needs sandboxEnabled
 		r.sandboxes = append(r.sandboxes, all("sandbox")...)
 	}
 	for _, allowed := range slices.Concat(all("mcp", "allowed"), all("allowMCPServers"), all("allowedMcpServers")) {
@@ -39,8 +40,12 @@ func (d *document) readRules() rules {
 		}
 		r.allowed = append(r.allowed, names)
 	}
+	var offInProject []*node // a block's disabledMcpjsonServers is about another file
+	for _, block := range d.projectBlocks() {
+		offInProject = append(offInProject, block.all("disabledMcpServers")...)
+	}
 	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
-		all("disabledMcpServers"), all("disabledMcpjsonServers"), all("projects", d.workspace, "disabledMcpServers")) {
+		all("disabledMcpServers"), all("disabledMcpjsonServers"), offInProject) {
 		r.denied[serverNamed(item)] = true
 		r.deniedByURL, r.deniedByCommand = cmp.Or(r.deniedByURL, item.get("serverUrl")), cmp.Or(r.deniedByCommand, item.get("serverCommand"))
 	}

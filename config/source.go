@@ -21,10 +21,10 @@ const settleTime = 250 * time.Millisecond
 
 // A source is the file that one Config came from.
 type source struct {
-	loader         Loader
-	path, absolute string
-	text           []byte            // as loaded
-	loaded         map[string]Server // as loaded, whatever the program did to its Config since
+	loader Loader
+	location
+	text   []byte            // as loaded
+	loaded map[string]Server // as loaded, whatever the program did to its Config since
 
 	mu       sync.Mutex
 	seenText []byte
@@ -34,7 +34,7 @@ type source struct {
 func (s *source) read() ([]byte, error) {
 	text, err := textfile.ReadFile(s.absolute, maxFileBytes)
 	if err != nil {
-		return nil, fileProblem(s.path, err)
+		return nil, fileProblem(s.name, err)
 	}
 	return text, nil
 }
@@ -42,7 +42,7 @@ func (s *source) read() ([]byte, error) {
 // reread refuses a pipe, which would block or give somebody else's input.
 func (s *source) reread() ([]byte, error) {
 	if info, err := os.Stat(s.absolute); err == nil && !info.Mode().IsRegular() {
-		return nil, Problem{File: s.path, Message: "not a regular file, so it cannot be read again"}
+		return nil, Problem{File: s.name, Message: "not a regular file, so it cannot be read again"}
 	}
 	return s.read()
 }
@@ -70,7 +70,7 @@ func (s *source) load() (*Config, error) {
 }
 
 func (s *source) configFrom(text []byte) (*Config, error) {
-	cfg, err := s.loader.parse(s.path, s.absolute, text)
+	cfg, err := s.loader.parse(s.location, text)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (s *source) configFrom(text []byte) (*Config, error) {
 	for name, server := range cfg.Servers {
 		loaded[name] = server.clone()
 	}
-	cfg.source = &source{loader: s.loader, path: s.path, absolute: s.absolute, text: text, loaded: loaded, seenText: text, lastGood: loaded}
+	cfg.source = &source{loader: s.loader, location: s.location, text: text, loaded: loaded, seenText: text, lastGood: loaded}
 	return cfg, nil
 }
 
@@ -89,7 +89,7 @@ func (s *source) current(name string) (Server, bool) {
 	defer s.mu.Unlock()
 	if changed && !bytes.Equal(text, s.seenText) {
 		s.seenText = text
-		if cfg, err := s.loader.parse(s.path, s.absolute, text); err == nil {
+		if cfg, err := s.loader.parse(s.location, text); err == nil {
 			for name, server := range cfg.Servers {
 				if previous, had := s.lastGood[name]; server.Err != nil && had {
 					cfg.Servers[name] = previous
@@ -129,6 +129,9 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	}
 	if !maps.Equal(now.Headers, was.Headers) {
 		server.Headers = now.Headers
+	}
+	if now.HeadersHelper != was.HeadersHelper {
+		server.HeadersHelper, server.Cwd, server.Env = now.HeadersHelper, now.Cwd, now.Env
 	}
 	if !reflect.DeepEqual(now.OAuth, was.OAuth) {
 		server.OAuth = now.OAuth

@@ -1,16 +1,21 @@
 package config
 
-import "strings"
+import (
+	"maps"
+	"slices"
+	"strings"
+)
 
 // suggestion returns the end of the warning about an unknown key.
-func suggestion(name string, keys []key) string {
-	var known []string
+func suggestion(name string, keys []key, c *client) string {
+	known := slices.Sorted(maps.Keys(c.keys))
 	for _, k := range keys {
 		section, _, _ := strings.Cut(k.name, ".")
 		known = append(known, k.name, section)
 	}
 	// A slip in one of these leaves a restriction or a setting of another client unread.
-	known = append(known, "disabled", "includeTools", "excludeTools", "disabledTools", "envFile", "serverUrl", "httpUrl", "type")
+	known = append(known, "disabled", "includeTools", "excludeTools", "disabledTools", "envFile", "serverUrl", "httpUrl", "type",
+		"enabled_tools", "disabled_tools")
 	near := nearest(name, known)
 	if near == "" {
 		near = misplaced(name, keys)

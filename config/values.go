@@ -60,7 +60,7 @@ func (e *entry) text(n *node) (string, bool) {
 	if curlyQuoted.MatchString(n.text) {
 		e.warn("is in curly quotes, which count as part of the value")
 	}
-	text, err := e.expand(n.text, 0)
+	text, err := e.expand(n.text)
 	if err != nil {
 		e.fail("%v", err)
 	}

@@ -18,11 +18,36 @@ const maxVariableDepth = 8
 var (
 	bareVariable   = regexp.MustCompile(`^\$([A-Za-z_]\w*)`)
 	variableName   = regexp.MustCompile(`^[A-Za-z_][\w.()-]*$`)
-	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$`)
+	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$|^\{ ?(?:secrets|inputs)\.\w{1,60} ?\}$`)
 )
 
-// expand replaces the variables in text. A value is never expanded again.
-func (e *entry) expand(text string, depth int) (string, error) {
+var (
+	errExpansion = fmt.Errorf("expands past the limit of %d MiB", maxFileBytes>>20)
+	// What expandDollars deals with, without and with $NAME.
+	bracedForm = regexp.MustCompile(`\$\{[^}]*\}`)
+	dollarForm = regexp.MustCompile(`\$\{[^}]*\}|\$\w+`)
+)
+
+// expand replaces the variables in text, as its client writes them. A value is never expanded again.
+func (e *entry) expand(text string) (string, error) {
+	switch {
+	case e.client.expand != nil:
+		return e.client.expand(e, text)
+	case e.client.bareVariables:
+		e.noteStrays(dollarForm.ReplaceAllString(text, " "))
+	default:
+		e.noteStrays(bracedForm.ReplaceAllString(text, " "))
+	}
+	return e.expandDollars(text, 0)
+}
+
+// expanded reads a value whose problems are reported where it is decoded.
+func (e *entry) expanded(n *node) string {
+	text, _ := e.expand(n.scalarText())
+	return text
+}
+
+func (e *entry) expandDollars(text string, depth int) (string, error) {
 	if depth > maxVariableDepth {
 		return "", fmt.Errorf("defaults are nested deeper than the limit of %d", maxVariableDepth)
 	}
@@ -37,8 +62,9 @@ func (e *entry) expand(text string, depth int) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if b.WriteString(value); b.Len() > maxFileBytes {
-			return "", fmt.Errorf("expands past the limit of %d MiB", maxFileBytes>>20)
+		b.WriteString(value)
+		if b.Len() > maxFileBytes {
+			return "", errExpansion
 		}
 		text = text[i+length:]
 	}
@@ -50,8 +76,8 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 		return "${", len("$${"), nil
 	}
 	if !strings.HasPrefix(text, "${") {
-		if bare := bareVariable.FindStringSubmatch(text); bare != nil && e.dialect == Gemini {
-			value, err = e.variable(bare[1], depth)
+		if bare := bareVariable.FindStringSubmatch(text); bare != nil && e.client.bareVariables {
+			value, err = e.variable(bare[1], bare[0], depth)
 			return value, len(bare[0]), err
 		}
 		return "$", 1, nil
@@ -63,7 +89,7 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 			open++
 		case '}':
 			if open--; open == 0 {
-				value, err = e.variable(text[2:i], depth)
+				value, err = e.variable(text[2:i], text[:i+1], depth)
 				return value, i + 1, err
 			}
 		}
@@ -71,7 +97,7 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 	return "", 0, errors.New("a ${ has no closing }; write $${ for the characters themselves")
 }
 
-func (e *entry) variable(reference string, depth int) (string, error) {
+func (e *entry) variable(reference, written string, depth int) (string, error) {
 	switch reference {
 	case "userHome":
 		return os.UserHomeDir()
@@ -85,6 +111,9 @@ func (e *entry) variable(reference string, depth int) (string, error) {
 	if id, isInput := strings.CutPrefix(reference, "input:"); isInput {
 		return e.input(id)
 	}
+	if id, isOption := strings.CutPrefix(reference, "user_config."); isOption && e.mayBeClaudes() {
+		return e.input(id)
+	}
 	name, fallback, hasFallback := strings.Cut(reference, ":-")
 	if name = strings.TrimPrefix(name, "env:"); !variableName.MatchString(name) {
 		what := "a ${…}" // anything else may be part of a password
@@ -93,19 +122,28 @@ func (e *entry) variable(reference string, depth int) (string, error) {
 		}
 		return "", fmt.Errorf("%s is not a variable that mcpkeep knows; write $${ for the characters themselves", what)
 	}
-	value, set := e.loader.Lookup(name)
-	switch {
-	case value == "" && hasFallback:
-		var err error
-		if value, err = e.expand(fallback, depth+1); err != nil {
-			return "", err
-		}
-	case !set:
-		return "", fmt.Errorf("variable %s is not set", name)
+	if !hasFallback {
+		return e.valueOf(name, written)
 	}
-	e.keepSecret(redact.InSetting(name, value)...)
-	return value, nil
+	if value, _ := e.lookup(name); value != "" {
+		return value, nil
+	}
+	value, err := e.expandDollars(fallback, depth+1)
+	e.keepSetting(name, value)
+	return value, err
 }
+
+// lookup returns a variable of the host's, or else of the client's, and keeps it if it looks secret.
+func (e *entry) lookup(name string) (value string, set bool) {
+	value, set = e.loader.Lookup(name)
+	if !set && e.client.variable != nil {
+		return e.client.variable(e.document, name)
+	}
+	e.keepSetting(name, value)
+	return value, set
+}
+
+func (e *entry) keepSetting(name, value string) { e.keepSecret(redact.InSetting(name, value)...) }
 
 func (e *entry) keepSecret(secrets ...string) {
 	for _, secret := range secrets {
@@ -134,7 +172,7 @@ func (e *entry) input(id string) (string, error) {
 	if given.err != nil {
 		return "", fmt.Errorf("input %q: %w", id, given.err)
 	}
-	e.keepSecret(redact.InSetting(id, given.value)...)
+	e.keepSetting(id, given.value)
 	for _, declared := range cmp.Or(e.root.get("inputs"), e.root.get("mcp", "inputs"), e.root.get("mcp.inputs")).elements() {
 		if isPassword, _ := parseFlag(declared.get("password").scalarText()); isPassword && declared.get("id").scalarText() == id {
 			e.keepSecret(given.value)

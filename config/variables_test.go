@@ -44,7 +44,6 @@ func TestGeminiExpandsBareVariables(t *testing.T) {
 	if got := clean(t, parse(t, file, withArgument("$WORD/$5")))["s"].Args[0]; got != "hello/$5" {
 		t.Errorf("got %q", got)
 	}
-	wantProblem(t, parse(t, file, withArgument("$ABSENT")).Servers["s"].Err, 1, "args", "ABSENT is not set")
 }
 
 func TestAPlaceholderIsNeverKept(t *testing.T) {

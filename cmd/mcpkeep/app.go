@@ -33,13 +33,12 @@ func (a *app) findConfig() (string, error) {
 	if path := cmp.Or(a.configPath, os.Getenv("MCPKEEP_CONFIG")); path != "" {
 		return path, nil
 	}
-	usual := []string{"mcpkeep.yaml", ".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json"}
-	for _, path := range usual {
+	for _, path := range usualFiles {
 		if _, err := os.Stat(path); err == nil {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("no config: give one with -c, or make one of %s", strings.Join(usual, ", "))
+	return "", noConfig()
 }
 
 func (a *app) readConfig() (*config.Config, error) {

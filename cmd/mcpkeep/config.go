@@ -55,7 +55,8 @@ func (a *app) showConfig(cfg *config.Config, all bool) (result error) {
 		shown.Servers[name] = map[string]json.RawMessage{}
 		for _, setting := range server.Settings() {
 			shown.Servers[name][setting.Key] = setting.Value
-			if all || !setting.Default || strings.HasSuffix(setting.Key, "timeout") && !strings.Contains(setting.Key, ".") {
+			unitMayMislead := setting.Key == "timeout" || setting.Key == "connect_timeout"
+			if all || !setting.Default || unitMayMislead {
 				lines = append(lines, "  "+setting.Key+": "+block(string(setting.Value)))
 			}
 		}

@@ -1,0 +1,117 @@
+package config
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
+)
+
+var openCode = &client{
+	name:              OpenCode,
+	root:              "mcp",
+	folder:            ".opencode",
+	expand:            expandOpenCode,
+	unset:             map[string]unsetRule{"args": emptied, "env": emptied, "url": emptied},
+	startsInWorkspace: true,
+	keys: map[string]reading{
+		"type":        readOpenCodeType,
+		"command":     readCommandList,
+		"environment": as("env"),
+		"oauth":       readOAuthOrFalse,
+		"timeout":     milliseconds.in("connect_timeout"),
+	},
+	finish: finishOpenCode,
+}
+
+func readOpenCodeType(e *entry, n *node) {
+	if n.text == "remote" {
+		n = n.withText("auto")
+	}
+	e.nativeKey("transport", n)
+}
+
+func readCommandList(e *entry, n *node) {
+	words := n.elements()
+	if len(words) == 0 {
+		return
+	}
+	e.nativeKey("command", words[0])
+	if len(words) > 1 {
+		e.nativeKey("args", &node{kind: list, line: n.line, items: words[1:]})
+	}
+}
+
+func readOAuthOrFalse(e *entry, n *node) {
+	on, isFlag := parseFlag(n.text)
+	switch {
+	case !isFlag:
+		e.nativeKey("oauth", n)
+	case on:
+		e.nativeKey("auth", n.withText("oauth"))
+	default:
+		e.nativeKey("auth", n.withText("none"))
+	}
+}
+
+// finishOpenCode applies the file's tools and permission maps, whose keys are patterns for SERVER_TOOL.
+func finishOpenCode(e *entry) {
+	var filter toolFilter
+	server := notInToolName.ReplaceAllString(e.name, "_")
+	for _, key := range []string{"tools", "permission"} {
+		for _, section := range e.root.all(key) {
+			e.key, e.line = key, section.line
+			if section.kind == scalar {
+				filter.add(e.verdictOf(section), "*")
+			}
+			for _, rule := range section.members {
+				patterns := afterPrefix(rule.key, server+"_")
+				if rule.key == e.name { // as opencode's manual writes it
+					patterns = []string{"*"}
+				}
+				// A mapping tells inputs apart, and an MCP tool's input is always *.
+				action := cmp.Or(rule.value.get("*"), rule.value)
+				if len(patterns) > 0 && action.kind == scalar {
+					addOpenCodeRule(&filter, e.verdictOf(action), patterns)
+				}
+			}
+		}
+	}
+	e.enforce(filter)
+}
+
+// addOpenCodeRule allows for opencode having put _ in place of the punctuation in a tool's name.
+func addOpenCodeRule(filter *toolFilter, v verdict, patterns []string) {
+	filter.add(v, patterns...)
+	for _, pattern := range patterns {
+		if strings.Contains(pattern, "_") {
+			filter.add(v, strings.ReplaceAll(pattern, "_", "[_./: ]"))
+		}
+	}
+}
+
+const maxIncludedBytes = 64 << 10
+
+var openCodeVariable = regexp.MustCompile(`\{env:([^}]+)\}|\{file:((?:\{env:[^}]+\}|[^{}])+)\}`)
+
+func expandOpenCode(e *entry, text string) (string, error) {
+	return e.replace(text, openCodeVariable, func(match []string) (string, error) {
+		if name := match[1]; name != "" {
+			return e.valueOf(name, match[0])
+		}
+		path, err := expandOpenCode(e, match[2])
+		if err != nil {
+			return "", err
+		}
+		path = homedir.Expand(path)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(e.folder(), path)
+		}
+		content, err := readSideFile(path, maxIncludedBytes)
+		value := strings.TrimSpace(string(content))
+		e.keepSecret(value)
+		return value, err
+	})
+}

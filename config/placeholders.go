@@ -1,0 +1,128 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// An unsetRule is what a client makes of a variable that is not set. The zero value fails the entry.
+type unsetRule int
+
+const (
+	leftAsWritten unsetRule = iota + 1
+	emptied
+)
+
+// valueOf returns a variable's value, or what stands for it if it is not set. written is the reference
+// as the file has it.
+func (e *entry) valueOf(name, written string) (string, error) {
+	if value, set := e.lookup(name); set {
+		return value, nil
+	}
+	unset := fmt.Sprintf("variable %s is not set", name)
+	doubt := placeholder{fails: true, problem: e.problem("%s", unset), inURL: e.field == "url"}
+	if e.field == "args" && strings.Trim(written, "${}") == name {
+		doubt.forChild = name
+	}
+	switch rule := e.client.unset[e.field]; {
+	case rule == emptied:
+		doubt.fails, written = false, ""
+		doubt.problem.Message += ", so it counts as empty"
+	case rule == leftAsWritten:
+		doubt.fails = false
+		doubt.problem.Message += ", so it is passed on as written"
+	case doubt.forChild == "":
+		return "", errors.New(unset)
+	}
+	e.note(doubt)
+	return written, nil
+}
+
+// A placeholder is a reference that was not filled in. How much that matters is known only once the
+// whole entry has been read.
+type placeholder struct {
+	problem Problem
+	fails   bool
+	inURL   bool
+	// forChild names a variable that the child may fill in itself, as mcp-remote does. That keeps a
+	// secret out of the process list, so it is no mistake if the entry's env sets it.
+	forChild string
+}
+
+func (e *entry) note(p placeholder) {
+	const most = 1000 // far more than are reported, since some will turn out to be no mistake
+	if len(e.placeholders) < most {
+		e.placeholders = append(e.placeholders, p)
+	}
+}
+
+func (e *entry) settlePlaceholders() {
+	for _, p := range e.placeholders {
+		e.key, e.line = p.problem.Key, p.problem.Line
+		_, childHasIt := e.server.Env[p.forChild]
+		switch {
+		case childHasIt && p.forChild != "":
+		case p.fails, p.inURL && !isWebURL(e.server.URL):
+			e.fail("%s", p.problem.Message)
+		default:
+			e.warn("%s", p.problem.Message)
+		}
+	}
+}
+
+// strays are the ways in which clients and shells write a variable. The first group is its name. Each
+// is strict enough that a password is not taken for one, and shown.
+var strays = []*regexp.Regexp{
+	regexp.MustCompile(`\$\{\{\s*(?:secrets|inputs|env)\.(\w{1,60})\s*\}\}`),
+	regexp.MustCompile(`\$\{(?:env:|input:)?([A-Za-z_][\w-]{0,60})(?:\}|:-)`),
+	regexp.MustCompile(`(?:^|[^$])\{env:(\w{1,60})\}`),
+	regexp.MustCompile(`(?:^|[^$])\{(file:[\w~./\\:-]{1,200})\}`),
+	regexp.MustCompile(`(?:^|[ =:])\$([A-Z]+(?:_[A-Z0-9]+)+|HOME|TOKEN)(?:$|[ /])`),
+	regexp.MustCompile(`(?:^|[ =])%([A-Z][A-Z_]{3,60})%`),
+}
+
+// noteStrays names the variables in text, which is about to be passed on as it is.
+func (e *entry) noteStrays(text string) {
+	if e.field == "" || !strings.ContainsAny(text, "${%") {
+		return
+	}
+	for _, stray := range strays {
+		for _, match := range stray.FindAllStringSubmatch(text, maxProblems) {
+			doubt := placeholder{inURL: e.field == "url", problem: e.problem(
+				"%s is written in a way that the %s dialect does not fill in here, so it is passed on as written",
+				match[1], e.client.name)}
+			if e.field == "args" && strings.Contains(match[0], "$") {
+				doubt.forChild = match[1]
+			}
+			e.note(doubt)
+		}
+	}
+}
+
+// noVariables is the expansion of a client whose values are literal.
+func noVariables(e *entry, text string) (string, error) {
+	e.noteStrays(text)
+	return text, nil
+}
+
+// replace fills in each match of a client's own pattern for variables.
+func (e *entry) replace(text string, pattern *regexp.Regexp, fill func(match []string) (string, error)) (string, error) {
+	var b strings.Builder
+	end := 0
+	for _, at := range pattern.FindAllStringIndex(text, -1) {
+		value, err := fill(pattern.FindStringSubmatch(text[at[0]:at[1]]))
+		if err != nil {
+			return "", err
+		}
+		b.WriteString(text[end:at[0]])
+		b.WriteString(value)
+		if b.Len() > maxFileBytes {
+			return "", errExpansion
+		}
+		end = at[1]
+	}
+	e.noteStrays(pattern.ReplaceAllString(text, " "))
+	return b.String() + text[end:], nil
+}
