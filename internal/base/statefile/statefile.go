@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,13 +47,37 @@ func Write(path string, data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
+		err = whenFree(func() error { return os.Rename(f.Name(), path) })
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(f.Name()))
 	}
 	return nil
+}
+
+// Read returns the content of a file that another process may be replacing.
+func Read(path string) (data []byte, err error) {
+	err = whenFree(func() error {
+		data, err = os.ReadFile(path)
+		return err
+	})
+	return data, err
+}
+
+// whenFree repeats an operation, for up to 2 s, while its file is in use. Windows refuses to replace a
+// file that is being read or scanned, and to open one that is being replaced.
+func whenFree(operation func() error) error {
+	const patience, longestPause = 2 * time.Second, 20 * time.Millisecond
+	deadline := time.Now().Add(patience)
+	for {
+		err := operation()
+		if !isInUse(err) || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(rand.N(longestPause))
+	}
 }
 
 // Lock takes an advisory lock, waiting until ctx ends. The system frees it if the process dies.

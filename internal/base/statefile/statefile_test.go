@@ -45,9 +45,6 @@ func TestNamesAreSafeAndDistinct(t *testing.T) {
 }
 
 func TestAReaderFindsOneWholeVersion(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no such modes, and refuses to replace a file that is open")
-	}
 	const size = 64 << 10
 	path := filepath.Join(t.TempDir(), "new", "file")
 	must(t, Write(path, make([]byte, size)))
@@ -60,7 +57,7 @@ func TestAReaderFindsOneWholeVersion(t *testing.T) {
 					t.Error(err)
 				}
 				for range 20 {
-					if data, err := os.ReadFile(path); err != nil || len(data) != size || bytes.Count(data, data[:1]) != size {
+					if data, err := Read(path); err != nil || len(data) != size || bytes.Count(data, data[:1]) != size {
 						t.Errorf("a torn read of %d bytes: %v", len(data), err)
 					}
 				}
@@ -68,6 +65,9 @@ func TestAReaderFindsOneWholeVersion(t *testing.T) {
 		})
 	}
 	all.Wait()
+	if runtime.GOOS == "windows" {
+		return // it has no such modes
+	}
 	for path, want := range map[string]os.FileMode{path: 0o600, filepath.Dir(path): 0o700} {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
 			t.Errorf("%v, %v", info, err)
@@ -98,7 +98,8 @@ func TestALockIsWaitedForUntilTheContextEnds(t *testing.T) {
 		time.AfterFunc(time.Second, unlock)
 		again, err := Lock(t.Context(), path)
 		must(t, err)
-		if again(); time.Since(start) < 2*time.Second {
+		again()
+		if time.Since(start) < 2*time.Second {
 			t.Error("two held the lock at once")
 		}
 	})

@@ -1,0 +1,5 @@
+//go:build !windows
+
+package statefile
+
+func isInUse(error) bool { return false }
