@@ -2,7 +2,6 @@ package proc
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -93,19 +92,4 @@ func within(dir, path string) string {
 
 func missing(format string, args ...any) error {
 	return fault.New(fault.Fatal, fault.CommandMissing, format, args...)
-}
-
-// batchCommandLine runs a Windows batch file, such as npx.cmd, with each argument kept as text.
-// Quotes hide every special character from cmd.exe except the ones that are refused here.
-func batchCommandLine(args []string) (string, error) {
-	quoted := make([]string, len(args))
-	for i, arg := range args {
-		if strings.ContainsAny(arg, "\"%\r\n") {
-			return "", fault.New(fault.Fatal, fault.CommandMissing,
-				`argument %d holds a quote, a %% or a line break, which cannot be passed to a batch file; run the program that it wraps instead`, i)
-		}
-		trailing := len(arg) - len(strings.TrimRight(arg, `\`))
-		quoted[i] = `"` + arg + strings.Repeat(`\`, trailing) + `"`
-	}
-	return fmt.Sprintf(`cmd.exe /d /v:off /s /c "%s"`, strings.Join(quoted, " ")), nil
 }

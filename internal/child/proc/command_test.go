@@ -130,35 +130,12 @@ func TestLookup(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			got, err := Resolve(c.command, c.dir, map[string]string{"PATH": c.path})
 			if c.cause == "" {
-				if err != nil || got.Path != c.want || !slices.Contains(got.Env, "PATH="+c.wantPath) {
+				if err != nil || filepath.Clean(got.Path) != c.want || !slices.Contains(got.Env, "PATH="+c.wantPath) {
 					t.Errorf("%+v, %v", got, err)
 				}
 			} else if f := fault.From(err, "", ""); f.Class != fault.Fatal || f.Cause != c.cause || !strings.Contains(f.Error(), c.want) {
 				t.Errorf("%s, %s: %v", f.Class, f.Cause, err)
 			}
 		})
-	}
-}
-
-func TestBatchCommandLine(t *testing.T) {
-	for arg, want := range map[string]string{
-		"":             `""`,
-		"a b":          `"a b"`,
-		"a&b|c>d^e!f!": `"a&b|c>d^e!f!"`,
-		`C:\a\b\`:      `"C:\a\b\\"`,
-		`a"&b`:         "",
-		"%PATH%":       "",
-		"a\nb":         "",
-		"a\rb":         "",
-	} {
-		got, err := batchCommandLine([]string{`C:\Program Files\npx.cmd`, arg})
-		if want == "" {
-			// The argument may be a secret, so only its place is named.
-			if f := fault.From(err, "", ""); f.Class != fault.Fatal || !strings.Contains(f.Error(), "argument 1") || strings.Contains(f.Error(), arg) {
-				t.Errorf("%q: %s, %v", arg, got, err)
-			}
-		} else if err != nil || got != `cmd.exe /d /v:off /s /c ""C:\Program Files\npx.cmd" `+want+`"` {
-			t.Errorf("%q: %s, %v", arg, got, err)
-		}
 	}
 }
