@@ -10,7 +10,15 @@ FUZZTIME ?= 2m
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: test lint vet generate interop spec browser chaos soak fuzz bench api api-record cross dist
+WINEPREFIX := $(TOOLS)/wine
+WINE_RANDOM := $(WINEPREFIX)/drive_c/windows/system32/bcryptprimitives.dll
+WINE_OVERLAY := $(WINEPREFIX)/overlay.json
+WINE_ENV := WINEPREFIX=$(WINEPREFIX) WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
+WINE_TEST := $(WINE_ENV) GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go test -exec wine -overlay $(WINE_OVERLAY) -count=1
+WINE_E2E := e2e/stdio*_test.go e2e/child*_test.go
+tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
+
+.PHONY: test lint vet generate interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench api api-record cross dist
 
 test:
 	go test $(RACE) -timeout 20m ./...
@@ -44,6 +52,22 @@ browser:
 
 chaos:
 	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m ./e2e
+
+# wine runs the Windows build's tests of processes, stdio and stored files.
+wine: $(WINE_RANDOM) $(WINE_OVERLAY)
+	$(WINE_TEST) ./internal/child/... ./internal/base/statefile ./internal/catalog/listing ./internal/oauth ./render
+	$(WINE_TEST) -run "$$($(call tests_in,$(WINE_E2E)))" ./e2e
+
+# Wine 8 lacks the DLL that Go takes random numbers from, so this one forwards to an older function.
+$(WINE_RANDOM):
+	mkdir -p $(WINEPREFIX) && $(WINE_ENV) wineboot --init
+	cd $(WINEPREFIX) && printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n' >random.def && \
+		x86_64-w64-mingw32-as -o empty.o /dev/null && x86_64-w64-mingw32-ld --shared -e 0 -o $@ empty.o random.def
+
+# Nor can it delete a file in the way that os.RemoveAll tries first, so the tests are built to use Go's fallback.
+$(WINE_OVERLAY): $(WINE_RANDOM)
+	printf 'package windows\n\nfunc init() { TestDeleteatFallback = true }\n' >$(@D)/fallback.go
+	printf '{"Replace": {"%s/src/internal/syscall/windows/wine.go": "%s"}}' "$$(go env GOROOT)" $(@D)/fallback.go >$@
 
 soak:
 	GOGC=800 go test -count=1 -run TestSimulation -v -timeout 2h ./conformance -seeds 10000 -idle 150m
