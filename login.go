@@ -13,9 +13,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
-// Login gets a new OAuth grant for a server, through [Options.Login], and stores it. It asks for the
-// scopes that the server has demanded since the last login, too. A server that is serving uses the
-// new token from its next request; any other is reconnected.
+// Login gets a new OAuth grant for a server, through [Options.Login] or [Options.DeviceLogin], and stores
+// it. The entry needs only a URL. It asks for the scopes that the server has demanded since the last login,
+// too. A server that is serving uses the new token from its next request; any other is reconnected.
 func (s *Supervisor) Login(ctx context.Context, server string) error {
 	e, err := s.running(server)
 	if err != nil {
@@ -30,7 +30,8 @@ func (s *Supervisor) Login(ctx context.Context, server string) error {
 	return nil
 }
 
-// Logout deletes a server's stored tokens. The server parks when it next refuses a request.
+// Logout deletes a server's stored tokens, and asks their issuer to revoke them. If the issuer does not,
+// that is a warning in the log, and no error. The server parks when it next refuses a request.
 func (s *Supervisor) Logout(ctx context.Context, server string) error {
 	e, err := s.running(server)
 	if err != nil {
@@ -40,13 +41,13 @@ func (s *Supervisor) Logout(ctx context.Context, server string) error {
 }
 
 // Login is [Supervisor.Login] with no supervisor: it connects to no server. Supervisors with the
-// same token store and profile, in any process, notice within seconds.
+// same token store and profile, in any process, notice within seconds; see [TokenWatcher].
 func Login(ctx context.Context, cfg *config.Config, server string, opts *Options) error {
 	return withoutSupervisor(ctx, cfg, server, opts, logIn)
 }
 
 // Logout is [Supervisor.Logout] with no supervisor. Running ones keep their access token until it
-// expires or they next dial.
+// expires or is refused, or they next dial.
 func Logout(ctx context.Context, cfg *config.Config, server string, opts *Options) error {
 	return withoutSupervisor(ctx, cfg, server, opts, logOut)
 }
@@ -60,12 +61,26 @@ type DeviceCode struct {
 	Expiry time.Time
 }
 
+// TokenWatcher is a [TokenStore] that can tell of changes, so that a server which is parked for a login
+// hears at once of one that another process made. Any other store is read at gaps that grow to 15 s.
+type TokenWatcher interface {
+	TokenStore
+	// Watch returns a channel that receives whenever key's record may have changed, until ctx ends.
+	// Nothing reads it after that, so the sender must not block. Closing it brings back the reads at gaps.
+	Watch(ctx context.Context, key string) (<-chan struct{}, error)
+}
+
 // signInOf picks the token store, and the ways to reach a person.
-func signInOf(o Options, _ *timing.Waits) connector.SignIn {
+func signInOf(o Options, waits *timing.Waits) connector.SignIn {
 	signIn := connector.SignIn{Login: o.Login}
+	if show := o.DeviceLogin; show != nil {
+		signIn.DeviceLogin = func(ctx context.Context, server string, code oauth.DeviceCode) error {
+			return show(ctx, server, DeviceCode(code))
+		}
+	}
 	switch {
 	case o.Tokens != nil:
-		signIn.Tokens = o.Tokens
+		signIn.Tokens = oauth.HostStore(o.Tokens, waits.TokenRequest)
 	case o.StateDir != "":
 		signIn.Tokens = oauth.FileStore(filepath.Join(o.StateDir, "tokens"))
 	default:
@@ -103,6 +118,6 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 	server = server.WithDefaults()
 	c := connector.New(s.shared, name, server, func() (config.Server, bool) { return server, true }, s.logs.Logger.With("server", name))
 	c.Owner.Config = func() *config.Config { return cfg }
-	defer c.Close()
+	defer c.SettleAuth(ctx)
 	return withAuth(ctx, name, c, action)
 }

@@ -198,7 +198,7 @@ func TestPastedRedirectAndStrayCallbacks(t *testing.T) {
 }
 
 func TestDamagedTokenFileIsReportedAndKept(t *testing.T) {
-	for _, damage := range []string{`{"version":1,"gra`, `{"version":2}`} {
+	for _, damage := range []string{`{"version":1,"gra`, `{"version":2}`, `{"version":3}`} {
 		p := protect(t, script{}, "/mcp").login()
 		path, _ := p.record()
 		writeFile(t, path, damage)

@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/exec"
 	"runtime"
@@ -17,27 +19,35 @@ import (
 )
 
 func (a *app) loginCommand() *cobra.Command {
-	var noBrowser bool
+	var noBrowser, device bool
 	cmd := &cobra.Command{
 		Use:   "login SERVER",
 		Short: "Log in to a server that uses OAuth",
-		Long: `Log in, and store the token in the state folder. Programs that use the same folder pick it up within
-seconds, even if they have parked the server.`,
-		Example: "  mcpkeep login linear\n  mcpkeep login linear --no-browser --state-dir /var/lib/agent",
-		Args:    takes(1, 1), ValidArgsFunction: a.completeServers,
+		Long: `Log in, and store the token in the state folder. The entry needs only a url. Programs that use the
+same folder pick the token up within seconds, even if they have parked the server.`,
+		Example: "  mcpkeep login linear\n  mcpkeep login linear --device\n" +
+			"  mcpkeep login linear --no-browser --state-dir /var/lib/agent",
+		Args: takes(1, 1), ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts := a.options()
-			opts.Login = func(ctx context.Context, _, authURL string) (string, error) { return a.prompt(ctx, authURL, noBrowser) }
+			opts.DeviceLogin = a.showCode
+			if !device {
+				opts.Login = func(ctx context.Context, _, authURL string) (string, error) {
+					return a.prompt(ctx, authURL, noBrowser)
+				}
+			}
 			return a.changeLogin(cmd.Context(), args[0], opts, mcpkeep.Login, "logged in to ")
 		},
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the URL, and accept the pasted redirect")
+	cmd.Flags().BoolVar(&device, "device", false, "print a code to enter on another machine, if the issuer offers that")
+	cmd.MarkFlagsMutuallyExclusive("no-browser", "device")
 	return cmd
 }
 
 func (a *app) logoutCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "logout SERVER", Short: "Delete a server's stored tokens", Example: "  mcpkeep logout linear",
+		Use: "logout SERVER", Short: "Delete and revoke a server's stored tokens", Example: "  mcpkeep logout linear",
 		Args: takes(1, 1), ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.changeLogin(cmd.Context(), args[0], a.options(), mcpkeep.Logout, "logged out of ")
@@ -55,6 +65,9 @@ func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Opti
 	if opts.StateDir == "" {
 		return errors.New("there is no folder to keep tokens in; give one with --state-dir")
 	}
+	if opts.Logger == nil {
+		opts.Logger = slog.New(loginWarnings{a.errs})
+	}
 	err = change(ctx, cfg, server, opts)
 	switch detail, _ := errors.AsType[*mcpkeep.Error](err); {
 	case detail != nil && detail.Cause == fault.InvalidConfig:
@@ -65,6 +78,33 @@ func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Opti
 		return printJSON(a.out, map[string]string{"server": server, "state_dir": opts.StateDir}, "  ")
 	}
 	a.out.line(done + cell(server))
+	return nil
+}
+
+// loginWarnings prints what a login or a logout could not do, though it succeeded.
+type loginWarnings struct{ to *console }
+
+func (loginWarnings) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+func (w loginWarnings) WithAttrs([]slog.Attr) slog.Handler { return w }
+func (w loginWarnings) WithGroup(string) slog.Handler      { return w }
+
+func (w loginWarnings) Handle(_ context.Context, record slog.Record) error {
+	text := record.Message
+	record.Attrs(func(detail slog.Attr) bool {
+		if detail.Key != "server" {
+			text += ": " + detail.Value.String()
+		}
+		return true
+	})
+	w.to.line(w.to.paint(yellow, "warning: ") + block(text))
+	return nil
+}
+
+func (a *app) showCode(_ context.Context, _ string, code mcpkeep.DeviceCode) error {
+	a.errs.line("On any machine, open this address:\n\n  " + cell(cmp.Or(code.CompleteURL, code.URL)) + "\n")
+	a.errs.line("and enter or confirm the code " + cell(code.Code) + ". Waiting…")
 	return nil
 }
 

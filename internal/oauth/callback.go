@@ -10,10 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/auth"
 
 	"github.com/mcpkeep/mcpkeep/config"
 )
@@ -24,11 +21,11 @@ const callbackTimeout = 5 * time.Second
 type callback struct {
 	uri      string
 	server   *http.Server
-	state    atomic.Pointer[string]
+	state    string
 	received chan url.Values
 }
 
-func listen(ctx context.Context, o *config.OAuth) (*callback, error) {
+func listen(ctx context.Context, o *config.OAuth, state string) (*callback, error) {
 	address := net.JoinHostPort("127.0.0.1", strconv.Itoa(o.RedirectPort))
 	// Any other redirect_uri is somebody's proxy to redirect_port, or is pasted back by hand.
 	if u, err := url.Parse(o.RedirectURI); err == nil && u.Port() != "" {
@@ -42,7 +39,8 @@ func listen(ctx context.Context, o *config.OAuth) (*callback, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the login's callback port: %w", err)
 	}
-	c := &callback{uri: cmp.Or(o.RedirectURI, "http://"+listener.Addr().String()+"/callback"), received: make(chan url.Values, 1)}
+	uri := cmp.Or(o.RedirectURI, "http://"+listener.Addr().String()+"/callback")
+	c := &callback{uri: uri, state: state, received: make(chan url.Values, 1)}
 	c.server = &http.Server{Handler: c, ReadHeaderTimeout: callbackTimeout}
 	c.server.SetKeepAlivesEnabled(false)
 	go func() { _ = c.server.Serve(listener) }() // it ends with close
@@ -61,7 +59,7 @@ func (c *callback) close() {
 // ServeHTTP turns away whatever lacks this login's state, so that a stray request cannot end it.
 func (c *callback) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	if state := c.state.Load(); state == nil || query.Get("state") != *state {
+	if query.Get("state") != c.state {
 		http.Error(w, "This is not the login that is being waited for.", http.StatusBadRequest)
 		return
 	}
@@ -73,33 +71,21 @@ func (c *callback) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "You can close this page and go back to the program.")
 }
 
-// await returns the redirect that comes first: to the port, or from the prompt.
-func (c *callback) await(ctx context.Context, authURL string, prompt Prompt) (*auth.AuthorizationResult, error) {
-	u, err := url.Parse(authURL)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" {
-		return nil, errors.New("the authorization endpoint is not a web address")
-	}
-	c.state.Store(new(u.Query().Get("state")))
+// await returns the query of the redirect that comes first: to the port, or from the person.
+func (c *callback) await(ctx context.Context, authURL string, p Person) (url.Values, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type answer struct {
-		redirect string
-		err      error
-	}
-	answers := make(chan answer, 1)
-	go func() {
-		redirect, err := prompt(ctx, authURL)
-		answers <- answer{strings.TrimSpace(redirect), err}
-	}()
+	answers := callHost("Options.Login", func() (string, error) { return p.Browse(ctx, authURL) })
 	for {
 		select {
 		case query := <-c.received:
-			return resultOf(query)
-		case a := <-answers:
-			if a.err != nil {
-				return nil, a.err
-			} else if a.redirect != "" {
-				return pasted(a.redirect)
+			return query, nil
+		case answer := <-answers:
+			if answer.err != nil {
+				return nil, answer.err
+			}
+			if redirect := strings.TrimSpace(answer.value); redirect != "" {
+				return c.pasted(redirect)
 			}
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -107,17 +93,13 @@ func (c *callback) await(ctx context.Context, authURL string, prompt Prompt) (*a
 	}
 }
 
-func pasted(redirect string) (*auth.AuthorizationResult, error) {
+func (c *callback) pasted(redirect string) (url.Values, error) {
 	u, err := url.Parse(strings.Trim(redirect, `"'<>`))
 	if err != nil || !u.Query().Has("state") {
 		return nil, errors.New("that is not the address that the browser was sent to; it has code= and state= in it")
 	}
-	return resultOf(u.Query())
-}
-
-func resultOf(query url.Values) (*auth.AuthorizationResult, error) {
-	if query.Has("error") {
-		return nil, fmt.Errorf("the authorization server said %s %s", query.Get("error"), query.Get("error_description"))
+	if u.Query().Get("state") != c.state {
+		return nil, errors.New("that address is from another login: its state differs")
 	}
-	return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
+	return u.Query(), nil
 }

@@ -1,150 +1,171 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
-	"net"
-	"net/http"
-	"net/netip"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
 )
 
-// A challenge is what the server's WWW-Authenticate header said.
-type challenge struct {
-	seen              bool
-	header            []string
-	metadataURL       string
-	scopes            []string
-	insufficientScope bool
+// A discovery is what a server and its issuer say about getting a token.
+type discovery struct {
+	network   *network
+	challenge challenge
+	resource  oauthex.ProtectedResourceMetadata
+	issuer    *issuer
 }
 
-func parseChallenge(header http.Header) challenge {
-	c := challenge{seen: true}
-	parsed, err := oauthex.ParseWWWAuthenticate(header.Values("WWW-Authenticate"))
-	if err != nil {
-		return c
-	}
-	c.header = header.Values("WWW-Authenticate")
-	for _, p := range parsed {
-		if p.Scheme == "bearer" {
-			c.metadataURL, c.scopes = p.Params["resource_metadata"], strings.Fields(p.Params["scope"])
-			c.insufficientScope = p.Params["error"] == "insufficient_scope"
-		}
-	}
-	return c
-}
-
-// httpClient is for the authorization server, which gets none of the entry's headers. The SDK keeps
-// a server's metadata from steering it to private addresses; that guard is lifted only for a server
-// that is itself on one.
-func (c *Client) httpClient(ctx context.Context) (*http.Client, error) {
-	t := c.Server.TLS
-	tlsConfig, _, err := httpnet.LoadTLS(t.Insecure, t.CAFile, t.CertFile, t.KeyFile)
+// discover is how every flow begins. r is the stored record, which says where earlier tokens came from.
+func (c *Client) discover(ctx context.Context, r record) (*discovery, error) {
+	n, err := c.newNetwork(ctx)
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true}
-	if u, err := url.Parse(c.Server.URL); err == nil {
-		addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", u.Hostname())
-		if slices.ContainsFunc(addresses, func(a netip.Addr) bool { return a.Unmap().IsPrivate() }) {
-			transport.DialContext = (&net.Dialer{}).DialContext
-		}
-	}
-	return &http.Client{Transport: transport, Timeout: c.Waits.TokenRequest}, nil
-}
-
-func withoutRedirects(client *http.Client) *http.Client {
-	strict := *client
-	strict.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &strict
-}
-
-// latestChallenge asks the server for one if no request has drawn one yet.
-func (c *Client) latestChallenge(ctx context.Context, client *http.Client) (challenge, error) {
-	c.mu.Lock()
-	known := c.challenge
-	c.mu.Unlock()
-	if known.seen {
-		return known, nil
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.Server.URL, strings.NewReader(`{"jsonrpc":"2.0","id":0,"method":"ping"}`))
+	d := &discovery{network: n}
+	d.challenge, err = c.findChallenge(ctx, n)
 	if err != nil {
-		return known, err
+		return nil, err
 	}
-	for name, value := range c.Server.Headers {
-		req.Header.Set(name, value)
+	bound := c.boundIssuer(r)
+	err = c.findResource(ctx, d)
+	switch {
+	case err == nil:
+		d.issuer, err = c.listedIssuer(ctx, d, bound)
+	case !errors.Is(err, errForeignResource):
+		d.resource = oauthex.ProtectedResourceMetadata{Resource: c.Server.URL}
+		d.issuer, err = c.unlistedIssuer(ctx, n, bound, err)
 	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	resp, err := withoutRedirects(client).Do(req)
-	if err != nil {
-		return known, httpnet.NetworkFailure(err)
-	}
-	defer resp.Body.Close()
-	return parseChallenge(resp.Header), nil
+	return d, err
 }
 
-// An authority is the authorization server of a resource.
-type authority struct {
-	*oauthex.AuthServerMeta
-	resource *oauthex.ProtectedResourceMetadata
-}
+var errForeignResource = errors.New("its tokens may be meant for another server")
 
-// findAuthority is how every flow begins.
-func (c *Client) findAuthority(ctx context.Context) (client *http.Client, asked challenge, a authority, err error) {
-	if client, err = c.httpClient(ctx); err != nil {
-		return nil, asked, a, err
-	}
-	if asked, err = c.latestChallenge(ctx, client); err == nil {
-		a, err = c.discover(ctx, client, asked)
-	}
-	return client, asked, a, err
-}
-
-func (c *Client) discover(ctx context.Context, client *http.Client, asked challenge) (authority, error) {
-	server, err := url.Parse(c.Server.URL)
-	if err != nil {
-		return authority{}, err
-	}
-	const wellKnown = "/.well-known/oauth-protected-resource"
-	origin := server.Scheme + "://" + server.Host
-	// Servers from before 2025-06-18 have no such metadata, and are their own authority.
-	a := authority{resource: &oauthex.ProtectedResourceMetadata{Resource: c.Server.URL, AuthorizationServers: []string{origin}}}
-	for _, place := range [][2]string{
-		{asked.metadataURL, c.Server.URL}, {origin + wellKnown + server.EscapedPath(), c.Server.URL}, {origin + wellKnown, origin},
-	} {
-		if place[0] == "" {
+// findResource reads the server's own metadata (RFC 9728). The error is errNoDocument if nothing
+// suggests that it has any.
+func (c *Client) findResource(ctx context.Context, d *discovery) error {
+	server := d.network.server
+	root := originOf(server) + "/.well-known/oauth-protected-resource"
+	path := server.EscapedPath()
+	var foreign, trouble error
+	places := union([]string{d.challenge.metadataURL, root + path, root + strings.TrimSuffix(path, "/"), root})
+	for _, place := range places {
+		if place == "" {
 			continue
 		}
-		if found, err := oauthex.GetProtectedResourceMetadata(ctx, place[0], place[1], client); err == nil && found != nil && len(found.AuthorizationServers) > 0 {
-			a.resource = found
-			break
+		var found oauthex.ProtectedResourceMetadata
+		err := d.network.getJSON(ctx, place, &found)
+		if err == nil && len(found.AuthorizationServers) == 0 {
+			err = errNoDocument
+		}
+		switch {
+		case errors.Is(err, errNoDocument) && place == d.challenge.metadataURL:
+			trouble = unavailable("the server points to OAuth metadata at %s, but no issuer is named there", place)
+		case errors.Is(err, errNoDocument):
+		case err != nil:
+			trouble = cmp.Or(trouble, err)
+		case c.acceptsResource(server, found.Resource):
+			d.resource = found
+			return nil
+		case foreign == nil:
+			foreign = refusal("the server is at %s, but its OAuth metadata is for %q, so %w; if that is right, "+
+				"set oauth.resource to it", originOf(server)+path, found.Resource, errForeignResource)
 		}
 	}
-	issuer := a.resource.AuthorizationServers[0]
-	if a.AuthServerMeta, err = auth.GetAuthServerMetadata(ctx, issuer, client); err != nil {
-		return a, fault.New(fault.Request, fault.TokenUnavailable, "reading the metadata of authorization server %s: %w", issuer, err)
-	}
-	if a.AuthServerMeta == nil {
-		a.AuthServerMeta = &oauthex.AuthServerMeta{Issuer: issuer, TokenEndpoint: issuer + "/token"}
-	}
-	return a, nil
+	return cmp.Or(foreign, trouble, errNoDocument)
 }
 
-// scopes returns the configured scopes, or else the advertised ones, together with those of a step-up.
-func (c *Client) scopes(advertised []string, asked challenge, earlier ...[]string) []string {
-	if configured := strings.Fields(c.Server.OAuth.Scope); len(configured) > 0 {
-		advertised = configured
+// acceptsResource reports whether a token for the resource may go to the server: it has the same
+// origin and a path that the server's lies within, or the entry names it.
+func (c *Client) acceptsResource(server *url.URL, resource string) bool {
+	if resource != noResource && resource != "" && resource == c.Server.OAuth.Resource {
+		return true
 	}
-	if asked.insufficientScope {
-		advertised = union(advertised, asked.scopes)
+	named, err := url.Parse(resource)
+	if err != nil || !httpnet.SameOrigin(server, named) {
+		return false
 	}
-	return union(append(earlier, advertised)...)
+	folder := func(u *url.URL) string { return strings.TrimSuffix(u.EscapedPath(), "/") + "/" }
+	sameQuery := named.RawQuery == "" || named.RawQuery == server.RawQuery
+	return sameQuery && strings.HasPrefix(folder(server), folder(named))
+}
+
+// boundIssuer returns the only issuer that may see the entry's credentials, or "" if any may. Unless
+// the entry names one, it is the first that was given them.
+func (c *Client) boundIssuer(r record) string {
+	o := c.Server.OAuth
+	// A client id that is a metadata document's address is public, and the same at every issuer.
+	registered := o.ClientID != "" && !strings.HasPrefix(o.ClientID, "https://")
+	hasCredentials := registered || o.ClientSecret != "" || o.PrivateKeyFile != "" || o.Flow == config.JWTBearer
+	if o.Issuer != "" || !hasCredentials {
+		return o.Issuer
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(r.Issuer, c.firstIssuer)
+}
+
+// listedIssuer picks one of the issuers that the server's metadata lists.
+func (c *Client) listedIssuer(ctx context.Context, d *discovery, bound string) (*issuer, error) {
+	listed := d.resource.AuthorizationServers
+	stillListed := slices.ContainsFunc(listed, func(address string) bool {
+		// The entry may name one tenant of a service, where the server names the address for all of them.
+		isTenant := c.Server.OAuth.Issuer != "" && sameHost(address, bound)
+		return sameIssuer(address, bound) || isTenant
+	})
+	if bound != "" && !stillListed {
+		return nil, issuerChanged(bound, listed[0])
+	}
+	return d.network.findIssuer(ctx, cmp.Or(bound, listed[0]))
+}
+
+// unlistedIssuer is for a server whose metadata could not be read, for that reason. One from before
+// protocol 2025-06-18 has none, and is its own issuer.
+func (c *Client) unlistedIssuer(ctx context.Context, n *network, bound string, reason error) (*issuer, error) {
+	if named := c.Server.OAuth.Issuer; named != "" {
+		return n.findIssuer(ctx, named)
+	}
+	own, hasNone := originOf(n.server), errors.Is(reason, errNoDocument)
+	if bound != "" && !sameIssuer(bound, own) {
+		if hasNone {
+			return nil, issuerChanged(bound, own)
+		}
+		return nil, reason
+	}
+	found, err := n.findIssuer(ctx, own)
+	switch {
+	case !hasNone && (err != nil || found.guessed):
+		return nil, reason
+	case err == nil && found.guessed && c.Optional:
+		return nil, fault.New(fault.Fatal, fault.InvalidConfig,
+			"the server publishes no OAuth metadata; if it does use OAuth, give the entry `auth: oauth`")
+	}
+	return found, err
+}
+
+func issuerChanged(bound, named string) error {
+	return refusal("the entry's credentials belong to the issuer %s, but the server now names %s, so they were "+
+		"not sent; if the new one is right, give the entry a client from there and set oauth.issuer", bound, named)
+}
+
+// wantsDPoP reports whether to bind tokens to a key. That an issuer can is no reason: most servers
+// take only bearer tokens, and would refuse a bound one.
+func (c *Client) wantsDPoP(d *discovery) bool {
+	onlyScheme := d.challenge.dpop && !d.challenge.bearer
+	return c.Server.OAuth.DPoP || d.resource.DPOPBoundAccessTokensRequired || onlyScheme
+}
+
+func originOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
+
+func sameHost(a, b string) bool {
+	from, fromErr := url.Parse(a)
+	to, toErr := url.Parse(b)
+	return fromErr == nil && toErr == nil && httpnet.SameOrigin(from, to)
 }

@@ -5,111 +5,115 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"regexp"
+	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
+
+	"github.com/mcpkeep/mcpkeep/config"
 )
 
-// Prompt shows a person the authorization URL. The public Options.Login documents it.
-type Prompt func(ctx context.Context, authURL string) (redirect string, err error)
+// Person is how to reach whoever logs in. Either function may be nil. The public Options documents them.
+type Person struct {
+	Browse   func(ctx context.Context, authURL string) (redirect string, err error)
+	ShowCode func(ctx context.Context, code DeviceCode) error
+}
 
-// Login gets a new grant and stores it. For the flows that need no person, prompt is not used.
-func (c *Client) Login(ctx context.Context, prompt Prompt) error {
+// DeviceCode is the public type of that name.
+type DeviceCode struct {
+	URL, Code   string
+	CompleteURL string
+	Expiry      time.Time
+}
+
+// CanReach reports whether a login has the function that its flow needs.
+func (c *Client) CanReach(p Person) bool {
+	if c.Server.OAuth.Flow == config.Device {
+		return p.ShowCode != nil
+	}
+	return p.Browse != nil || p.ShowCode != nil
+}
+
+// Login gets a new grant and stores it. The flows that need no person do not use p.
+func (c *Client) Login(ctx context.Context, p Person) error {
 	if !c.Interactive() {
 		_ = c.Prepare(ctx) // renew meets the same error
 		return c.renew(ctx, c.current().grant().AccessToken)
 	}
-	limit := c.Server.OAuth.Timeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("nobody logged in within %s (oauth.timeout)", limit))
-	defer cancel()
-	issuer, g, err := c.authorize(ctx, prompt)
-	if err != nil {
-		return errors.Join(context.Cause(ctx), withoutPage(err))
+	switch {
+	case c.CanReach(p):
+	case c.Server.OAuth.Flow == config.Device:
+		return errors.New("a device login needs Options.DeviceLogin")
+	default:
+		return errors.New("a login needs Options.Login")
 	}
-	ctx = context.WithoutCancel(ctx) // the person's work is done, and is not to be thrown away
-	return c.locked(ctx, true, func(r record) error {
+	a, err := c.askPerson(ctx, p)
+	if err != nil {
+		return err
+	}
+	a.grant.Login = rand.Text()
+	return c.update(ctx, true, func(ctx context.Context, r record) error {
+		defer logins.ring(c.key)
 		r.WantedScopes = nil
-		return c.save(ctx, r.with(issuer, g))
+		return c.save(ctx, r.with(a.issuer, a.grant))
 	})
 }
 
-var pageStart = regexp.MustCompile(`(?i)<(!doctype|html)`)
-
-// withoutPage cuts the error page that the SDK quotes when an endpoint is missing.
-func withoutPage(err error) error {
-	if at := pageStart.FindStringIndex(err.Error()); at != nil {
-		return fmt.Errorf("%sa web page; does this server use OAuth?", err.Error()[:at[0]])
+// askPerson returns an account that has a new token, within the entry's limit on a login.
+func (c *Client) askPerson(ctx context.Context, p Person) (*account, error) {
+	limit := c.Server.OAuth.Timeout
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("nobody logged in within %s (oauth.timeout)", limit))
+	defer cancel()
+	// A damaged record is set aside when the new one is saved. One that cannot be read for now may bind
+	// the entry's credentials to an issuer, and then the person's work could not be saved either.
+	previous, err := c.reload(ctx)
+	if err != nil && !errors.Is(err, errDamaged) {
+		return nil, err
 	}
-	return err
+	a, err := c.logInFrom(ctx, p, previous)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return a, err
 }
 
-// authorize runs the SDK's authorization code flow. The SDK does not say which issuer or resource it
-// used, so those are discovered here too, and checked against it.
-func (c *Client) authorize(ctx context.Context, prompt Prompt) (issuer string, g grant, err error) {
-	client, asked, a, err := c.findAuthority(ctx)
+func (c *Client) logInFrom(ctx context.Context, p Person, previous record) (*account, error) {
+	d, err := c.discover(ctx, previous)
 	if err != nil {
-		return "", g, err
+		return nil, err
 	}
-	callback, err := listen(ctx, c.Server.OAuth)
+	scopes := c.scopes(d, previous.Grants[d.issuer.name].Scopes, previous.WantedScopes)
+	if c.Server.OAuth.Flow == config.Enterprise {
+		return c.logInThroughProvider(ctx, p, d, scopes)
+	}
+	a, err := c.newAccount(d, d.issuer.lasting(scopes))
 	if err != nil {
-		return "", g, err
+		return nil, err
 	}
-	defer callback.close()
-	previous, _ := c.reload(ctx) // a damaged record is set aside when the new one is saved
-	cfg := c.registration(callback.uri)
-	cfg.Client = client
-	cfg.ScopeFilter = func(advertised []string) []string {
-		return c.scopes(advertised, asked, previous.Grants[a.Issuer].Scopes, previous.WantedScopes)
-	}
-	cfg.AuthorizationCodeFetcher = func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-		return callback.await(ctx, args.URL, prompt)
-	}
-	cfg.NewTokenSource = func(_ context.Context, used *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
-		if used.Endpoint.TokenURL != a.TokenEndpoint {
-			return nil, errors.New("the authorization server changed during the login")
-		}
-		g = grant{Login: rand.Text(), Resource: a.resource.Resource, TokenURL: a.TokenEndpoint, ClientID: used.ClientID, Scopes: used.Scopes}.withToken(token)
-		if used.ClientID != c.Server.OAuth.ClientID {
-			g.ClientSecret = used.ClientSecret
-		}
-		if style := used.Endpoint.AuthStyle; style != oauth2.AuthStyleAutoDetect {
-			g.BasicAuth = new(style == oauth2.AuthStyleInHeader)
-		}
-		return oauth2.StaticTokenSource(token), nil
-	}
-	handler, err := auth.NewAuthorizationCodeHandler(cfg)
+	token, err := a.meet(ctx, p, d.issuer)
 	if err != nil {
-		return "", g, err
+		return nil, err
 	}
-	resource, err := url.Parse(c.Server.URL)
-	if err != nil {
-		return "", g, err
-	}
-	refusal := &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{"Www-Authenticate": asked.header}, Body: http.NoBody}
-	err = handler.Authorize(ctx, &http.Request{URL: resource}, refusal)
-	return a.Issuer, g, err
+	a.grant = a.grant.withToken(token)
+	return a, nil
 }
 
-// registration prefers a configured client, then a metadata document, then dynamic registration.
-func (c *Client) registration(redirectURI string) *auth.AuthorizationCodeHandlerConfig {
-	o := c.Server.OAuth
-	cfg := &auth.AuthorizationCodeHandlerConfig{RedirectURL: redirectURI, RequestRefreshToken: true, AcceptUnadvertisedIss: true}
-	if o.ClientID != "" {
-		if cfg.PreregisteredClient = (&oauthex.ClientCredentials{ClientID: o.ClientID}); o.ClientSecret != "" {
-			cfg.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: o.ClientSecret}
-		}
-		return cfg
+// meet has the person log in at the account's issuer, by whichever flow can reach them.
+func (a *account) meet(ctx context.Context, p Person, at *issuer) (*oauth2.Token, error) {
+	if p.Browse == nil || a.client.Server.OAuth.Flow == config.Device {
+		return a.deviceFlow(ctx, p, at)
 	}
-	if o.ClientMetadataURL != "" {
-		cfg.ClientIDMetadataDocumentConfig = &auth.ClientIDMetadataDocumentConfig{URL: o.ClientMetadataURL}
+	return a.browserFlow(ctx, p, at)
+}
+
+// loginParams are what both flows say at the start of a login.
+func (a *account) loginParams() url.Values {
+	params, _ := url.ParseQuery(a.client.Server.OAuth.AuthorizeParams) // the config has checked it
+	if a.scope() != "" {
+		params.Set("scope", a.scope())
 	}
-	cfg.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
-		ClientName: o.ClientName, RedirectURIs: []string{redirectURI}, TokenEndpointAuthMethod: "none",
-		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
-	}}
-	return cfg
+	if a.resource != "" {
+		params.Set("resource", a.resource)
+	}
+	return params
 }

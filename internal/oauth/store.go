@@ -2,14 +2,12 @@ package oauth
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
@@ -22,55 +20,9 @@ type Store interface {
 	Lock(ctx context.Context, key string) (unlock func(), err error)
 }
 
-const (
-	recordVersion  = 1
-	maxRecordBytes = 1 << 20
-)
-
-// A record is all that is stored for one server.
-type record struct {
-	Version int `json:"version"`
-	// Issuer names the grant in use. Credentials from one issuer are never sent to another.
-	Issuer string           `json:"issuer,omitempty"`
-	Grants map[string]grant `json:"grants,omitempty"`
-	// WantedScopes are those that the server has asked for since, for the next login.
-	WantedScopes []string `json:"wanted_scopes,omitempty"`
-}
-
-// A grant is a token and all that is needed to renew it.
-type grant struct {
-	// Login changes at each login, and not at a refresh.
-	Login        string    `json:"login,omitempty"`
-	Resource     string    `json:"resource"`
-	TokenURL     string    `json:"token_url"`
-	ClientID     string    `json:"client_id"`
-	ClientSecret string    `json:"client_secret,omitempty"` // only of a client that registered itself
-	BasicAuth    *bool     `json:"basic_auth,omitempty"`    // nil where the issuer has not said
-	Scopes       []string  `json:"scopes,omitempty"`
-	AccessToken  string    `json:"access_token"`
-	RefreshToken string    `json:"refresh_token,omitempty"`
-	RenewAt      time.Time `json:"renew_at,omitzero"`
-	Expiry       time.Time `json:"expiry,omitzero"`
-}
-
-func (r record) grant() grant { return r.Grants[r.Issuer] }
-
-func (r record) with(issuer string, g grant) record {
-	grants := map[string]grant{}
-	for name, other := range r.Grants {
-		grants[name] = other
-	}
-	grants[issuer] = g
-	return record{Version: recordVersion, Issuer: issuer, Grants: grants, WantedScopes: r.WantedScopes}
-}
-
-var errDamaged = errors.New("is damaged, or from a newer release")
-
-func decodeRecord(data []byte) (r record, err error) {
-	if data != nil && (len(data) > maxRecordBytes || json.Unmarshal(data, &r) != nil || r.Version != recordVersion) {
-		return record{}, errDamaged
-	}
-	return r, nil
+// Watcher is a Store that can tell of changes. The public TokenWatcher documents the contract.
+type Watcher interface {
+	Watch(ctx context.Context, key string) (<-chan struct{}, error)
 }
 
 // FileStore keeps each record in a file of its own in a folder.
@@ -104,6 +56,14 @@ func (dir FileStore) Delete(_ context.Context, key string) error {
 // Lock implements Store.
 func (dir FileStore) Lock(ctx context.Context, key string) (func(), error) {
 	return statefile.Lock(ctx, filepath.Join(string(dir), key+".lock"))
+}
+
+// Watch implements Watcher. It tells of a change to any record in the folder.
+func (dir FileStore) Watch(ctx context.Context, _ string) (<-chan struct{}, error) {
+	if err := os.MkdirAll(string(dir), 0o700); err != nil {
+		return nil, err
+	}
+	return folderChanges.subscribe(ctx, string(dir), watchFolder), nil
 }
 
 // MemoryStore keeps records for the life of a supervisor. The zero value is ready to use.

@@ -30,6 +30,9 @@ type scenario struct {
 	ClientSecret string `json:"client_secret"`
 	PrivateKey   string `json:"private_key_pem"`
 	WorkloadJWT  string `json:"valid_jwt"`
+	IDToken      string `json:"idp_id_token"`
+	IDPIssuer    string `json:"idp_issuer"`
+	IDPClientID  string `json:"idp_client_id"`
 	ToolCalls    []struct {
 		Name      string
 		Arguments json.RawMessage
@@ -76,6 +79,9 @@ func (s scenario) oauth(dir string) (*config.OAuth, error) {
 	o := &config.OAuth{ClientID: s.ClientID, ClientSecret: s.ClientSecret, ClientMetadataURL: "https://conformance-test.local/client-metadata.json"}
 	file := filepath.Join(dir, "credential")
 	switch {
+	case s.IDToken != "":
+		o.Flow, o.AssertionFile = config.Enterprise, file
+		o.IDPIssuer, o.IDPClientID = s.IDPIssuer, s.IDPClientID
 	case s.WorkloadJWT != "":
 		o.Flow, o.AssertionFile = config.JWTBearer, file
 	case s.PrivateKey != "":
@@ -83,7 +89,7 @@ func (s scenario) oauth(dir string) (*config.OAuth, error) {
 	case strings.Contains(s.name, "client-credentials"):
 		o.Flow = config.ClientCredentials
 	}
-	return o, os.WriteFile(file, []byte(s.WorkloadJWT+s.PrivateKey), 0o600)
+	return o, os.WriteFile(file, []byte(s.IDToken+s.WorkloadJWT+s.PrivateKey), 0o600)
 }
 
 // browse is a browser: the suite's authorization server redirects it straight to our callback.

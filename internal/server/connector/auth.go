@@ -3,8 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
-	"reflect"
-	"regexp"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -21,8 +20,9 @@ const maxLogins = 2
 
 // SignIn is where a supervisor keeps tokens, and how it reaches a person. The functions may be nil.
 type SignIn struct {
-	Tokens oauth.Store
-	Login  func(ctx context.Context, server, authURL string) (string, error)
+	Tokens      oauth.Store
+	Login       func(ctx context.Context, server, authURL string) (string, error)
+	DeviceLogin func(ctx context.Context, server string, code oauth.DeviceCode) error
 }
 
 // Owner says whose entry a connector serves.
@@ -46,18 +46,48 @@ func (c *Connector) currentAuth() *oauth.Client {
 }
 
 func (c *Connector) authFor(server config.Server) *oauth.Client {
+	optional := server.OAuth == nil
+	if optional && c.whyNoOAuth(server) == "" {
+		server.OAuth = &config.OAuth{}
+		server = server.WithDefaults()
+	}
 	c.auth.mu.Lock()
 	defer c.auth.mu.Unlock()
-	switch old := c.auth.client; {
+	old := c.auth.client
+	switch {
 	case server.OAuth == nil:
 		c.auth.client = nil
-	case old == nil || old.Server.URL != server.URL || !reflect.DeepEqual(old.Server.OAuth, server.OAuth):
+	case old == nil || old.Server.URL != server.URL || *old.Server.OAuth != *server.OAuth || old.Optional != optional:
 		c.auth.client = oauth.New(oauth.Config{
-			Name: c.name, Profile: c.Profile, Server: server,
+			Name: c.name, Profile: c.Profile, Server: server, Optional: optional,
 			Store: c.SignIn.Tokens, Waits: c.Waits, Secrets: c.Secrets, Logger: c.logger,
 		})
 	}
 	return c.auth.client
+}
+
+// whyNoOAuth says why an entry that does not ask for OAuth cannot take it up when its server does, or
+// is empty if it can. Other clients' files name an OAuth server by its url alone.
+func (c *Connector) whyNoOAuth(server config.Server) string {
+	address, err := url.Parse(server.URL)
+	switch {
+	case server.URL == "" || err != nil:
+		return "it has no url"
+	case address.User != nil || hasAuthorization(server):
+		return "it has credentials of its own; remove them, or give it `auth: oauth`"
+	case c.Owner.Pooled:
+		return "its connection is pooled; give it `auth: oauth`"
+	}
+	return ""
+}
+
+func hasAuthorization(server config.Server) bool {
+	for name := range server.Headers {
+		if strings.EqualFold(name, "Authorization") {
+			return true
+		}
+	}
+	return strings.EqualFold(server.IdentityHeader.Name, "Authorization")
 }
 
 // withLogin runs connect, and runs it again after each login that the server asks for and a person
@@ -77,11 +107,12 @@ func (c *Connector) withLogin(ctx context.Context, server config.Server, attende
 			return failure
 		}
 		c.enter(StepAuth)
-		if !attended || c.SignIn.Login == nil || auth == nil || !auth.Interactive() || logins == maxLogins {
+		loginWouldHelp := auth != nil && auth.Interactive() && auth.Wanted()
+		if !attended || !loginWouldHelp || !auth.CanReach(c.person()) || logins == maxLogins {
 			return failure
 		}
 		resume := pauses.Begin()
-		err := auth.Login(ctx, c.prompt())
+		err := auth.Login(ctx, c.person())
 		resume()
 		if err != nil {
 			return fault.New(fault.AuthFailed, fault.LoginNeeded, "the login failed: %w", err)
@@ -104,29 +135,46 @@ func connectWith(ctx context.Context, auth *oauth.Client, connect func(wire.Auth
 	return failure
 }
 
-func (c *Connector) prompt() oauth.Prompt {
-	return func(ctx context.Context, authURL string) (string, error) { return c.SignIn.Login(ctx, c.name, authURL) }
+// person binds the host's functions to this server.
+func (c *Connector) person() (p oauth.Person) {
+	if login := c.SignIn.Login; login != nil {
+		p.Browse = func(ctx context.Context, authURL string) (string, error) { return login(ctx, c.name, authURL) }
+	}
+	if login := c.SignIn.DeviceLogin; login != nil {
+		p.ShowCode = func(ctx context.Context, code oauth.DeviceCode) error { return login(ctx, c.name, code) }
+	}
+	return p
 }
 
-// usesOAuth reports whether the dial under way is known to need a token.
-func (c *Connector) usesOAuth() bool { return c.currentAuth() != nil }
+// usesOAuth reports whether the entry asks for OAuth, or has a login.
+func (c *Connector) usesOAuth() bool {
+	auth := c.currentAuth()
+	return auth != nil && auth.InUse()
+}
 
 // recallLogin readies listOwner before the first dial.
-func (c *Connector) recallLogin(_ context.Context, server config.Server) { c.authFor(server) }
+func (c *Connector) recallLogin(ctx context.Context, server config.Server) {
+	if auth := c.authFor(server); auth != nil && auth.Optional {
+		_ = auth.Prepare(ctx) // it never fails for an optional client
+	}
+}
 
 // listOwner tells apart the cached lists of different logins. It is empty where there is no login.
 func (c *Connector) listOwner(server config.Server) string {
-	if server.OAuth == nil {
-		return ""
+	switch {
+	case server.OAuth != nil:
+		return statefile.Digest(c.name, c.Profile, server.OAuth.ClientID, server.OAuth.Scope)
+	case c.usesOAuth():
+		return statefile.Digest(c.name, c.Profile, "", "")
 	}
-	return statefile.Digest(c.name, c.Profile, server.OAuth.ClientID, server.OAuth.Scope)
+	return ""
 }
 
 func oauthSecrets(server config.Server) []string {
 	if server.OAuth == nil {
 		return nil
 	}
-	return []string{server.OAuth.ClientSecret}
+	return []string{server.OAuth.ClientSecret, server.OAuth.IDPClientSecret}
 }
 
 // resolveAuth returns the OAuth client for the entry as it is now.
@@ -137,7 +185,8 @@ func (c *Connector) resolveAuth(ctx context.Context) (*oauth.Client, error) {
 	}
 	auth := c.authFor(server)
 	if auth == nil {
-		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "the entry does not use OAuth; give it `auth: oauth`")
+		return nil, fault.New(fault.Fatal, fault.InvalidConfig,
+			"the entry does not use OAuth: %s", c.whyNoOAuth(server))
 	}
 	return auth, nil
 }
@@ -148,13 +197,10 @@ func (c *Connector) LogIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if auth.Interactive() && c.SignIn.Login == nil {
-		return errors.New("a login needs Options.Login")
-	}
-	return auth.Login(ctx, c.prompt())
+	return auth.Login(ctx, c.person())
 }
 
-// LogOut deletes the stored tokens.
+// LogOut deletes the stored tokens, and revokes them.
 func (c *Connector) LogOut(ctx context.Context) error {
 	auth, err := c.resolveAuth(ctx)
 	if err != nil {
@@ -169,29 +215,11 @@ func (c *Connector) AwaitLogin(ctx context.Context) bool {
 	return auth != nil && auth.AwaitLogin(ctx)
 }
 
-func (c *Connector) closeAuth() {
+// SettleAuth waits until any token that is on its way has been stored, or ctx ends.
+func (c *Connector) SettleAuth(ctx context.Context) {
 	if auth := c.currentAuth(); auth != nil {
-		auth.Close()
+		auth.Settle(ctx)
 	}
 }
 
-// loginHint returns what to add to the text of a failure that a login would mend, and otherwise "".
-func (c *Connector) loginHint(failure *fault.Error) string {
-	switch failure.Cause {
-	case fault.LoginNeeded, fault.Unauthorized, fault.InsufficientScope:
-		if auth := c.currentAuth(); auth != nil && auth.Interactive() {
-			return "; to log in, run: mcpkeep login " + shellWord(c.name)
-		}
-	}
-	return ""
-}
-
-var plainWord = regexp.MustCompile(`^\w[\w.@/-]*$`)
-
-// shellWord keeps a name as text in a command that a person may paste.
-func shellWord(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "-- '" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-}
+func (c *Connector) closeAuth() { c.SettleAuth(context.Background()) }

@@ -1,20 +1,18 @@
 package mcptest
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/oauth2"
 )
 
 // Authority is an OAuth authorization server with single-use refresh tokens, and the MCP server that
-// it guards, on one origin. Its authorization endpoint approves at once.
+// it guards, on whichever origins it is served. Its authorization endpoint approves at once.
 type Authority struct {
 	*Handler
 	// CheckClient, if set, judges a token request that has no code or refresh token.
@@ -22,9 +20,9 @@ type Authority struct {
 
 	mu       sync.Mutex
 	settings AuthoritySettings
-	codes    map[string]url.Values
-	access   map[string]string // token to scope
-	refresh  map[string]string
+	// Each holds the request that began the grant, by its code or token.
+	codes, devices, access, refresh map[string]url.Values
+	proofs                          map[string]bool // the ids of DPoP proofs that have been used
 }
 
 // AuthoritySettings can change while it runs.
@@ -32,15 +30,31 @@ type AuthoritySettings struct {
 	// Lifetime of new tokens, in seconds. Zero gives no expiry.
 	Lifetime       int
 	NoRefreshToken bool
+	// RefreshIf, unless nil, says whether a login that began with this request gets a refresh token.
+	RefreshIf func(login url.Values) bool
 	// TokenStatus, unless zero, is the token endpoint's only answer.
 	TokenStatus int
 	// CallScope is needed for tools/call.
 	CallScope string
+	// Points puts resource_metadata in the server's challenge.
+	Points bool
+	// Resource and Issuer change members of the two metadata documents. A nil member is left out.
+	Resource, Issuer map[string]any
+	// Refuse, unless nil, sees each request under /oauth/, and may answer with an error code and its
+	// description. Without it, a token request must name a resource.
+	Refuse func(*http.Request) (code, description string)
+	// DPoP binds every token to a key. Nonce, unless empty, must then be in each proof.
+	DPoP  bool
+	Nonce string
 }
 
 // NewAuthority returns an authority that guards a server with that script.
 func NewAuthority(script Script) *Authority {
-	return &Authority{Handler: NewHandler(script), codes: map[string]url.Values{}, access: map[string]string{}, refresh: map[string]string{}}
+	return &Authority{
+		Handler: NewHandler(script), proofs: map[string]bool{},
+		codes: map[string]url.Values{}, devices: map[string]url.Values{},
+		access: map[string]url.Values{}, refresh: map[string]url.Values{},
+	}
 }
 
 // Set replaces the settings.
@@ -54,13 +68,22 @@ func (a *Authority) Set(settings AuthoritySettings) {
 func (a *Authority) Expire(revoke bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if clear(a.access); revoke {
+	clear(a.access)
+	if revoke {
 		clear(a.refresh)
 	}
 }
 
+const resourceMetadataPath = "/.well-known/oauth-protected-resource"
+
+func requestOrigin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
 func (a *Authority) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	origin := "http://" + r.Host
 	if !strings.HasPrefix(r.URL.Path, "/.well-known/") && !strings.HasPrefix(r.URL.Path, "/oauth/") {
 		if a.guard(w, r) {
 			a.Handler.ServeHTTP(w, r)
@@ -70,72 +93,64 @@ func (a *Authority) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch path, isResource := strings.CutPrefix(r.URL.Path, "/.well-known/oauth-protected-resource"); {
+	origin := requestOrigin(r)
+	switch path, isResource := strings.CutPrefix(r.URL.Path, resourceMetadataPath); {
 	case isResource:
-		fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["read"]}`, origin+path, origin)
+		writeMetadata(w, a.settings.Resource, map[string]any{
+			"resource": origin + path, "authorization_servers": []string{origin}, "scopes_supported": []string{"read"},
+		})
 	case path == "/.well-known/oauth-authorization-server":
-		fmt.Fprintf(w, `{"issuer":%q,"authorization_endpoint":"%[1]s/oauth/authorize","token_endpoint":"%[1]s/oauth/token",`+
-			`"registration_endpoint":"%[1]s/oauth/register","code_challenge_methods_supported":["S256"],`+
-			`"token_endpoint_auth_methods_supported":["none","client_secret_basic"]}`, origin)
-	case path == "/oauth/register":
-		a.note("register")
-		w.WriteHeader(http.StatusCreated)
-		fmt.Fprint(w, `{"client_id":"registered","token_endpoint_auth_method":"none"}`)
-	case path == "/oauth/authorize":
-		query, code := r.URL.Query(), rand.Text()
-		a.codes[code] = query
-		a.note("authorize " + strings.Join(slices.Sorted(strings.FieldsSeq(query.Get("scope"))), " ")) // the SDK sends them in any order
-		http.Redirect(w, r, query.Get("redirect_uri")+"?"+url.Values{"code": {code}, "state": {query.Get("state")}}.Encode(), http.StatusFound)
-	case path == "/oauth/token":
-		a.token(w, r)
+		writeMetadata(w, a.settings.Issuer, map[string]any{
+			"issuer": origin, "authorization_endpoint": origin + "/oauth/authorize",
+			"token_endpoint":        origin + "/oauth/token",
+			"registration_endpoint": origin + "/oauth/register", "revocation_endpoint": origin + "/oauth/revoke",
+			"device_authorization_endpoint":         origin + "/oauth/device",
+			"code_challenge_methods_supported":      []string{"S256"},
+			"token_endpoint_auth_methods_supported": []string{"none", "client_secret_basic"},
+		})
+	case strings.HasPrefix(path, "/oauth/"):
+		a.serveEndpoint(w, r)
 	default:
 		http.NotFound(w, r)
 	}
 }
 
+func writeMetadata(w http.ResponseWriter, changes, document map[string]any) {
+	maps.Copy(document, changes)
+	maps.DeleteFunc(document, func(_ string, member any) bool { return member == nil })
+	_ = json.NewEncoder(w).Encode(document)
+}
+
 func (a *Authority) guard(w http.ResponseWriter, r *http.Request) (allowed bool) {
 	a.mu.Lock()
-	scope, valid := a.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
-	needed := a.settings.CallScope
+	settings, scheme := a.settings, "Bearer"
+	if settings.DPoP {
+		scheme = "DPoP"
+	}
+	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), scheme+" ")
+	grant, valid := a.access[token]
+	key, proofError := a.checkProof(w, r, token)
 	a.mu.Unlock()
+
+	status, params := http.StatusUnauthorized, []string{}
+	needed := settings.CallScope
+	lacksScope := needed != "" && !slices.Contains(strings.Fields(grant.Get("scope")), needed)
 	switch {
 	case !valid:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		w.WriteHeader(http.StatusUnauthorized)
-	case needed != "" && peekMessage(r).Method == "tools/call" && !slices.Contains(strings.Fields(scope), needed):
-		w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope="`+needed+`"`)
-		w.WriteHeader(http.StatusForbidden)
+	case proofError != "":
+		params = append(params, fmt.Sprintf("error=%q", proofError))
+	case key != grant.Get(boundKey):
+		params = append(params, `error="invalid_token"`)
+	case lacksScope && peekMessage(r).Method == "tools/call":
+		status = http.StatusForbidden
+		params = append(params, `error="insufficient_scope"`, fmt.Sprintf("scope=%q", needed))
 	default:
 		return true
 	}
+	if settings.Points {
+		params = append(params, fmt.Sprintf("resource_metadata=%q", requestOrigin(r)+resourceMetadataPath+r.URL.Path))
+	}
+	w.Header().Set("WWW-Authenticate", strings.TrimSpace(scheme+" "+strings.Join(params, ", ")))
+	w.WriteHeader(status)
 	return false
-}
-
-func (a *Authority) token(w http.ResponseWriter, r *http.Request) {
-	grantType, scope, valid := r.FormValue("grant_type"), r.FormValue("scope"), false
-	if a.note("token " + grantType); a.settings.TokenStatus != 0 {
-		w.WriteHeader(a.settings.TokenStatus)
-		return
-	}
-	switch grantType {
-	case "authorization_code":
-		request := a.codes[r.FormValue("code")]
-		scope, valid = request.Get("scope"), request.Get("code_challenge") == oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier"))
-	case "refresh_token":
-		scope, valid = a.refresh[r.FormValue("refresh_token")]
-		delete(a.refresh, r.FormValue("refresh_token"))
-	default:
-		valid = a.CheckClient != nil && a.CheckClient(r)
-	}
-	if !valid || r.FormValue("resource") == "" {
-		w.WriteHeader(http.StatusBadRequest)
-		fmt.Fprint(w, `{"error":"invalid_grant"}`)
-		return
-	}
-	token := oauth2.Token{AccessToken: "access-" + rand.Text(), TokenType: "Bearer", ExpiresIn: int64(a.settings.Lifetime)}
-	if a.access[token.AccessToken] = scope; !a.settings.NoRefreshToken {
-		token.RefreshToken = "refresh-" + rand.Text()
-		a.refresh[token.RefreshToken] = scope
-	}
-	_ = json.NewEncoder(w).Encode(token)
 }
