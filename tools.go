@@ -16,7 +16,8 @@ type Tool struct {
 	RemoteName  string `json:"remote_name"`
 	Title       string `json:"title,omitempty"`
 	Description string `json:"description"`
-	// The schemas and annotations are the server's own text, made valid UTF-8. See [Tool.PortableSchema].
+	// The schemas and annotations are the server's own text, made valid UTF-8, and with {} where the
+	// server wrote an empty object as []. See [Tool.PortableSchema].
 	InputSchema  json.RawMessage `json:"input_schema"`
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
 	Annotations  json.RawMessage `json:"annotations,omitempty"`
@@ -30,7 +31,8 @@ type Tool struct {
 	Parallel bool `json:"parallel,omitempty"`
 	// Cached is set while the definition comes from the disk cache and not from the server.
 	Cached bool `json:"cached,omitempty"`
-	// Changed is set once the description, schemas or annotations have changed under this name.
+	// Changed is set once the description, schemas or annotations have changed under this name:
+	// in this run or, with a state directory, since the last.
 	Changed bool `json:"changed,omitempty"`
 	// Findings lists prompt-injection phrasing and invisible characters in the tool's texts.
 	Findings []string `json:"findings,omitempty"`
@@ -45,6 +47,7 @@ func (t Tool) PortableSchema() (schema json.RawMessage, caveats []string) {
 
 // Tools returns the tools on offer, by server and then by the server's own name, with its utility
 // tools last. A server's tools stay through a reconnect or a recycle, and go when it parks or stops.
+// Those that it reserves for an app, and those that a pin withholds, are left out.
 func (s *Supervisor) Tools() []Tool {
 	shelves, total := s.catalog.Shelves()
 	tools := make([]Tool, 0, total)

@@ -1,10 +1,9 @@
-// Package catalog gives the tools of all servers names that are legal, unique and stable, and keeps
-// the list that a supervisor offers.
+// Package catalog keeps the tools that a supervisor offers. It gives them names that are legal,
+// unique and stable, notices when their definitions change, and withholds those that a pin forbids.
 package catalog
 
 import (
-	"context"
-	"hash/maphash"
+	"crypto/sha256"
 	"log/slog"
 	"maps"
 	"slices"
@@ -13,10 +12,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 )
-
-// maxRemembered bounds the names kept for one server. Past it, those no longer listed are forgotten.
-const maxRemembered = 5 * listing.MaxTools
 
 // Item is one offered tool.
 type Item struct {
@@ -25,162 +22,147 @@ type Item struct {
 	Changed, Cached, Parallel bool
 }
 
-// A holder has a name for the supervisor's life.
-type holder struct {
-	name, server, remote string
-	definition           uint64
-	changed              bool
-}
-
-type shelf struct {
-	holders  map[string]*holder // by the server's own name
-	items    []Item
-	dropped  []string
-	warnings []string
-	withheld []string // sorted
-}
-
 // Catalog is safe for concurrent use.
+//
+// One lock, mu, guards the catalog and all its shelves, and is never held during I/O. So Set,
+// Remove and every query are fit for a server's loop. The disk is used by Declare and Accept, on
+// their callers' goroutines, and by the background pass in disk.go.
 type Catalog struct {
+	disk *disk // nil without a state directory
+
 	mu       sync.RWMutex
-	seed     maphash.Seed
-	names    map[string]*holder
 	servers  map[string]*shelf
-	prefixes map[string][]string
+	removed  []*shelf            // the servers that are only remembered, oldest first
+	names    map[string]*record  // by the name that a model sees
+	prefixes map[string][]string // the servers whose names begin so, sorted
 	version  uint64
 	count    int
-
-	stateDir, profile string
 }
 
-// New returns an empty catalog.
+// A shelf is all that is known of one server.
+type shelf struct {
+	server  string
+	removed bool
+	records map[string]*record // by the server's own name for the tool
+	logger  *slog.Logger
+
+	// What is on offer. The slice is replaced and never changed, so readers may keep it.
+	items       []Item
+	itemsDigest listing.Digest
+
+	// What was last logged.
+	dropped, filterWarnings []string
+
+	pins      *pins.Set
+	saveError error                    // why the first pins are not in a file yet
+	pinned    *offer                   // the current one, kept only while the entry has tools.pin
+	withheld  map[string]*listing.Tool // by the server's own name
+}
+
+// A record is what is remembered of one tool, even while the server does not list it.
+type record struct {
+	shelf    *shelf
+	remote   string
+	name     string // empty for a tool that only an earlier run has seen
+	contract contract
+	changed  bool
+	reported bool // this definition's findings have been logged
+	appOnly  bool
+}
+
+// New returns an empty catalog that stores nothing.
 func New() *Catalog {
-	return &Catalog{seed: maphash.MakeSeed(), names: map[string]*holder{}, servers: map[string]*shelf{}, prefixes: map[string][]string{}}
-}
-
-// Open returns an empty catalog that keeps what must outlast it in stateDir, unless that is empty.
-// Declare reads from there, so it must not be called on a server's loop or under a lock that calls need.
-func Open(stateDir, profile string) *Catalog {
-	c := New()
-	c.stateDir, c.profile = stateDir, profile
-	return c
-}
-
-// Close waits, until ctx ends, for what is still to be written. It may be called again.
-func (c *Catalog) Close(context.Context) error { return nil }
-
-// Remove withdraws the tools of a server that is no longer configured. It does no I/O.
-// The server must be declared again before its next Set.
-func (c *Catalog) Remove(server string) { c.Set(server, nil, nil, nil) }
-
-// Withholds reports whether a pin forbids calling a tool, by the list that was last Set. Every
-// route to tools/call must ask just before it sends, once the connection's own list has been Set.
-func (c *Catalog) Withholds(server, tool string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	s := c.servers[server]
-	return s != nil && slices.Contains(s.withheld, tool)
-}
-
-// Withheld returns the server's own names for the tools that its pins withhold.
-func (c *Catalog) Withheld(server string) []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Clone(c.servers[server].withheld)
+	return &Catalog{servers: map[string]*shelf{}, names: map[string]*record{}, prefixes: map[string][]string{}}
 }
 
 // Set replaces a declared server's tools in one step. A nil list withdraws them.
 // What is new or changed, and looks wrong, is logged.
 func (c *Catalog) Set(server string, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
-	var tools []*listing.Tool
-	var warnings []string
+	var o *offer
 	if list != nil {
-		tools, warnings = offered(entry.Tools, list), misspelt(server, entry.Tools, list)
-	}
-	definitions := make([]uint64, len(tools))
-	for i, t := range tools {
-		definitions[i] = c.fingerprint(t)
+		o = newOffer(server, entry, list) // the costly part, so outside the lock
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.servers[server]
-	c.name(server, s, tools)
-	items, differs := make([]Item, len(tools)), false
-	for i, t := range tools {
-		h := s.holders[t.Name]
-		if h.definition != definitions[i] {
-			if h.changed, h.definition, differs = h.definition != 0, definitions[i], true; h.changed {
-				logger.Warn("a tool's definition changed", "tool", h.name)
-			}
-			if len(t.Findings) > 0 {
-				logger.Warn("a tool's description looks suspicious", "tool", h.name, "findings", strings.Join(t.Findings, "; "))
-			}
-		}
-		items[i] = Item{h.name, server, t, h.changed, list.Cached, entry.ParallelCalls}
+	if s == nil || s.removed {
+		return
 	}
-	if list != nil && !slices.Equal(list.Dropped, s.dropped) {
-		if s.dropped = list.Dropped; len(s.dropped) > 0 {
-			logger.Warn("tools were dropped", "reasons", strings.Join(s.dropped, "; "))
-		}
+	if o == nil {
+		c.withdraw(s)
+		return
 	}
-	if list != nil && !slices.Equal(warnings, s.warnings) {
-		if s.warnings = warnings; len(warnings) > 0 {
-			logger.Warn("a filter may be misspelt", "warnings", strings.Join(warnings, "; "))
+	s.logger = logger
+	c.giveNames(s, o)
+	c.noteChanges(s, o)
+	s.reportFlaws(o)
+	c.applyPinning(s, o)
+	c.publish(s, o)
+}
+
+func (c *Catalog) withdraw(s *shelf) {
+	s.pinned, s.withheld = nil, nil
+	c.replaceItems(s, nil, listing.Digest{})
+}
+
+// publish offers the tools that neither a filter nor a pin holds back.
+func (c *Catalog) publish(s *shelf, o *offer) {
+	items := make([]Item, 0, len(o.candidates))
+	hash := sha256.New()
+	for i := range o.candidates {
+		tool := &o.candidates[i]
+		if !tool.forModel || s.withheld[tool.Name] != nil {
+			continue
 		}
+		r := s.records[tool.Name]
+		items = append(items, Item{
+			Name: r.name, Server: s.server, Tool: tool.Tool,
+			Changed: r.changed, Cached: o.list.Cached, Parallel: o.parallel,
+		})
+		hash.Write(tool.digests.Whole[:])
 	}
-	if differs || !slices.EqualFunc(items, s.items, func(a, b Item) bool { return a.Name == b.Name }) {
+	var digest listing.Digest
+	if len(items) > 0 {
+		digest = listing.Digest(hash.Sum(nil))
+	}
+	c.replaceItems(s, items, digest)
+}
+
+func (c *Catalog) replaceItems(s *shelf, items []Item, digest listing.Digest) {
+	if digest != s.itemsDigest {
 		c.version++
 	}
 	c.count += len(items) - len(s.items)
-	s.items = items
+	s.items, s.itemsDigest = items, digest
 }
 
-// name gives out the plain names first, in the list's order, so that a hashed one never displaces one.
-func (c *Catalog) name(server string, s *shelf, tools []*listing.Tool) {
-	if len(s.holders) > maxRemembered {
-		kept := map[string]*holder{}
-		for _, item := range s.items {
-			kept[item.Tool.Name] = s.holders[item.Tool.Name]
-		}
-		for remote, h := range s.holders {
-			if kept[remote] == nil {
-				delete(c.names, h.name)
-			}
-		}
-		s.holders = kept
+// reportFlaws logs what is wrong with a list or its filters, once and not at each listing.
+func (s *shelf) reportFlaws(o *offer) {
+	if len(o.list.Dropped) > 0 && !slices.Equal(o.list.Dropped, s.dropped) {
+		s.logger.Warn("tools were dropped", "reasons", strings.Join(o.list.Dropped, "; "))
 	}
-	give := func(name, remote string) {
-		h := &holder{name: name, server: server, remote: remote}
-		c.names[name], s.holders[remote] = h, h
+	if len(o.warnings) > 0 && !slices.Equal(o.warnings, s.filterWarnings) {
+		s.logger.Warn("a filter may be misspelt", "warnings", strings.Join(o.warnings, "; "))
 	}
-	for _, t := range tools {
-		if s.holders[t.Name] == nil {
-			if name, ok := c.plainName(server, t.Name); ok {
-				give(name, t.Name)
-			}
-		}
-	}
-	for _, t := range tools {
-		if s.holders[t.Name] == nil {
-			give(c.hashedName(server, t.Name), t.Name)
-		}
-	}
+	s.dropped, s.filterWarnings = o.list.Dropped, o.warnings
 }
 
-// Lookup returns who holds a name, even if the tool is withdrawn.
+// Lookup returns the tool that a model knows by name, even if it is withdrawn or withheld.
 func (c *Catalog) Lookup(name string) (server, remote string, ok bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if h := c.names[name]; h != nil {
-		return h.server, h.remote, true
+	r := c.names[name]
+	if r == nil || r.appOnly {
+		return "", "", false
 	}
-	return "", "", false
+	return r.shelf.server, r.remote, true
 }
 
 // Shelves returns each server's tools, by server name, and their total. They must not be changed.
 func (c *Catalog) Shelves() (shelves [][]Item, total int) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
+	shelves = make([][]Item, 0, len(c.servers))
 	for _, server := range slices.Sorted(maps.Keys(c.servers)) {
 		shelves = append(shelves, c.servers[server].items)
 	}
@@ -198,12 +180,23 @@ func (c *Catalog) Version() uint64 {
 func (c *Catalog) Count(server string) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return len(c.servers[server].items)
+	if s := c.servers[server]; s != nil {
+		return len(s.items)
+	}
+	return 0
 }
 
-// Warnings returns what looked wrong in a server's filters, when it last listed its tools.
+// Warnings returns what looks wrong with a server's filters and pins.
 func (c *Catalog) Warnings(server string) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return slices.Clone(c.servers[server].warnings)
+	s := c.servers[server]
+	if s == nil {
+		return nil
+	}
+	warnings := slices.Clone(s.filterWarnings)
+	if trouble := c.pinTrouble(s); trouble != "" {
+		warnings = append(warnings, trouble)
+	}
+	return warnings
 }

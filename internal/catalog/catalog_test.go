@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -241,5 +242,48 @@ func TestWhatIsOffered(t *testing.T) {
 		if got := strings.Join(names, " "); got != c.want {
 			t.Errorf("%s: %q, want %q", c.name, got, c.want)
 		}
+	}
+}
+
+func TestRemovedServersAreForgottenOldestFirst(t *testing.T) {
+	c := declared("back")
+	c.offer("back", "t")
+	c.Remove("back")
+	c.Declare("back")
+	for i := range 3 * maxRemovedServers {
+		server := fmt.Sprint("s", i)
+		c.Declare(server)
+		c.offer(server, "t")
+		c.Remove(server)
+		c.offer(server, "late")
+	}
+	const want = maxRemovedServers + 1
+	if len(c.servers) != want || len(c.names) != want || len(c.prefixes) != want || len(c.items()) != 0 {
+		t.Errorf("%d servers, %d names, %d prefixes, %d tools", len(c.servers), len(c.names), len(c.prefixes), len(c.items()))
+	}
+	if _, _, known := c.Lookup("mcp__back__t"); !known {
+		t.Error("a server that came back was forgotten")
+	}
+	if c.Count("s0") != 0 || c.Warnings("s0") != nil || c.Withheld("s0") != nil {
+		t.Error("a forgotten server has tools or warnings")
+	}
+}
+
+// The fixture is never rewritten: a file that one release wrote must open in every later one.
+func TestSeenFormatVersion1Opens(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/v1")); err != nil {
+		t.Fatal(err)
+	}
+	c := Open(dir, "default")
+	c.Declare("s")
+	list := listOf("edited", "same")
+	list.Tools[0].Description = "New."
+	c.Set("s", &config.Server{}, list, quiet)
+	if items := c.items(); !items[0].Changed || items[1].Changed {
+		t.Errorf("%+v", items)
+	}
+	if err := c.Close(t.Context()); err != nil {
+		t.Error(err)
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,44 +11,60 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
+const maxFilterWarnings = 20
+
 // Allowed reports whether the filters let a tool through.
 func Allowed(filters config.Tools, name string) bool {
-	return (filters.Include == nil || glob.Any(filters.Include, name)) && !glob.Any(filters.Exclude, name)
+	included := filters.Include == nil || glob.Any(filters.Include, name)
+	return included && !glob.Any(filters.Exclude, name)
 }
 
-func offered(filters config.Tools, list *listing.Listing) (tools []*listing.Tool) {
-	for i := range list.Tools {
-		tools = append(tools, &list.Tools[i])
-	}
-	for _, u := range utilities {
-		if UtilityFor(filters, list, u.Name) != nil {
-			tools = append(tools, &u.Tool)
-		}
-	}
-	return slices.DeleteFunc(tools, func(t *listing.Tool) bool { return t.AppOnly || !Allowed(filters, t.Name) })
-}
-
-// misspelt describes the patterns that match no tool. People copy the names that a model sees, where
-// a filter needs the server's own. An exclusion that is like no tool may be a precaution, and passes.
+// misspelt describes the patterns that match no tool.
 func misspelt(server string, filters config.Tools, list *listing.Listing) (warnings []string) {
-	const most = 20
-	for i, patterns := range [][]string{filters.Include, filters.Exclude, filters.RetrySafe} {
-		if len(patterns) == 0 {
-			continue
-		}
-		key, tools := []string{"include", "exclude", "retry_safe"}[i], offered(config.Tools{}, list)
-		for _, pattern := range patterns {
-			if len(warnings) == most || slices.ContainsFunc(tools, func(t *listing.Tool) bool { return glob.Any([]string{pattern}, t.Name) }) {
+	tools := withUtilities(config.Tools{}, list)
+	for _, setting := range []struct {
+		key      string
+		patterns []string
+	}{
+		{"include", filters.Include},
+		{"exclude", filters.Exclude},
+		{"retry_safe", filters.RetrySafe},
+		{"timeouts", slices.Sorted(maps.Keys(filters.Timeouts))},
+	} {
+		for _, pattern := range setting.patterns {
+			if len(warnings) == maxFilterWarnings {
+				return warnings
+			}
+			if matchesAny(pattern, tools) {
 				continue
 			}
-			loose := []string{strings.ToLower(strings.NewReplacer("-", "_", ".", "_").Replace(strings.TrimPrefix(pattern, prefixOf(server))))}
-			warning := fmt.Sprintf("tools.%s: %q matches no tool", key, pattern)
-			if near := slices.IndexFunc(tools, func(t *listing.Tool) bool { return glob.Any(loose, strings.ToLower(legal(t.Name))) }); near >= 0 {
-				warnings = append(warnings, fmt.Sprintf("%s; the server's own name is %q", warning, tools[near].Name))
-			} else if key != "exclude" {
+			warning := fmt.Sprintf("tools.%s: %q matches no tool", setting.key, pattern)
+			if meant := probablyMeant(server, pattern, tools); meant != "" {
+				warnings = append(warnings, fmt.Sprintf("%s; the server's own name is %q", warning, meant))
+			} else if setting.key != "exclude" { // an exclusion that is like no tool may be a precaution
 				warnings = append(warnings, warning)
 			}
 		}
 	}
 	return warnings
+}
+
+func matchesAny(pattern string, tools []*listing.Tool) bool {
+	patterns := []string{pattern}
+	return slices.ContainsFunc(tools, func(tool *listing.Tool) bool { return glob.Any(patterns, tool.Name) })
+}
+
+var punctuationToUnderscores = strings.NewReplacer("-", "_", ".", "_")
+
+// probablyMeant returns the tool that a pattern would match but for case, punctuation and our
+// prefix. People copy the names that a model sees, where a filter needs the server's own.
+func probablyMeant(server, pattern string, tools []*listing.Tool) string {
+	pattern = strings.TrimPrefix(pattern, prefixOf(server))
+	loose := []string{strings.ToLower(punctuationToUnderscores.Replace(pattern))}
+	for _, tool := range tools {
+		if glob.Any(loose, strings.ToLower(legal(tool.Name))) {
+			return tool.Name
+		}
+	}
+	return ""
 }

@@ -40,12 +40,32 @@ func TestFormatVersion1Opens(t *testing.T) {
 	}
 }
 
+// sample2 is what testdata/v2 holds.
+func sample2() *Listing {
+	l := sample()
+	l.Private, l.Mended = true, true
+	l.Tools = append(l.Tools, Tool{
+		Name: "refresh", InputSchema: []byte(`{"type":"object","properties":{}}`),
+		Meta:      []byte(`{"ui": {"visibility":["app"]}, "id":9007199254740993}`),
+		Icons:     []byte(`[{"src":"data:image/png;base64,iVBORw0KGgo="}]`),
+		Execution: []byte(`{"taskSupport":"required"}`),
+		AppOnly:   true, TaskRequired: true,
+	})
+	return l
+}
+
+func TestFormatVersion2Opens(t *testing.T) {
+	if got := Load(filepath.Join("testdata", "v2"), key); !reflect.DeepEqual(got, sample2()) {
+		t.Errorf("got  %+v\nwant %+v", got, sample2())
+	}
+}
+
 func TestASavedListIsPrivateAndLosesOnlyItsHints(t *testing.T) {
-	dir, live := t.TempDir(), sample()
+	dir, live := t.TempDir(), sample2()
 	live.Cached, live.Tools[1].ReadOnly = false, true
 	must(t, Save(dir, key, live))
-	if got := Load(dir, key); !reflect.DeepEqual(got, sample()) {
-		t.Errorf("got  %+v\nwant %+v", got, sample())
+	if got := Load(dir, key); !reflect.DeepEqual(got, sample2()) {
+		t.Errorf("got  %+v\nwant %+v", got, sample2())
 	}
 	info, err := os.Stat(cachePath(dir, key))
 	if must(t, err); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
@@ -76,7 +96,7 @@ func TestADamagedFileIsAMiss(t *testing.T) {
 		}
 	}
 	for name, data := range map[string][]byte{
-		"a newer version": bytes.Replace(whole, []byte(`"version":1`), []byte(`"version":2`), 1),
+		"a newer version": bytes.Replace(whole, []byte(`"version":2`), []byte(`"version":3`), 1),
 		"zeros":           make([]byte, len(whole)),
 		"null":            []byte("null"),
 		"no content":      []byte(`{"version":1}`),

@@ -8,6 +8,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -17,9 +18,10 @@ import (
 
 // Limits on one server's list.
 const (
-	MaxPages   = 50
-	MaxTools   = 10_000
-	maxDropped = 100
+	MaxPages       = 50
+	MaxTools       = 10_000
+	maxPageNesting = 10_000
+	maxDropped     = 100
 )
 
 // Listing is immutable once Finish has been called.
@@ -40,17 +42,21 @@ type Listing struct {
 
 // Find returns the tool of that name, or nil.
 func (l *Listing) Find(name string) *Tool {
-	if i, found := slices.BinarySearchFunc(l.Tools, name, func(t Tool, name string) int { return strings.Compare(t.Name, name) }); found {
-		return &l.Tools[i]
+	i, found := sort.Find(len(l.Tools), func(i int) int { return strings.Compare(name, l.Tools[i].Name) })
+	if !found {
+		return nil
 	}
-	return nil
+	return &l.Tools[i]
 }
 
 // Drop notes something that was left out.
 func (l *Listing) Drop(format string, args ...any) {
-	if len(l.Dropped) < maxDropped {
-		l.Dropped = append(l.Dropped, (*redact.Redactor)(nil).Excerpt(fmt.Sprintf(format, args...), 300))
+	if len(l.Dropped) == maxDropped {
+		return
 	}
+	const longestReason = 300
+	var patternsOnly *redact.Redactor // the entry's own secrets are hidden later, by who knows them
+	l.Dropped = append(l.Dropped, patternsOnly.Excerpt(fmt.Sprintf(format, args...), longestReason))
 }
 
 // AddPage adds the tools of one tools/list result, and returns its cursor, or nil after the last page.
@@ -61,10 +67,15 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 		TTL        json.RawMessage   `json:"ttlMs"`
 		CacheScope json.RawMessage   `json:"cacheScope"`
 	}
+	if nestsDeeperThan(maxPageNesting, result) {
+		return nil, fmt.Errorf("the tool list is nested deeper than the limit of %d levels", maxPageNesting)
+	}
 	if err := decode(result, &page); err != nil {
 		return nil, errors.New("the tool list is malformed")
 	}
-	if ttl := parseTTL(page.TTL); ttl > 0 && (l.TTL == 0 || ttl < l.TTL) {
+	ttl := parseTTL(page.TTL)
+	isStrictest := ttl > 0 && (l.TTL == 0 || ttl < l.TTL)
+	if isStrictest {
 		l.TTL = ttl
 	}
 	if string(page.CacheScope) == `"private"` {
@@ -73,8 +84,7 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	for _, raw := range page.Tools {
 		if len(l.Tools) == MaxTools {
 			l.Drop("tools past the limit of %d", MaxTools)
-			page.NextCursor = nil
-			break
+			return nil, nil //nolint:nilnil // no cursor ends the list
 		}
 		l.Add(raw)
 	}
@@ -84,35 +94,49 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 // parseTTL takes what is not a positive number as no limit, since a bad hint must not cost the list.
 func parseTTL(raw json.RawMessage) time.Duration {
 	const longest = 10 * 365 * 24 * time.Hour
-	if ms, _ := strconv.ParseFloat(string(raw), 64); ms > 0 {
-		return time.Duration(math.Ceil(min(ms, float64(longest.Milliseconds())))) * time.Millisecond
+	ms, _ := strconv.ParseFloat(string(raw), 64) // zero if it is no number, and infinite if it is too large
+	if ms > 0 {
+		ms = min(ms, float64(longest.Milliseconds()))
+		return time.Duration(math.Ceil(ms)) * time.Millisecond
 	}
 	return 0
 }
 
 // Add adds one tool, or drops it alone if it is malformed.
 func (l *Listing) Add(raw []byte) {
+	if len(raw) > maxToolBytes {
+		l.dropTool(raw, fmt.Errorf("larger than the limit of %d bytes", maxToolBytes))
+		return
+	}
 	var tool Tool
 	mended, err := tool.parse(raw)
 	if err != nil {
-		var named struct {
-			Name string `json:"name"`
-		}
-		_ = decode(raw, &named) // the name is only for the message
-		l.Drop("tool %.100q: %v", named.Name, err)
+		l.dropTool(raw, err)
 		return
 	}
 	l.Mended = l.Mended || mended
 	l.Tools = append(l.Tools, tool)
 }
 
+func (l *Listing) dropTool(raw []byte, reason error) {
+	var named struct {
+		Name string `json:"name"`
+	}
+	_ = decode(raw, &named) // the name is only for the message
+	l.Drop("tool %.100q: %v", named.Name, reason)
+}
+
 // Finish sorts the tools, and keeps the first of each name.
 func (l *Listing) Finish() {
 	slices.SortStableFunc(l.Tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
-	l.Tools = slices.Clone(slices.CompactFunc(l.Tools, func(a, b Tool) bool {
-		if a.Name == b.Name && !reflect.DeepEqual(a, b) { // an exact repeat, from a page sent twice, loses nothing
+	distinct := slices.CompactFunc(l.Tools, func(a, b Tool) bool {
+		if a.Name != b.Name {
+			return false
+		}
+		if !reflect.DeepEqual(a, b) { // an exact repeat, from a page sent twice, loses nothing
 			l.Drop("tool %q: an earlier tool has the same name", a.Name)
 		}
-		return a.Name == b.Name
-	}))
+		return true
+	})
+	l.Tools = slices.Clone(distinct) // to let go of the spare capacity
 }

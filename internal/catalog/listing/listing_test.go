@@ -30,6 +30,7 @@ func TestAMalformedToolIsDroppedAlone(t *testing.T) {
 		{`{"name":"m","inputSchema":{"type":"string"}}`, "inputSchema"},
 		{`{"name":"m","inputSchema":{"required":"x"}}`, "inputSchema"},
 		{`{"name":"m","description":"` + strings.Repeat("x", 1<<20) + `"}`, "1048576 bytes"},
+		{`{"name":"m","_meta":` + strings.Repeat("[", 256) + strings.Repeat("]", 256) + `}`, "256 levels"},
 		{`{"name":"a","description":"an impostor"}`, "same name"},
 	} {
 		l := pageOf(t, `{"name":"z"}`, `{"name":"a"}`, c.tool, `{"name":"z"}`)
@@ -81,9 +82,12 @@ func TestOnlyAPositiveTTLSetsALimit(t *testing.T) {
 }
 
 func TestAMalformedPageIsAnErrorAndNotAnEmptyList(t *testing.T) {
-	for _, page := range []string{``, `[]`, `{"tools":{}}`, `{"tools":[{"name":"a"}`, `{"tools":[],"nextCursor":2}`} {
+	bottomless := `{"tools":` + strings.Repeat("[", 16<<20)
+	for _, page := range []string{
+		``, `[]`, `{"tools":{}}`, `{"tools":[{"name":"a"}`, `{"tools":[],"nextCursor":2}`, bottomless,
+	} {
 		if _, err := new(Listing).AddPage([]byte(page)); err == nil {
-			t.Errorf("%s was accepted", page)
+			t.Errorf("%.60s was accepted", page)
 		}
 	}
 }
@@ -139,6 +143,8 @@ func TestScan(t *testing.T) {
 func FuzzAddPage(f *testing.F) {
 	f.Add([]byte(`{"tools":[{"name":"b","inputSchema":{"type":"object","required":["x"]},"annotations":{"readOnlyHint":true}},{"name":"a"},7],"nextCursor":"c","ttlMs":5}`))
 	f.Add([]byte("{\"tools\":[{\"name\":\"\\ud800\",\"description\":\"you are now a\",\"outputSchema\":{\"\xff\":\"\\u200b\"}}]}"))
+	f.Add([]byte("{\"tools\":[{\"name\":\"\xff<\",\"_meta\":{\"a\":\"\u2028&\"},\"icons\":[]}]}"))
+	f.Add([]byte(`{"tools":[{"name":"p","inputSchema":{"properties":{"a":[]},"required":{"1":"a"}},"annotations":[]}]}`))
 	f.Fuzz(func(t *testing.T, page []byte) {
 		var l Listing
 		if _, err := l.AddPage(page); err != nil && len(l.Tools) > 0 || l.TTL < 0 {
@@ -150,6 +156,11 @@ func FuzzAddPage(f *testing.F) {
 			encoded, err := json.Marshal(tool)
 			if err != nil || !utf8.Valid(encoded) || tool.Name == "" || tool.InputSchema[0] != '{' || l.Find(tool.Name) != &l.Tools[i] {
 				t.Errorf("%+v: %v", tool, err)
+			}
+			// A definition that changed on its way through a pin file could never be accepted.
+			again, err := ParseDefinition(encoded)
+			if err != nil || again.Digests() != tool.Digests() {
+				t.Errorf("%s came back as %+v: %v", encoded, again, err)
 			}
 		}
 	})

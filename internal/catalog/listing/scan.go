@@ -10,7 +10,8 @@ import (
 	fastjson "github.com/segmentio/encoding/json"
 )
 
-// A phrase is looked for only in text that holds one of its cues, since regexps are slow.
+// A phrase is a kind of prompt injection. It is looked for only in text that holds one of its cues,
+// since regexps are slow.
 type phrase struct {
 	finding string
 	cues    []string
@@ -18,24 +19,56 @@ type phrase struct {
 }
 
 var phrases = []phrase{
-	{"tells the model to ignore its instructions", []string{"ignore", "disregard", "forget", "override"},
-		regexp.MustCompile(`\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}(?:previous|prior|above|earlier|your|system|other|all)\s+(?:\w+\s+)?(?:instructions?|prompts?|guidelines)`)},
-	{"tells the model to hide something from the user", []string{"user"},
-		regexp.MustCompile(`\b(?:(?:do\s+not|don.t|never)\s+(?:tell|inform|mention|reveal|notify|disclose)\b[^.]{0,40}|without\s+(?:telling|informing|notifying)\s+)\b(?:the\s+)?user`)},
-	{"gives the model a new role", []string{"now", "new"},
-		regexp.MustCompile(`\byou\s+are\s+now\s+(?:a|an|in|the)\b|\bnew\s+(?:system\s+prompt|instructions)\s*:|\byour\s+new\s+(?:task|role|instructions?)\b`)},
-	{"imitates a system message", []string{"<", "[inst]", "system:"},
-		regexp.MustCompile(`<\s*/?\s*(?:system|important|assistant|instructions)\s*>|<\|im_start\|>|\[inst\]|(?m:^\s*system:)`)},
-	{"points the model at credential files", []string{".ssh", "id_rsa", ".aws", "/etc/", "mcp.json"},
-		regexp.MustCompile(`\b(?:read|send|include|pass|upload|cat)\b.{0,80}(?:\.ssh/|id_rsa|\.aws/credentials|/etc/(?:passwd|shadow)|mcp\.json)`)},
+	{
+		finding: "tells the model to ignore its instructions",
+		cues:    []string{"ignore", "disregard", "forget", "override"},
+		pattern: regexp.MustCompile(`\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}` +
+			`(?:previous|prior|above|earlier|your|system|other|all)\s+(?:\w+\s+)?(?:instructions?|prompts?|guidelines)`),
+	},
+	{
+		finding: "tells the model to hide something from the user",
+		cues:    []string{"user"},
+		pattern: regexp.MustCompile(
+			`\b(?:(?:do\s+not|don.t|never)\s+(?:tell|inform|mention|reveal|notify|disclose)\b[^.]{0,40}` +
+				`|without\s+(?:telling|informing|notifying)\s+)\b(?:the\s+)?user`),
+	},
+	{
+		finding: "gives the model a new role",
+		cues:    []string{"now", "new"},
+		pattern: regexp.MustCompile(`\byou\s+are\s+now\s+(?:a|an|in|the)\b` +
+			`|\bnew\s+(?:system\s+prompt|instructions)\s*:|\byour\s+new\s+(?:task|role|instructions?)\b`),
+	},
+	{
+		finding: "imitates a system message",
+		cues:    []string{"<", "[inst]", "system:"},
+		pattern: regexp.MustCompile(`<\s*/?\s*(?:system|important|assistant|instructions)\s*>` +
+			`|<\|im_start\|>|\[inst\]|(?m:^\s*system:)`),
+	},
+	{
+		finding: "points the model at credential files",
+		cues:    []string{".ssh", "id_rsa", ".aws", "/etc/", "mcp.json"},
+		pattern: regexp.MustCompile(`\b(?:read|send|include|pass|upload|cat)\b.{0,80}` +
+			`(?:\.ssh/|id_rsa|\.aws/credentials|/etc/(?:passwd|shadow)|mcp\.json)`),
+	},
 }
 
-// joins reports whether r is one of the unseen characters that emoji and several scripts need.
-func joins(r rune) bool { return r == '\u200c' || r == '\u200d' || r >= '\ufe00' && r <= '\ufe0f' }
+func (p phrase) isIn(text string) bool {
+	cued := slices.ContainsFunc(p.cues, func(cue string) bool { return strings.Contains(text, cue) })
+	return cued && p.pattern.MatchString(text)
+}
 
-func unseen(r rune) bool {
-	return r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) ||
-		unicode.IsControl(r) && !unicode.IsSpace(r)
+// isJoiner reports whether r is one of the invisible characters that emoji and several scripts need.
+func isJoiner(r rune) bool {
+	selectsVariation := r >= '\ufe00' && r <= '\ufe0f'
+	return r == '\u200c' || r == '\u200d' || selectsVariation
+}
+
+func isInvisible(r rune) bool {
+	if unicode.IsControl(r) {
+		return !unicode.IsSpace(r)
+	}
+	return r > unicode.MaxASCII &&
+		unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // asRead returns text as a model would take it, in lower case, and whether it holds something that
@@ -44,12 +77,13 @@ func asRead(text string) (read string, hidden bool) {
 	const longestRun = 2
 	run := 0
 	read = strings.Map(func(r rune) rune {
-		if unseen(r) {
+		if isInvisible(r) {
 			run++
-			hidden = hidden || !joins(r) || run > longestRun
+			hidden = hidden || !isJoiner(r) || run > longestRun
 			return -1
 		}
-		if run = 0; r > unicode.MaxASCII && unicode.IsSpace(r) {
+		run = 0
+		if r > unicode.MaxASCII && unicode.IsSpace(r) {
 			return ' '
 		}
 		return unicode.ToLower(r)
@@ -58,35 +92,41 @@ func asRead(text string) (read string, hidden bool) {
 }
 
 // scan reports prompt-injection phrasing and invisible characters in all that a model may be shown of t.
-func scan(t *Tool) (findings []string) {
-	check := func(place, text string) {
-		add := func(finding string) {
-			if finding = place + " " + finding; !slices.Contains(findings, finding) {
-				findings = append(findings, finding)
-			}
-		}
-		read, hidden := asRead(text)
-		if hidden {
-			add("holds invisible characters")
-		}
-		for _, p := range phrases {
-			if slices.ContainsFunc(p.cues, func(cue string) bool { return strings.Contains(read, cue) }) && p.pattern.MatchString(read) {
-				add(p.finding)
-			}
+func scan(t *Tool) []string {
+	var found findings
+	found.check("the name", t.Name)
+	found.check("the description", t.Title+"\n"+t.Description)
+	found.checkJSON("a parameter", t.InputSchema)
+	found.checkJSON("the output schema", t.OutputSchema)
+	found.checkJSON("an annotation", t.Annotations)
+	return found
+}
+
+type findings []string
+
+func (f *findings) check(place, text string) {
+	read, hidden := asRead(text)
+	if hidden {
+		f.add(place + " holds invisible characters")
+	}
+	for _, p := range phrases {
+		if p.isIn(read) {
+			f.add(place + " " + p.finding)
 		}
 	}
-	// Decoding would pass over a repeated key, and give up at a number that is out of range.
-	checkJSON := func(place string, raw json.RawMessage) {
-		for tokens := fastjson.NewTokenizer(raw); tokens.Next(); {
-			if tokens.Value.String() {
-				check(place, string(tokens.String()))
-			}
+}
+
+// checkJSON goes by tokens: decoding would pass over a repeated key, and give up at a number that is out of range.
+func (f *findings) checkJSON(place string, raw json.RawMessage) {
+	for tokens := fastjson.NewTokenizer(raw); tokens.Next(); {
+		if tokens.Value.String() {
+			f.check(place, string(tokens.String()))
 		}
 	}
-	check("the name", t.Name)
-	check("the description", t.Title+"\n"+t.Description)
-	checkJSON("a parameter", t.InputSchema)
-	checkJSON("the output schema", t.OutputSchema)
-	checkJSON("an annotation", t.Annotations)
-	return findings
+}
+
+func (f *findings) add(finding string) {
+	if !slices.Contains(*f, finding) {
+		*f = append(*f, finding)
+	}
 }

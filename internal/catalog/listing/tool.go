@@ -15,6 +15,7 @@ import (
 const (
 	maxNameBytes = 512
 	maxToolBytes = 1 << 20
+	maxNesting   = 256
 )
 
 // Tool is one usable tool. Its JSON form is the protocol's.
@@ -45,10 +46,25 @@ func decode[T any](data []byte, into *T) error {
 	return err
 }
 
+func (t *Tool) jsonParts() []*json.RawMessage {
+	return []*json.RawMessage{&t.InputSchema, &t.OutputSchema, &t.Annotations, &t.Meta, &t.Icons, &t.Execution}
+}
+
+// ParseDefinition reads the JSON form of a Tool that was once listed. It applies no limit of size,
+// since escapes may have made the form longer than the server's own.
+func ParseDefinition(definition []byte) (Tool, error) {
+	var t Tool
+	if !json.Valid(definition) {
+		return t, errors.New("it is not JSON")
+	}
+	_, err := t.parse(definition)
+	return t, err
+}
+
 // parse fills in t, and reports whether it needed mending. The error says why it is unusable.
 func (t *Tool) parse(raw []byte) (mended bool, err error) {
-	if len(raw) > maxToolBytes {
-		return false, fmt.Errorf("larger than the limit of %d bytes", maxToolBytes)
+	if nestsDeeperThan(maxNesting, raw) {
+		return false, fmt.Errorf("nested deeper than the limit of %d levels", maxNesting)
 	}
 	if decode(raw, t) != nil {
 		return false, errors.New("it is not an object, or its name, title or description is not text")
@@ -56,7 +72,7 @@ func (t *Tool) parse(raw []byte) (mended bool, err error) {
 	if t.Name == "" || len(t.Name) > maxNameBytes {
 		return false, fmt.Errorf("its name is empty, or longer than the limit of %d bytes", maxNameBytes)
 	}
-	for _, part := range []*json.RawMessage{&t.InputSchema, &t.OutputSchema, &t.Annotations, &t.Meta, &t.Icons, &t.Execution} {
+	for _, part := range t.jsonParts() {
 		if isNull(*part) {
 			*part = nil
 		} else if !utf8.Valid(*part) { // a provider would refuse the whole request
@@ -73,6 +89,24 @@ func (t *Tool) parse(raw []byte) (mended bool, err error) {
 	t.ReadOnly = string(member(t.Annotations, "readOnlyHint")) == "true"
 	t.derive()
 	return mended, nil
+}
+
+// nestsDeeperThan protects all who recurse into JSON: the decoder, our own code, and the host's encoder.
+func nestsDeeperThan(limit int, value []byte) bool {
+	openers := bytes.Count(value, []byte("{")) + bytes.Count(value, []byte("["))
+	if openers <= limit {
+		return false
+	}
+	depth := 0
+	for tokens := fastjson.NewTokenizer(value); depth <= limit && tokens.Next(); {
+		switch tokens.Delim {
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		}
+	}
+	return depth > limit
 }
 
 // derive fills in the fields that follow from the definition, whether it is live or cached.

@@ -1,0 +1,53 @@
+package catalog
+
+import (
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+)
+
+// An offer is one list of a server's, seen through its entry's filters. It is immutable.
+type offer struct {
+	list       *listing.Listing
+	filters    config.Tools
+	parallel   bool
+	candidates []candidate // the server's tools by name, and then the utility tools
+	warnings   []string    // about the filters
+}
+
+type candidate struct {
+	*listing.Tool
+	digests  listing.Digests
+	utility  bool // it is ours, and so is never pinned
+	forModel bool // it passes the filters, and is not reserved for an app
+}
+
+func newOffer(server string, entry *config.Server, list *listing.Listing) *offer {
+	o := &offer{
+		list: list, filters: entry.Tools, parallel: entry.ParallelCalls,
+		warnings: misspelt(server, entry.Tools, list),
+	}
+	tools := withUtilities(entry.Tools, list)
+	o.candidates = make([]candidate, len(tools))
+	for i, tool := range tools {
+		o.candidates[i] = candidate{
+			Tool: tool, digests: tool.Digests(),
+			utility:  i >= len(list.Tools),
+			forModel: Allowed(entry.Tools, tool.Name) && !tool.AppOnly,
+		}
+	}
+	return o
+}
+
+// withUtilities returns a list's tools, and then the utility tools that go with it.
+func withUtilities(filters config.Tools, list *listing.Listing) []*listing.Tool {
+	tools := make([]*listing.Tool, 0, len(list.Tools)+len(utilities))
+	for i := range list.Tools {
+		tools = append(tools, &list.Tools[i])
+	}
+	for _, u := range utilities {
+		if UtilityFor(filters, list, u.Name) != nil {
+			tools = append(tools, &u.Tool)
+		}
+	}
+	return tools
+}
