@@ -61,14 +61,22 @@ func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
 		for _, reason := range status.Dropped {
 			a.errs.line(fmt.Sprintf("%sserver %q: dropped %s", warning, status.Server, cell(reason)))
 		}
-		for _, text := range status.Warnings {
-			a.errs.line(fmt.Sprintf("%sserver %q: %s", warning, status.Server, cell(text)))
+		if len(status.Withheld) > 0 {
+			a.errs.line(fmt.Sprintf("%sserver %q: withheld, since they differ from their pins: %s; see mcpkeep accept",
+				warning, status.Server, cell(strings.Join(status.Withheld, ", "))))
 		}
+		a.reportWarnings(status)
 	}
 	for _, tool := range tools {
 		for _, finding := range tool.Findings {
 			a.errs.line(warning + tool.Name + ": " + finding)
 		}
+	}
+}
+
+func (a *app) reportWarnings(status mcpkeep.Status) {
+	for _, text := range status.Warnings {
+		a.errs.line(fmt.Sprintf("%sserver %q: %s", a.errs.paint(yellow, "warning: "), status.Server, cell(text)))
 	}
 }
 
