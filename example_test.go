@@ -5,21 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
+	"github.com/mcpkeep/mcpkeep/keeptest"
 	"github.com/mcpkeep/mcpkeep/render"
 )
 
-// notesServer stands for an entry such as config.Server{Command: "notes-mcp"}, or one from config.Load.
-func notesServer() config.Server { return mcptest.Child(mcptest.Script{}) }
-
 func Example() {
 	ctx := context.Background()
-	sup, err := mcpkeep.New(&config.Config{Servers: map[string]config.Server{"notes": notesServer()}}, nil)
+	// The server is in this process, so that the example runs anywhere. A real entry has a Command or
+	// a URL, often from config.Load, and then the options can be nil.
+	server := keeptest.New(nil)
+	server.AddTextTool("read", "buy milk")
+	server.AddTextTool("write", "written")
+	cfg := &config.Config{Servers: map[string]config.Server{"notes": {Transport: config.Custom}}}
+
+	sup, err := mcpkeep.New(cfg, &mcpkeep.Options{Transport: server.Transport})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -31,27 +36,39 @@ func Example() {
 	for _, tool := range sup.Tools() {
 		fmt.Println(tool.Name)
 	}
-	text, _ := render.Renderer{}.Text(sup.Call(ctx, "mcp__notes__echo", map[string]string{"text": "hello"}))
+	text, _ := render.Renderer{}.Text(sup.Call(ctx, "mcp__notes__read", map[string]string{"note": "today"}))
 	fmt.Println(text)
 	// Output:
-	// mcp__notes__echo
 	// mcp__notes__read
 	// mcp__notes__write
-	// hello
+	// buy milk
 }
 
 // A server dies after it has committed a write. The caller learns that, and the next call works.
 func ExampleSupervisor_Call() {
 	ctx := context.Background()
-	sup, err := mcpkeep.New(&config.Config{Servers: map[string]config.Server{"notes": notesServer()}}, nil)
+	type note struct {
+		Text string `json:"text"`
+	}
+	server := keeptest.New(nil)
+	write := func(_ context.Context, _ *mcp.CallToolRequest, n note) (*mcp.CallToolResult, any, error) {
+		if n.Text == "poison" {
+			server.Crash()
+		}
+		return nil, nil, nil
+	}
+	mcp.AddTool(server.Server, &mcp.Tool{Name: "write"}, write)
+	cfg := &config.Config{Servers: map[string]config.Server{"notes": {Transport: config.Custom}}}
+	sup, err := mcpkeep.New(cfg, &mcpkeep.Options{Transport: server.Transport})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer func() { _ = sup.Close(ctx) }()
 
-	for _, arguments := range []map[string]string{{"then": "die"}, {"text": "fine"}} {
-		_, err := sup.Call(ctx, "mcp__notes__write", arguments)
-		switch detail, _ := errors.AsType[*mcpkeep.Error](err); {
+	for _, text := range []string{"poison", "fine"} {
+		_, err := sup.Call(ctx, "mcp__notes__write", note{Text: text})
+		detail, _ := errors.AsType[*mcpkeep.Error](err)
+		switch {
 		case err == nil:
 			fmt.Println("written")
 		case errors.Is(err, mcpkeep.ErrNotSent):
@@ -63,22 +80,16 @@ func ExampleSupervisor_Call() {
 		}
 	}
 	// Output:
-	// look before you write again: child_exited
+	// look before you write again: connection_broken
 	// written
 }
 
-// A program can bring its own transport, and add and remove servers, with no file.
+// A program can add and remove servers, with no file.
 func ExampleSupervisor_Add() {
 	ctx := context.Background()
-	embedded := mcp.NewServer(&mcp.Implementation{Name: "clock", Version: "1"}, nil)
-	mcp.AddTool(embedded, &mcp.Tool{Name: "now"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "noon"}}}, nil, nil
-	})
-	sup, err := mcpkeep.New(nil, &mcpkeep.Options{Transport: func(ctx context.Context, _ string) (mcp.Transport, error) {
-		ours, theirs := mcp.NewInMemoryTransports()
-		_, err := embedded.Connect(context.WithoutCancel(ctx), theirs, nil)
-		return ours, err
-	}})
+	server := keeptest.New(nil)
+	server.AddTextTool("now", "noon")
+	sup, err := mcpkeep.New(nil, &mcpkeep.Options{Transport: server.Transport})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -91,6 +102,42 @@ func ExampleSupervisor_Add() {
 	// <nil>
 	// noon false
 	// <nil> 0
+}
+
+// A pinned server gains a tool, which is withheld until someone has looked at it.
+func ExampleSupervisor_Accept() {
+	ctx := context.Background()
+	server := keeptest.New(nil)
+	server.AddTextTool("read", "buy milk")
+	entry := config.Server{Transport: config.Custom, Tools: config.Tools{Pin: true}}
+	cfg := &config.Config{Servers: map[string]config.Server{"notes": entry}}
+	sup, err := mcpkeep.New(cfg, &mcpkeep.Options{Transport: server.Transport}) // with a StateDir, pins last
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = sup.Close(ctx) }()
+	if err := sup.WaitReady(ctx); err != nil { // the first list is pinned
+		log.Print(err)
+	}
+
+	server.AddTextTool("erase", "erased")
+	for len(sup.Withheld()) == 0 {
+		time.Sleep(10 * time.Millisecond) // the server's notice is on its way
+	}
+	shown := sup.Withheld()
+	fmt.Println(shown[0].Diff)
+	fmt.Println("offered:", len(sup.Tools()))
+	if err := sup.Accept(ctx, shown...); err != nil {
+		log.Print(err)
+	}
+	fmt.Println("offered:", len(sup.Tools()))
+	// Output:
+	// name:
+	// + "erase"
+	// inputSchema:
+	// + {"type":"object"}
+	// offered: 1
+	// offered: 2
 }
 
 func ExampleSupervisor_Status() {
@@ -116,12 +163,18 @@ func ExampleSupervisor_Status() {
 
 func ExampleSupervisor_Transitions() {
 	ctx := context.Background()
-	sup, err := mcpkeep.New(nil, nil)
+	sup, err := mcpkeep.New(nil, &mcpkeep.Options{Transport: keeptest.New(nil).Transport})
 	if err != nil {
 		log.Fatal(err)
 	}
 	transitions := sup.Transitions(ctx)
-	if err := errors.Join(sup.Add(ctx, "notes", notesServer()), sup.WaitReady(ctx), sup.Close(ctx)); err != nil {
+	if err := sup.Add(ctx, "notes", config.Server{Transport: config.Custom}); err != nil {
+		log.Fatal(err)
+	}
+	if err := sup.WaitReady(ctx); err != nil {
+		log.Fatal(err)
+	}
+	if err := sup.Close(ctx); err != nil {
 		log.Fatal(err)
 	}
 	for t := range transitions {
