@@ -55,6 +55,7 @@ func (p *Process) run(started chan<- error, onExit func(*Process)) {
 	defer runtime.UnlockOSThread()
 	var err error
 	p.tree, err = startTree(p.cmd)
+	p.cmd.Env = nil // an idle server need not hold it
 	started <- err
 	if err != nil {
 		return

@@ -44,8 +44,11 @@ func TestStopUsesNoMoreForceThanItMust(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			p, _ := script(t, c.script, []string{"PATH=" + os.Getenv("PATH")})
 			must(t, p.Stop(&timing.Waits{StdinGrace: c.stdin, TermGrace: c.term, KillGrace: patience}))
-			if got := p.ExitError().Error(); got != c.want || p.tree.watchdog.cmd.ProcessState == nil {
-				t.Errorf("%s, and the watchdog: %v", got, p.tree.watchdog.cmd.ProcessState)
+			if got := p.ExitError().Error(); got != c.want {
+				t.Error(got)
+			}
+			if err := p.tree.watchdog.process.Signal(syscall.Signal(0)); !errors.Is(err, os.ErrProcessDone) {
+				t.Errorf("the watchdog was not reaped: %v", err)
 			}
 			awaitEnd(t, p.Stdout)
 		})

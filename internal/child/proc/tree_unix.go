@@ -33,7 +33,7 @@ func startGroup(cmd *exec.Cmd, shell string) (*tree, error) {
 	t.watchdog, err = startWatchdog(shell, t.strays.script())
 	switch {
 	case err == nil:
-		t.group = t.watchdog.pid()
+		t.group = t.watchdog.process.Pid
 		cmd.SysProcAttr.Pgid = t.group
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
 		dieWithParent(cmd.SysProcAttr)
@@ -71,7 +71,7 @@ func (t *tree) groupAlive() bool {
 	members, err := liveMembers(t.group)
 	if t.watchdog != nil {
 		// If the members cannot be listed, release kills them with no more notice.
-		return slices.ContainsFunc(members, func(pid int) bool { return pid != t.watchdog.pid() })
+		return slices.ContainsFunc(members, func(pid int) bool { return pid != t.group })
 	}
 	if err != nil {
 		return syscall.Kill(-t.group, 0) == nil

@@ -26,7 +26,7 @@ const ignoreSignals = "trap '' HUP INT QUIT TERM PIPE ALRM USR1 USR2\n"
 
 // A watchdog is a shell that ends a tree when the host dies. A nil one does nothing.
 type watchdog struct {
-	cmd      *exec.Cmd
+	process  *os.Process
 	lifeline *os.File
 }
 
@@ -47,10 +47,8 @@ func startWatchdog(shell, straysScript string) (*watchdog, error) {
 		closeAll(write)
 		return nil, err
 	}
-	return &watchdog{cmd: cmd, lifeline: write}, nil
+	return &watchdog{process: cmd.Process, lifeline: write}, nil
 }
-
-func (w *watchdog) pid() int { return w.cmd.Process.Pid }
 
 func (w *watchdog) tell(child int) {
 	if w != nil {
@@ -62,7 +60,7 @@ func (w *watchdog) dismiss() {
 	if w == nil {
 		return
 	}
-	_ = w.cmd.Process.Kill()
-	_ = w.cmd.Wait()
+	_ = w.process.Kill()
+	_, _ = w.process.Wait()
 	closeAll(w.lifeline)
 }
