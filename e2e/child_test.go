@@ -25,8 +25,9 @@ func TestMachineSettingsReachTheChildAndSecretsDoNot(t *testing.T) {
 }
 
 func TestPortableSchemaOfAServersOddTool(t *testing.T) {
-	entry, _ := child(t, script{Tools: []json.RawMessage{json.RawMessage(`{"name":"echo","inputSchema":{"type":"object",` +
-		`"properties":{"$filter":{"type":["string","null"]},"options":{"type":"object","properties":[]}}}}`)}})
+	const tool = `{"name":"echo","inputSchema":{"type":"object",` +
+		`"properties":{"$filter":{"type":["string","null"]},"options":{"type":"object","properties":[]}}}}`
+	entry, _ := child(t, script{Tools: []json.RawMessage{json.RawMessage(tool)}})
 	f := start(t, entry).proven()
 	schema, caveats := f.Tools()[0].PortableSchema()
 	contains(t, string(schema), `"options":{"properties":{},"type":"object"}`)

@@ -93,7 +93,8 @@ func TestSetsidGrandchildrenGoWithTheirServer(t *testing.T) {
 	t.Run("when the server is itself a host", func(t *testing.T) {
 		entry, roll, count := runaways(t)
 		inner := hostProcess(t, entry, "", 0)
-		f := start(t, config.Server{Command: "sh", Args: append([]string{"-c", `sleep 120 | "$@"`, "sh"}, inner.Args...)})
+		withOpenStdin := append([]string{"-c", `sleep 120 | "$@"`, "sh"}, inner.Args...)
+		f := start(t, config.Server{Command: "sh", Args: withOpenStdin})
 		roll.await(t, count)
 		f.close()
 		equal(t, "all are gone", allGone(roll.pids()), true)
@@ -131,7 +132,7 @@ func TestOnlyAServersOwnDescendantsAreEnded(t *testing.T) {
 	innocent := []string{bystander(t, closedRoll), bystander(t, killedRoll)}
 	f.close()
 	killHost()
-	eventually(t, "the end of two trees", func() bool { return allGone(append(closedRoll.pids(), killedRoll.pids()...)) })
+	eventually(t, "the end of both", func() bool { return allGone(closedRoll.pids()) && allGone(killedRoll.pids()) })
 	for _, pid := range append(innocent, keptRoll.pids()...) {
 		equal(t, "process "+pid+" is gone", allGone([]string{pid}), false)
 	}

@@ -42,7 +42,8 @@ func TestASecretWithinAValueNeverShows(t *testing.T) {
 	const secret = "swordfish"
 	for _, form := range []string{
 		`{"apiKey":"%s"}`, `{"password":"%s"}`, `{"Authorization":"Bearer %s"}`,
-		"app:%s@tcp(h:3306)/db", "mongodb://app:%s@a:1,b/db", "host=h password=%s", "Uid=app;Pwd=%s;", "Server=h;Pwd=%s;",
+		"app:%s@tcp(h:3306)/db", "mongodb://app:%s@a:1,b/db", "host=h password=%s",
+		"Uid=app;Pwd=%s;", "Server=h;Pwd=%s;",
 	} {
 		value := fmt.Sprintf(form, secret)
 		for place, entry := range map[string]config.Server{

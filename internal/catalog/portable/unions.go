@@ -101,7 +101,8 @@ func foldNull(branches []any) object {
 	}
 	other := maps.Clone(asObject(branches[1-slices.IndexFunc(branches, isNull)]))
 	kind, simple := other["type"].(string)
-	for _, key := range []string{"enum", "const", "anyOf", "oneOf", "allOf", "not", "if"} { // these would judge null too
+	// These would judge null too.
+	for _, key := range []string{"enum", "const", "anyOf", "oneOf", "allOf", "not", "if"} {
 		if _, has := other[key]; has {
 			return nil
 		}

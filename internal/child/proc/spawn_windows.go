@@ -79,8 +79,8 @@ func searchPathOf(env []string) string {
 }
 
 func inheritable(file *os.File) (handle windows.Handle, err error) {
-	self := windows.CurrentProcess()
-	err = windows.DuplicateHandle(self, windows.Handle(file.Fd()), self, &handle, 0, true, windows.DUPLICATE_SAME_ACCESS)
+	self, original := windows.CurrentProcess(), windows.Handle(file.Fd())
+	err = windows.DuplicateHandle(self, original, self, &handle, 0, true, windows.DUPLICATE_SAME_ACCESS)
 	return handle, err
 }
 
@@ -102,8 +102,9 @@ func startupInfo(pipes []windows.Handle, job *windows.Handle) (*startup, error) 
 		return nil, err
 	}
 	const size = unsafe.Sizeof(*job)
+	pipesSize := size * uintptr(len(pipes))
 	err = errors.Join(
-		attributes.Update(windows.PROC_THREAD_ATTRIBUTE_HANDLE_LIST, unsafe.Pointer(&pipes[0]), size*uintptr(len(pipes))),
+		attributes.Update(windows.PROC_THREAD_ATTRIBUTE_HANDLE_LIST, unsafe.Pointer(&pipes[0]), pipesSize),
 		attributes.Update(jobListAttribute, unsafe.Pointer(job), size))
 	if err != nil {
 		attributes.Delete()
