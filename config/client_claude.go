@@ -103,6 +103,9 @@ func hasProjects(root *node) bool {
 
 // projectBlocks returns the blocks of the project in use, whose path may be spelled in several ways.
 func (d *document) projectBlocks() (blocks []*node) {
+	if !d.root.has("projects") {
+		return nil
+	}
 	resolved, _ := filepath.EvalSymlinks(d.project)
 	for _, block := range d.root.get("projects").entries() {
 		if samePath(block.key, d.project) || samePath(block.key, cmp.Or(resolved, d.project)) {

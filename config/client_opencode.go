@@ -27,7 +27,7 @@ var openCode = &client{
 }
 
 func readOpenCodeType(e *entry, n *node) {
-	if n.text == "remote" {
+	if strings.EqualFold(strings.TrimSpace(n.text), "remote") {
 		n = n.withText("auto")
 	}
 	e.nativeKey("transport", n)

@@ -160,7 +160,9 @@ func (e *entry) finishForeign() {
 
 // startIn makes folder the child's own, or the base of its relative cwd.
 func (e *entry) startIn(folder string) {
-	if s := &e.server; s.Command != "" && !filepath.IsAbs(s.Cwd) {
+	s := &e.server
+	hasProcess := s.Command != "" || s.HeadersHelper != ""
+	if hasProcess && !filepath.IsAbs(s.Cwd) {
 		s.Cwd = filepath.Join(folder, s.Cwd)
 	}
 }

@@ -31,6 +31,7 @@ func TestLimitsAreNamed(t *testing.T) {
 		{"deep.yaml", "a: " + nested(100), "limit of 64 levels"},
 		{"deep.toml", "a = " + nested(100), "limit of 64 levels"},
 		{"deeper.toml", "a = " + nested(1_000_000), "nested more than"},
+		{"keys.toml", strings.Repeat("[[a]]\n", 50_001), "limit of 50000"},
 		{"dotted.toml", strings.Repeat("a.", 100_000) + "a = 1", "limit of 64 levels"},
 		{"deeper.yaml", "a: " + nested(20_000), "limit of 64 levels"},
 		{"aliases.yaml", aliasBomb("[%s]"), "aliases expand past the limit of 64 MiB"},

@@ -135,6 +135,8 @@ func parseTree(name string, text []byte) (*node, error) {
 	start := bytes.TrimSpace(text)
 	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
 	switch extension := strings.ToLower(filepath.Ext(name)); {
+	case len(start) == 0 && extension == ".toml":
+		return nil, Problem{Message: "the file is empty; a config with no servers is written [mcp_servers]"}
 	case len(start) == 0:
 		return nil, Problem{Message: `the file is empty; a config with no servers is written {"mcp_servers": {}}`}
 	case bytes.HasPrefix(start, []byte("```")):

@@ -16,6 +16,7 @@ type document struct {
 	servers *node
 	client  *client
 	guessed bool // the client comes from keys that others may share
+	ownRoot bool // the servers are under a key that only one client uses
 	bare    bool // the servers are at the top, with no key above them
 	plugin  bool // a Claude Code plugin's file
 
@@ -164,7 +165,7 @@ func looksLikeEntry(n *node) bool {
 }
 
 func (d *document) useOwn(set ownSet) {
-	d.client, d.servers = set.client, set.value
+	d.client, d.servers, d.ownRoot = set.client, set.value, true
 	if set.value.kind == list {
 		d.servers = namedByKey(set.value)
 	}

@@ -11,6 +11,7 @@ const (
 	maxServers       = 10_000
 	maxDepth         = 64
 	maxExpandedBytes = 64 << 20 // once YAML aliases are followed
+	maxTOMLKeys      = 50_000   // the decoder's time grows with their square
 )
 
 type kind int

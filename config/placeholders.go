@@ -21,53 +21,52 @@ func (e *entry) valueOf(name, written string) (string, error) {
 	if value, set := e.lookup(name); set {
 		return value, nil
 	}
-	unset := fmt.Sprintf("variable %s is not set", name)
-	doubt := placeholder{fails: true, problem: e.problem("%s", unset), inURL: e.field == "url"}
-	if e.field == "args" && strings.Trim(written, "${}") == name {
+	doubt := e.placeholder("variable %s is not set", name)
+	isPlain := strings.Trim(written, "${}") == name
+	if e.field == "args" && isPlain {
 		doubt.forChild = name
 	}
 	switch rule := e.client.unset[e.field]; {
 	case rule == emptied:
-		doubt.fails, written = false, ""
-		doubt.problem.Message += ", so it counts as empty"
+		doubt.outcome, written = "it counts as empty", ""
 	case rule == leftAsWritten:
-		doubt.fails = false
-		doubt.problem.Message += ", so it is passed on as written"
+		doubt.outcome = passedOn
 	case doubt.forChild == "":
-		return "", errors.New(unset)
+		return "", errors.New(doubt.message)
 	}
-	e.note(doubt)
+	e.placeholders = append(e.placeholders, doubt)
 	return written, nil
 }
+
+const passedOn = "it is passed on as written"
 
 // A placeholder is a reference that was not filled in. How much that matters is known only once the
 // whole entry has been read.
 type placeholder struct {
-	problem Problem
-	fails   bool
-	inURL   bool
+	key, field string
+	line       int
+	message    string
+	// outcome says what is done about it. With none, the entry fails.
+	outcome string
 	// forChild names a variable that the child may fill in itself, as mcp-remote does. That keeps a
 	// secret out of the process list, so it is no mistake if the entry's env sets it.
 	forChild string
 }
 
-func (e *entry) note(p placeholder) {
-	const most = 1000 // far more than are reported, since some will turn out to be no mistake
-	if len(e.placeholders) < most {
-		e.placeholders = append(e.placeholders, p)
-	}
+func (e *entry) placeholder(format string, args ...any) placeholder {
+	return placeholder{key: e.key, field: e.field, line: e.line, message: fmt.Sprintf(format, args...)}
 }
 
 func (e *entry) settlePlaceholders() {
 	for _, p := range e.placeholders {
-		e.key, e.line = p.problem.Key, p.problem.Line
+		e.key, e.line = p.key, p.line
 		_, childHasIt := e.server.Env[p.forChild]
 		switch {
 		case childHasIt && p.forChild != "":
-		case p.fails, p.inURL && !isWebURL(e.server.URL):
-			e.fail("%s", p.problem.Message)
+		case p.outcome == "", p.field == "url" && !isWebURL(e.server.URL):
+			e.fail("%s", p.message)
 		default:
-			e.warn("%s", p.problem.Message)
+			e.warn("%s, so %s", p.message, p.outcome)
 		}
 	}
 }
@@ -90,13 +89,12 @@ func (e *entry) noteStrays(text string) {
 	}
 	for _, stray := range strays {
 		for _, match := range stray.FindAllStringSubmatch(text, maxProblems) {
-			doubt := placeholder{inURL: e.field == "url", problem: e.problem(
-				"%s is written in a way that the %s dialect does not fill in here, so it is passed on as written",
-				match[1], e.client.name)}
+			doubt := e.placeholder("%s is written in a way that the %s dialect does not fill in here", match[1], e.client.name)
+			doubt.outcome = passedOn
 			if e.field == "args" && strings.Contains(match[0], "$") {
 				doubt.forChild = match[1]
 			}
-			e.note(doubt)
+			e.placeholders = append(e.placeholders, doubt)
 		}
 	}
 }

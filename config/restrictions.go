@@ -20,7 +20,7 @@ type rules struct {
 
 func (d *document) readRules() rules {
 	// The rest of an agent's file is the agent's own, and a client with its own root has its own rules.
-	if d.root.has("mcp_servers") || d.client.root != "" && d.root.has(d.client.root) {
+	if d.root.has("mcp_servers") || d.ownRoot {
 		return rules{}
 	}
 	all := d.root.all

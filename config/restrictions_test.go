@@ -39,7 +39,9 @@ func TestRestrictionsHoldInEveryDialect(t *testing.T) {
 		{root: `"permissions": {"deny": ["mcp__my.db"]}`, want: excluding("*")},
 	} {
 		t.Run(c.entry+c.root, func(t *testing.T) {
-			for _, dialect := range []config.Dialect{"", config.Native, config.Claude, config.Cursor, config.Gemini, config.Windsurf, config.Cline} {
+			for _, dialect := range []config.Dialect{
+				"", config.Native, config.Claude, config.Cursor, config.Gemini, config.Windsurf, config.Cline, config.Amp, config.Goose,
+			} {
 				cfg, err := config.Loader{Dialect: dialect}.Parse("c.json", []byte(restricted(c.entry, c.root)))
 				if err != nil {
 					t.Fatal(err)

@@ -214,3 +214,15 @@ func TestOnlyARegularFileIsReadAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestRefreshPicksUpANewHelper(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	write(t, path, native(remote))
+	cfg, err := loader().Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, path, native(remote+"headers_helper: ./token"))
+	got, _ := cfg.Refresh("s", cfg.Servers["s"])
+	same(t, got, config.Server{URL: endpoint, HeadersHelper: "./token", Cwd: filepath.Dir(path)})
+}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -47,10 +48,11 @@ func tomlProblem(data []byte, err error) Problem {
 	return problem
 }
 
-// A tomlConverter builds the tree. It leaves all mistakes but depth for the decoder to find.
+// A tomlConverter builds the tree. It leaves all mistakes but size and depth for the decoder to find.
 type tomlConverter struct {
 	lines  lineIndex
 	tables map[tomlPlace]*node
+	keys   int
 }
 
 type tomlPlace struct {
@@ -64,7 +66,7 @@ type tomlTable struct {
 	depth int
 }
 
-func (c tomlConverter) document(data []byte) (*node, error) {
+func (c *tomlConverter) document(data []byte) (*node, error) {
 	root := tomlTable{node: &node{kind: mapping, line: 1}}
 	current := root
 	var parser unstable.Parser
@@ -84,7 +86,7 @@ func (c tomlConverter) document(data []byte) (*node, error) {
 }
 
 // header opens the table that [a.b] or [[a.b]] names.
-func (c tomlConverter) header(root tomlTable, header *unstable.Node) (tomlTable, error) {
+func (c *tomlConverter) header(root tomlTable, header *unstable.Node) (tomlTable, error) {
 	parent, last, err := c.follow(root, header)
 	if err != nil || header.Kind == unstable.Table {
 		return c.enter(parent, last, mapping), err
@@ -95,7 +97,7 @@ func (c tomlConverter) header(root tomlTable, header *unstable.Node) (tomlTable,
 	return tomlTable{item, array.depth + 1}, nil
 }
 
-func (c tomlConverter) assign(table tomlTable, pair *unstable.Node) error {
+func (c *tomlConverter) assign(table tomlTable, pair *unstable.Node) error {
 	parent, last, err := c.follow(table, pair)
 	if err != nil {
 		return err
@@ -106,10 +108,14 @@ func (c tomlConverter) assign(table tomlTable, pair *unstable.Node) error {
 }
 
 // follow walks a dotted key up to its last part, which it returns without a value.
-func (c tomlConverter) follow(table tomlTable, keyed *unstable.Node) (tomlTable, member, error) {
+func (c *tomlConverter) follow(table tomlTable, keyed *unstable.Node) (tomlTable, member, error) {
 	var part member
 	for parts := keyed.Key(); parts.Next(); {
 		part = member{key: string(parts.Node().Data), line: c.lines.lineOf(int(parts.Node().Raw.Offset))}
+		c.keys++
+		if c.keys > maxTOMLKeys {
+			return table, part, Problem{Line: part.line, Message: fmt.Sprintf("more keys than the limit of %d", maxTOMLKeys)}
+		}
 		if table.depth >= maxDepth {
 			return table, part, tooDeep(part.line)
 		}
@@ -122,7 +128,7 @@ func (c tomlConverter) follow(table tomlTable, keyed *unstable.Node) (tomlTable,
 
 // enter returns the table or array under a key, and makes it if need be. A table that is an array's
 // name stands for its latest item.
-func (c tomlConverter) enter(parent tomlTable, key member, wanted kind) tomlTable {
+func (c *tomlConverter) enter(parent tomlTable, key member, wanted kind) tomlTable {
 	place := tomlPlace{parent.node, key.key}
 	child := c.tables[place]
 	if child == nil {
@@ -136,7 +142,7 @@ func (c tomlConverter) enter(parent tomlTable, key member, wanted kind) tomlTabl
 	return tomlTable{child, parent.depth + 1}
 }
 
-func (c tomlConverter) value(v *unstable.Node, line, depth int) (*node, error) {
+func (c *tomlConverter) value(v *unstable.Node, line, depth int) (*node, error) {
 	if v.Raw.Length > 0 {
 		line = c.lines.lineOf(int(v.Raw.Offset))
 	}
