@@ -24,7 +24,8 @@ func TestOAuthKeysAreReadAndShownWithoutSecrets(t *testing.T) {
       authorize_params: {prompt: consent, api_key: "hush&hush-1234"},
       idp_issuer: "https://p.example", idp_client_id: b, idp_client_secret: hush-hush`)
 	want := config.OAuth{
-		Flow: config.Enterprise, ClientID: "a", PrivateKeyFile: "k", CertificateFile: "c", AssertionAudience: "token_endpoint",
+		Flow: config.Enterprise, ClientID: "a", PrivateKeyFile: "k",
+		CertificateFile: "c", AssertionAudience: "token_endpoint",
 		Issuer: "https://i.example", Resource: "none", AssumePKCE: true, DPoP: true,
 		AuthorizeParams: "api_key=hush%26hush-1234&prompt=consent",
 		IDPIssuer:       "https://p.example", IDPClientID: "b", IDPClientSecret: "hush-hush",

@@ -146,10 +146,11 @@ func TestHostFunctionsThatPanicOrHang(t *testing.T) {
 						<-t.Context().Done()
 					},
 				}[kind]}
-				opts := &mcpkeep.Options{Tokens: store, DeviceLogin: func(context.Context, string, mcpkeep.DeviceCode) error {
+				opts := &mcpkeep.Options{Tokens: store}
+				opts.DeviceLogin = func(context.Context, string, mcpkeep.DeviceCode) error {
 					store.enter("DeviceLogin")
 					return nil
-				}}
+				}
 				if method != "DeviceLogin" {
 					opts.Login = func(ctx context.Context, server, authURL string) (string, error) {
 						store.enter("Login")

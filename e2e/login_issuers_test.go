@@ -80,7 +80,9 @@ func secretOf(r *http.Request) string {
 
 // everyFlow runs test on a server whose entry has a client with a secret, once for each flow.
 func everyFlow(t *testing.T, test func(t *testing.T, p *protected)) {
-	for _, flow := range []config.Flow{config.Browser, config.Device, config.ClientCredentials, config.JWTBearer, config.Enterprise} {
+	for _, flow := range []config.Flow{
+		config.Browser, config.Device, config.ClientCredentials, config.JWTBearer, config.Enterprise,
+	} {
 		t.Run(string(flow), func(t *testing.T) {
 			t.Parallel()
 			p := protect(t, script{}, "/mcp")
@@ -103,7 +105,8 @@ func (p *protected) addProvider() *mcptest.Authority {
 	provider := mcptest.NewAuthority(script{})
 	provider.Set(providerSettings(0))
 	o := p.entry.OAuth
-	o.Flow, o.IDPIssuer, o.IDPClientID, o.IDPClientSecret = config.Enterprise, serve(p.t, provider).URL, "company", "idp-secret"
+	o.Flow, o.IDPIssuer = config.Enterprise, serve(p.t, provider).URL
+	o.IDPClientID, o.IDPClientSecret = "company", "idp-secret"
 	return provider
 }
 
@@ -123,7 +126,8 @@ func TestResourceIsSentAsTheMetadataSpellsIt(t *testing.T) {
 	} {
 		p := protect(t, script{}, c.path)
 		resource := p.origin() + c.resource
-		p.Set(settings{Points: true, Resource: members{"resource": resource}, Refuse: func(r *http.Request) (string, string) {
+		metadata := members{"resource": resource}
+		p.Set(settings{Points: true, Resource: metadata, Refuse: func(r *http.Request) (string, string) {
 			if r.URL.Path != "/oauth/register" {
 				equal(t, r.URL.Path+" for "+c.path, r.FormValue("resource"), resource)
 			}
@@ -184,7 +188,8 @@ func TestEveryGrantShowsTheIssuersReason(t *testing.T) {
 		if r.URL.Path != "/oauth/token" {
 			return "", ""
 		}
-		sent := r.FormValue("code") + r.FormValue("device_code") + r.FormValue("assertion") + r.FormValue("refresh_token")
+		sent := r.FormValue("code") + r.FormValue("device_code") +
+			r.FormValue("assertion") + r.FormValue("refresh_token")
 		return "invalid_grant", "Policy 7 forbids\r\n<" + secretOf(r) + "> <" + sent + ">"
 	}}
 	everyFlow(t, func(t *testing.T, p *protected) {
@@ -205,7 +210,8 @@ func TestEveryGrantShowsTheIssuersReason(t *testing.T) {
 
 func TestSecretGoesWhereAnIssuerThatDoesNotSayTakesIt(t *testing.T) {
 	everyFlow(t, func(t *testing.T, p *protected) {
-		p.Set(settings{Issuer: members{"token_endpoint_auth_methods_supported": nil}, Refuse: func(r *http.Request) (string, string) {
+		silent := members{"token_endpoint_auth_methods_supported": nil}
+		p.Set(settings{Issuer: silent, Refuse: func(r *http.Request) (string, string) {
 			if r.Method == http.MethodPost && r.PostFormValue("client_secret") == "" {
 				return "invalid_client", ""
 			}
@@ -312,7 +318,8 @@ func entra(t *testing.T) (p *protected, login string) {
 		}
 		fmt.Fprintf(w, `{"issuer":"%s/v2.0","authorization_endpoint":"%s/oauth2/v2.0/authorize",
 			"token_endpoint":"%[2]s/oauth2/v2.0/token","scopes_supported":["openid","offline_access"],
-			"token_endpoint_auth_methods_supported":["client_secret_post","private_key_jwt","client_secret_basic"]}`, named, base)
+			"token_endpoint_auth_methods_supported":["client_secret_post","private_key_jwt","client_secret_basic"]}`,
+			named, base)
 	})
 	mux.HandleFunc("/{tenant}/oauth2/v2.0/{endpoint}", func(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path = "/oauth/" + r.PathValue("endpoint")
@@ -358,7 +365,8 @@ func TestEntraRecipeForAService(t *testing.T) {
 	must(t, err)
 	thumbprint := sha256.Sum256(certificate)
 	p.CheckClient = func(r *http.Request) bool {
-		assertion, err := jwt.Parse(r.FormValue("client_assertion"), func(*jwt.Token) (any, error) { return key.Public(), nil },
+		assertion, err := jwt.Parse(r.FormValue("client_assertion"),
+			func(*jwt.Token) (any, error) { return key.Public(), nil },
 			jwt.WithValidMethods([]string{"PS256"}), jwt.WithAudience(login+"/"+tenant+"/oauth2/v2.0/token"))
 		return err == nil && assertion.Header["x5t#S256"] == base64.RawURLEncoding.EncodeToString(thumbprint[:])
 	}
@@ -441,6 +449,17 @@ func TestEnterpriseLoginLastsThroughTheProvider(t *testing.T) {
 	f.awaitTool("echo")
 	p.logout()
 	equal(t, "revocations at the provider", provider.Count("revoke refresh_token"), 1)
+}
+
+func TestEnterpriseRenewsAnIDTokenThatEndedEarly(t *testing.T) {
+	p := protect(t, script{}, "/mcp")
+	p.entry.OAuth.ClientID = "mine"
+	p.CheckClient = func(*http.Request) bool { return true }
+	provider := p.addProvider()
+	p.login()
+	provider.Expire(false)
+	p.lasts()
+	equal(t, "refreshes at the provider", provider.Count("token refresh_token"), 1)
 }
 
 func TestDeviceLoginServesABrowserEntry(t *testing.T) {

@@ -94,7 +94,8 @@ func (a *account) obtain(ctx context.Context, form url.Values) error {
 }
 
 // authenticated makes a request, with the secret in the header if basic is set, and otherwise in the form.
-// If the issuer has not said which it wants, both are tried, and the grant remembers the one that worked.
+// If the issuer has not said which it wants, the header is tried first. Only a need for the form is
+// remembered, since an endpoint that accepts the header may simply have ignored it.
 func (a *account) authenticated(request func(basic bool) error) error {
 	switch {
 	case a.secret == "":
@@ -103,9 +104,6 @@ func (a *account) authenticated(request func(basic bool) error) error {
 		return request(*a.grant.BasicAuth)
 	}
 	headerErr := request(true)
-	if headerErr == nil {
-		a.grant.BasicAuth = new(true)
-	}
 	if !mayBeAboutClient(headerErr) {
 		return headerErr
 	}

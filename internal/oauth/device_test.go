@@ -53,7 +53,8 @@ func TestDevicePolling(t *testing.T) {
 				<-ctx.Done() // a dialog that stays open must not hold up the polls
 				return ctx.Err()
 			}}
-			expect(t, w.client("https://public.test/mcp", config.OAuth{}, &MemoryStore{}).Login(t.Context(), person), c.failure)
+			client := w.client("https://public.test/mcp", config.OAuth{}, &MemoryStore{})
+			expect(t, client.Login(t.Context(), person), c.failure)
 			if fmt.Sprint(polls) != c.polls {
 				t.Errorf("for %s, polled at %v, want %s", c.answers, polls, c.polls)
 			}

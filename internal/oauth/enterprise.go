@@ -72,20 +72,28 @@ func (c *Client) renewThroughProvider(ctx context.Context, r record) (*account, 
 		return nil, err
 	}
 	provider := c.providerAccount(d.network, *old.Identity)
-	if provider.grant.dueForRenewal() {
-		err := provider.refreshIdentity(ctx)
-		old.Identity = &provider.grant
-		c.keep(ctx, r.with(r.Issuer, old)) // the old refresh token may be spent, whatever comes next
-		if err != nil {
-			return nil, err
+	redeem := func() (*account, error) {
+		a, err := c.redeem(ctx, d, provider, c.scopes(d, old.Scopes))
+		if err == nil {
+			a.grant.Login = old.Login
+		}
+		return a, err
+	}
+	if !provider.grant.dueForRenewal() {
+		a, err := redeem()
+		// A provider may end an ID token before the time that is written in it.
+		worthRefreshing := isFinal(err) && provider.grant.RefreshToken != ""
+		if !worthRefreshing {
+			return a, err
 		}
 	}
-	a, err := c.redeem(ctx, d, provider, c.scopes(d, old.Scopes))
+	err = provider.refreshIdentity(ctx)
+	old.Identity = new(provider.grant)
+	c.keep(ctx, r.with(r.Issuer, old)) // the old refresh token may be spent, whatever comes next
 	if err != nil {
 		return nil, err
 	}
-	a.grant.Login = old.Login
-	return a, nil
+	return redeem()
 }
 
 func (a *account) refreshIdentity(ctx context.Context) error {

@@ -111,6 +111,9 @@ func (n *network) judge(u *url.URL, addresses []netip.Addr) error {
 		case named:
 		case zone == reserved:
 			return refusal("refused to use %s for OAuth: its address, %s, is reserved", originOf(u), address.Unmap())
+		case zone == private && len(n.serverAddresses) == 0:
+			return unavailable("%s has a private address, and the server's could not be looked up to see whether it "+
+				"has one too; if it is the right issuer, set oauth.issuer to it", originOf(u))
 		case zone == private && !n.inside:
 			return refusal("refused to use %s for OAuth: its address, %s, is private, and the server's is not; "+
 				"if it is the right issuer, set oauth.issuer to it", originOf(u), address.Unmap())

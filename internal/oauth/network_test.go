@@ -14,8 +14,9 @@ import (
 // The public addresses are from the ranges kept for documentation. All of them exist only in a world.
 func hosts() map[string]string {
 	return map[string]string{
-		"public.test": "192.0.2.1", "other.test": "192.0.2.2", "lan.test": "10.0.0.1", "tailnet.test": "100.64.0.1 fd7a::1",
-		"inner.test": "10.0.0.66", "mixed.test": "192.0.2.3 10.0.0.66", "link.test": "169.254.0.66", "localhost": "127.0.0.66",
+		"public.test": "192.0.2.1", "other.test": "192.0.2.2", "lan.test": "10.0.0.1",
+		"tailnet.test": "100.64.0.1 fd7a::1", "inner.test": "10.0.0.66",
+		"mixed.test": "192.0.2.3 10.0.0.66", "link.test": "169.254.0.66", "localhost": "127.0.0.66",
 		"rebinding.test": "192.0.2.4|10.0.0.66",
 	}
 }
@@ -94,7 +95,8 @@ func TestNoAddressFromAPublicServerLeadsInside(t *testing.T) {
 					w.handler = c.handler
 				}
 				person.Browse = func(context.Context, string) (string, error) { panic("a browser was opened") }
-				expect(t, w.client("https://public.test/mcp", c.o, &MemoryStore{}).Login(t.Context(), person), "is private")
+				client := w.client("https://public.test/mcp", c.o, &MemoryStore{})
+				expect(t, client.Login(t.Context(), person), "is private")
 				if w.reached("66") {
 					t.Errorf("dialled %v", w.dialled)
 				}
@@ -129,13 +131,27 @@ func TestProxyMayBePrivateAndLiftsNoCheck(t *testing.T) {
 	}
 }
 
+func TestFailedLookupOfAPrivateServerPasses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, hosts())
+		c := w.client("https://unknown.test/mcp", config.OAuth{}, &MemoryStore{})
+		old := grant{TokenURL: "https://inner.test/oauth/token", AccessToken: "access", RefreshToken: "refresh"}
+		must(t, c.save(t.Context(), record{}.with("https://inner.test", old)))
+		if err := c.renew(t.Context(), "access"); !mayPass(err) || w.reached("66") {
+			t.Errorf("got %v, and dialled %v", err, w.dialled)
+		}
+	})
+}
+
 func TestOutageOfTheMetadataIsNoChangeOfIssuer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, hosts())
 		w.Set(settings{Resource: members{"authorization_servers": []string{"https://other.test"}}})
 		c := w.client("https://public.test/mcp", service, &MemoryStore{})
 		must(t, c.Login(t.Context(), Person{}))
-		w.handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+		w.handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusBadGateway)
+		})
 		err := c.Login(t.Context(), Person{})
 		expect(t, err, "HTTP 502")
 		if !mayPass(err) {

@@ -63,9 +63,8 @@ func newWorld(t *testing.T, hosts map[string]string) *world {
 	}
 	w.handler = w.Authority
 	w.CheckClient = func(*http.Request) bool { return true }
-	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		w.handler.ServeHTTP(rw, r)
-	})}
+	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0)}
+	server.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { w.handler.ServeHTTP(rw, r) })
 	go func() { _ = server.Serve(&pipeListener{w.incoming, make(chan struct{})}) }()
 	t.Cleanup(func() {
 		time.Sleep(time.Minute) // over a pipe, the two farewells of TLS wait for each other until they time out
@@ -131,7 +130,8 @@ func (w *world) reached(address string) bool {
 
 func (w *world) client(address string, o config.OAuth, store Store) *Client {
 	return New(Config{
-		Name: "s", Profile: "default", Store: store, Waits: timing.Default(), Secrets: redact.New(), Logger: slog.New(slog.DiscardHandler),
+		Name: "s", Profile: "default", Store: store,
+		Waits: timing.Default(), Secrets: redact.New(), Logger: slog.New(slog.DiscardHandler),
 		Server:  config.Server{URL: address, OAuth: &o, TLS: config.TLS{Insecure: true}}.WithDefaults(),
 		sockets: &sockets{w.lookup, w.dial, http.ProxyURL(w.proxy)},
 	})
