@@ -98,7 +98,8 @@ func (d *document) pluginDataFolder() (string, bool) {
 
 // hasProjects recognises ~/.claude.json, which has a block for each folder that Claude Code was run in.
 func hasProjects(root *node) bool {
-	return slices.ContainsFunc(root.get("projects").entries(), func(block member) bool { return block.value.has("mcpServers") })
+	listsServers := func(block member) bool { return block.value.has("mcpServers") }
+	return slices.ContainsFunc(root.get("projects").entries(), listsServers)
 }
 
 // projectBlocks returns the blocks of the project in use, whose path may be spelled in several ways.

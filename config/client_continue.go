@@ -25,7 +25,7 @@ var continueDev = &client{
 		"requestOptions.headers":                      as("headers"),
 		"requestOptions.verifySsl":                    as("ssl_verify"),
 		"requestOptions.caBundlePath":                 readCABundles,
-		"requestOptions.proxy":                        refused("is not supported; set HTTPS_PROXY for the host instead"),
+		"requestOptions.proxy":                        refused("is not supported; set HTTPS_PROXY instead"),
 		"requestOptions.clientCertificate":            nested,
 		"requestOptions.clientCertificate.cert":       as("client_cert"),
 		"requestOptions.clientCertificate.key":        as("client_key"),

@@ -136,6 +136,7 @@ func TestEachClientsRulesForServers(t *testing.T) {
 		{rules(`{"pattern": "db", "action": "block"}`), "fails", "does not understand"},
 		{inZed(`"disable_ai": true`), "disabled", ""},
 		{inCodex("experimental_environment = 'remote'"), "fails", "somewhere else"},
+		{inCodex("oauth_resource = 'https://a'"), "fails", "oauth needs a url"},
 		{inCodex("tools = ['read']"), "fails", "enabled_tools"},
 		{inCodex("tools.exclude = ['read']"), "fails", "enabled_tools"},
 		{inCodex("disabled_tool = ['read']"), "runs", `did you mean "disabled_tools"`},

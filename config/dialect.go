@@ -138,7 +138,8 @@ func dialectOfKeys(root, servers *node) Dialect {
 			return Gemini
 		case entry.has("serverUrl"):
 			return Windsurf
-		case entry.has("autoApprove", "alwaysAllow", "transportType"), entry.get("type").scalarText() == "streamableHttp":
+		case entry.has("autoApprove", "alwaysAllow", "transportType"),
+			entry.get("type").scalarText() == "streamableHttp":
 			return Cline
 		case entry.has("envFile"):
 			return Cursor

@@ -70,7 +70,10 @@ func (e *entry) problem(format string, args ...any) Problem {
 	if i := strings.IndexAny(key, "=: "); i >= 0 { // a whole NAME=value was typed as a key
 		key = key[:i+1] + "…"
 	}
-	return Problem{File: e.location.name, Line: e.line, Server: e.name, Key: secrets.Excerpt(key, 80), Message: secrets.Text(fmt.Sprintf(format, args...))}
+	return Problem{
+		File: e.location.name, Line: e.line, Server: e.name,
+		Key: secrets.Excerpt(key, 80), Message: secrets.Text(fmt.Sprintf(format, args...)),
+	}
 }
 
 // quoted names a wrong value in a message: as typed, never as expanded, and only if it is too short
@@ -159,7 +162,8 @@ func (e *entry) nativeKey(name string, n *node) {
 		name = inner
 	}
 	k := e.find(name)
-	isSection := k == nil && slices.ContainsFunc(e.keys, func(k key) bool { return strings.HasPrefix(k.name, name+".") })
+	isInside := func(k key) bool { return strings.HasPrefix(k.name, name+".") }
+	isSection := k == nil && slices.ContainsFunc(e.keys, isInside)
 	switch {
 	case k != nil:
 		e.decode(k, n)

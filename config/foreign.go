@@ -106,7 +106,8 @@ func readTimeout(e *entry, n *node) {
 		reading = milliseconds
 	}
 	if !documented || e.guessed || small && reading == milliseconds {
-		e.warn(`%s is read as %s; clients differ on the unit, so write it to be sure, as in "60s"`, quoted(n), reading.name)
+		e.warn(`%s is read as %s; clients differ on the unit, so write it to be sure, as in "60s"`,
+			quoted(n), reading.name)
 	}
 	reading.in("timeout")(e, n)
 }

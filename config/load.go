@@ -133,7 +133,8 @@ func isTOML(name string, text []byte) bool {
 
 func parseTree(name string, text []byte) (*node, error) {
 	start := bytes.TrimSpace(text)
-	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
+	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) ||
+		bytes.HasPrefix(start, []byte("/*"))
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case len(start) == 0 && extension == ".toml":
 		return nil, Problem{Message: "the file is empty; a config with no servers is written [mcp_servers]"}
@@ -141,7 +142,9 @@ func parseTree(name string, text []byte) (*node, error) {
 		return nil, Problem{Message: `the file is empty; a config with no servers is written {"mcp_servers": {}}`}
 	case bytes.HasPrefix(start, []byte("```")):
 		line := 1 + bytes.Count(text[:bytes.IndexByte(text, '`')], []byte("\n"))
-		return nil, Problem{Line: line, Message: "a Markdown code fence was pasted with the config; delete both ``` lines"}
+		return nil, Problem{
+			Line: line, Message: "a Markdown code fence was pasted with the config; delete both ``` lines",
+		}
 	case isTOML(name, text):
 		return parseTOML(text)
 	case extension == ".json" || extension == ".jsonc":

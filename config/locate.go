@@ -203,7 +203,8 @@ func (d *document) warnOfUnread(own []ownSet) {
 		case set.client == d.client:
 			d.warn(set.line, set.key, "a second set of servers, which is not read. Merge them")
 		default:
-			d.warn(set.line, set.key, "these servers are not read; to read them instead, name the dialect %s", set.client.name)
+			d.warn(set.line, set.key, "these servers are not read; to read them instead, name the dialect %s",
+				set.client.name)
 		}
 	}
 	for _, m := range d.root.members {
@@ -223,8 +224,8 @@ func describesOneServer(root *node) bool {
 
 func noServers(root *node) Problem {
 	if describesOneServer(root) {
-		return Problem{Line: root.line, Message: "this is a registry's server.json, which describes a server and is not a " +
-			"config; write an entry with the url of one of its remotes, or a command that runs one of its packages"}
+		return Problem{Line: root.line, Message: "this is a registry's server.json, which describes a server and " +
+			"is not a config; write an entry with the url of one of its remotes, or a command that runs a package"}
 	}
 	for _, m := range root.members {
 		known := []string{"mcp_servers", "mcpServers", "context_servers", "amp.mcpServers"}

@@ -89,7 +89,8 @@ func (e *entry) noteStrays(text string) {
 	}
 	for _, stray := range strays {
 		for _, match := range stray.FindAllStringSubmatch(text, maxProblems) {
-			doubt := e.placeholder("%s is written in a way that the %s dialect does not fill in here", match[1], e.client.name)
+			doubt := e.placeholder("%s is written in a way that the %s dialect does not fill in here",
+				match[1], e.client.name)
 			doubt.outcome = passedOn
 			if e.field == "args" && strings.Contains(match[0], "$") {
 				doubt.forChild = match[1]
@@ -106,7 +107,7 @@ func noVariables(e *entry, text string) (string, error) {
 }
 
 // replace fills in each match of a client's own pattern for variables.
-func (e *entry) replace(text string, pattern *regexp.Regexp, fill func(match []string) (string, error)) (string, error) {
+func (e *entry) replace(text string, pattern *regexp.Regexp, fill func([]string) (string, error)) (string, error) {
 	var b strings.Builder
 	end := 0
 	for _, at := range pattern.FindAllStringIndex(text, -1) {

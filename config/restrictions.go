@@ -30,7 +30,8 @@ func (d *document) readRules() rules {
 		claudeTools: flatten(all("permissions", "deny")),
 		sandboxes:   all("tools", "sandbox"),
 	}
-	if d.client.name == Gemini || d.client.name == Generic { // elsewhere this key is not about servers, or needs sandboxEnabled
+	// Elsewhere this key is not about servers, or needs sandboxEnabled.
+	if d.client.name == Gemini || d.client.name == Generic {
 		r.sandboxes = append(r.sandboxes, all("sandbox")...)
 	}
 	for _, allowed := range slices.Concat(all("mcp", "allowed"), all("allowMCPServers"), all("allowedMcpServers")) {
@@ -47,7 +48,8 @@ func (d *document) readRules() rules {
 	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
 		all("disabledMcpServers"), all("disabledMcpjsonServers"), offInProject) {
 		r.denied[serverNamed(item)] = true
-		r.deniedByURL, r.deniedByCommand = cmp.Or(r.deniedByURL, item.get("serverUrl")), cmp.Or(r.deniedByCommand, item.get("serverCommand"))
+		r.deniedByURL = cmp.Or(r.deniedByURL, item.get("serverUrl"))
+		r.deniedByCommand = cmp.Or(r.deniedByCommand, item.get("serverCommand"))
 	}
 	return r
 }

@@ -78,7 +78,9 @@ func (s *source) configFrom(text []byte) (*Config, error) {
 	for name, server := range cfg.Servers {
 		loaded[name] = server.clone()
 	}
-	cfg.source = &source{loader: s.loader, location: s.location, text: text, loaded: loaded, seenText: text, lastGood: loaded}
+	cfg.source = &source{
+		loader: s.loader, location: s.location, text: text, loaded: loaded, seenText: text, lastGood: loaded,
+	}
 	return cfg, nil
 }
 

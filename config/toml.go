@@ -114,7 +114,8 @@ func (c *tomlConverter) follow(table tomlTable, keyed *unstable.Node) (tomlTable
 		part = member{key: string(parts.Node().Data), line: c.lines.lineOf(int(parts.Node().Raw.Offset))}
 		c.keys++
 		if c.keys > maxTOMLKeys {
-			return table, part, Problem{Line: part.line, Message: fmt.Sprintf("more keys than the limit of %d", maxTOMLKeys)}
+			message := fmt.Sprintf("more keys than the limit of %d", maxTOMLKeys)
+			return table, part, Problem{Line: part.line, Message: message}
 		}
 		if table.depth >= maxDepth {
 			return table, part, tooDeep(part.line)

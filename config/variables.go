@@ -18,7 +18,8 @@ const maxVariableDepth = 8
 var (
 	bareVariable   = regexp.MustCompile(`^\$([A-Za-z_]\w*)`)
 	variableName   = regexp.MustCompile(`^[A-Za-z_][\w.()-]*$`)
-	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$|^\{ ?(?:secrets|inputs)\.\w{1,60} ?\}$`)
+	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$` +
+		`|^\{ ?(?:secrets|inputs)\.\w{1,60} ?\}$`)
 )
 
 var (
@@ -173,8 +174,10 @@ func (e *entry) input(id string) (string, error) {
 		return "", fmt.Errorf("input %q: %w", id, given.err)
 	}
 	e.keepSetting(id, given.value)
-	for _, declared := range cmp.Or(e.root.get("inputs"), e.root.get("mcp", "inputs"), e.root.get("mcp.inputs")).elements() {
-		if isPassword, _ := parseFlag(declared.get("password").scalarText()); isPassword && declared.get("id").scalarText() == id {
+	inputs := cmp.Or(e.root.get("inputs"), e.root.get("mcp", "inputs"), e.root.get("mcp.inputs"))
+	for _, declared := range inputs.elements() {
+		isPassword, _ := parseFlag(declared.get("password").scalarText())
+		if isPassword && declared.get("id").scalarText() == id {
 			e.keepSecret(given.value)
 		}
 	}

@@ -57,7 +57,8 @@ func clientPlaces() []place {
 			"Block/goose/config/config.yaml",
 		}})
 	}
-	return append(places, place{cmp.Or(claudeHome, filepath.Join(home, ".claude")), []string{"plugins/cache/*/*/*/.mcp.json"}})
+	plugins := filepath.Join(cmp.Or(claudeHome, filepath.Join(home, ".claude")), "plugins", "cache")
+	return append(places, place{plugins, []string{"*/*/*/.mcp.json"}})
 }
 
 // clientFiles returns each regular file once, however many paths lead to it.
@@ -102,7 +103,8 @@ func noConfig() error {
 // summarise says what is in a file, or nothing if it is one of a client that has no servers.
 func summarise(path string) string {
 	cfg, err := config.Load(path)
-	if problem, ok := errors.AsType[config.Problem](err); ok && strings.HasPrefix(problem.Message, "no servers found:") {
+	problem, _ := errors.AsType[config.Problem](err)
+	if strings.HasPrefix(problem.Message, "no servers found:") {
 		return ""
 	}
 	if err != nil {
