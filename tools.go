@@ -58,7 +58,8 @@ func (s *Supervisor) Tools() []Tool {
 				Name: item.Name, Server: item.Server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
 				InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
 				Meta: t.Meta, Icons: t.Icons, Execution: t.Execution,
-				ReadOnly: t.ReadOnly, Parallel: item.Parallel, Cached: item.Cached, Changed: item.Changed, Findings: t.Findings,
+				ReadOnly: t.ReadOnly, Parallel: item.Parallel, Cached: item.Cached, Changed: item.Changed,
+				Findings: t.Findings,
 			})
 		}
 	}
