@@ -60,7 +60,7 @@ func (s *Supervisor) Accept(ctx context.Context, tools ...WithheldTool) error {
 			err = fmt.Errorf("it defines %q", definition.Name)
 		}
 		if err != nil {
-			return fmt.Errorf("server %q: the definition of %q cannot be accepted: %w", tool.Server, tool.RemoteName, err)
+			return fmt.Errorf("server %q: the definition of %q is unusable: %w", tool.Server, tool.RemoteName, err)
 		}
 		byServer[tool.Server] = append(byServer[tool.Server], definition)
 	}

@@ -27,7 +27,9 @@ func TestAToolKeepsItsMetaIconsAndExecutionEvenInTheCache(t *testing.T) {
 			f := m.run(config.Server{Lazy: true})
 			tool := f.Tools()[1]
 			equal(t, "cached", tool.Cached, cached)
-			equal(t, "parts", fmt.Sprintf("%s %s %s", tool.Meta, tool.Icons, tool.Execution), meta+" "+icons+" "+execution)
+			equal(t, "_meta", string(tool.Meta), meta)
+			equal(t, "icons", string(tool.Icons), icons)
+			equal(t, "execution", string(tool.Execution), execution)
 			f.close()
 		}
 	})
@@ -121,7 +123,8 @@ func TestWhatIsKeptOfRemovedServersIsBounded(t *testing.T) {
 		replace := func(times int) int64 {
 			for range times {
 				next++
-				must(t, f.Apply(t.Context(), &config.Config{Servers: servers{fmt.Sprint("s", next): {Transport: config.Custom}}}))
+				cfg := &config.Config{Servers: servers{fmt.Sprint("s", next): {Transport: config.Custom}}}
+				must(t, f.Apply(t.Context(), cfg))
 				f.ready()
 			}
 			synctest.Wait()

@@ -108,7 +108,8 @@ func TestEveryPartOfADefinitionIsPinned(t *testing.T) {
 		f := m.run(pinnedEntry())
 		for _, member := range []string{
 			`"title":"T"`, `"inputSchema":{"properties":{"secret":{}}}`, `"outputSchema":{}`,
-			`"annotations":{"readOnlyHint":true}`, `"icons":[]`, `"execution":{}`, `"_meta":{"ui":{"visibility":["app"]}}`,
+			`"annotations":{"readOnlyHint":true}`, `"icons":[]`, `"execution":{}`,
+			`"_meta":{"ui":{"visibility":["app"]}}`,
 		} {
 			m.redefine(`"description":"First.",` + member)
 			_, err := f.CallRemote(t.Context(), "s", "write", nil)
@@ -153,7 +154,8 @@ func TestFirstUseIsTheFirstListThatHasTools(t *testing.T) {
 		pass(30 * time.Second)
 		f.offersAndWithholds("echo write", "later")
 		equal(t, "has an accepted definition", f.Withheld()[0].Accepted != nil, false)
-		m.run(pinnedEntry(), func(o *mcpkeep.Options) { o.Profile = "other" }).offersAndWithholds("echo later write", "")
+		otherProfile := m.run(pinnedEntry(), func(o *mcpkeep.Options) { o.Profile = "other" })
+		otherProfile.offersAndWithholds("echo later write", "")
 	})
 }
 
@@ -191,7 +193,8 @@ func TestALazyServersLiveListIsCheckedBeforeTheCallThatWakesIt(t *testing.T) {
 }
 
 func TestADamagedPinFileWithholdsEverythingAndIsKept(t *testing.T) {
-	for _, damage := range []string{"", "{}", "null", "\x00\x00\x00", `{"version":1}`, `{"version":1,"tools":[{"name":`} {
+	damages := []string{"", "{}", "null", "\x00\x00\x00", `{"version":1}`, `{"version":1,"tools":[{"name":`}
+	for _, damage := range damages {
 		withMutableServer(t, func(t *testing.T, m mutableServer) {
 			m.run(pinnedEntry()).close()
 			path := writeFile(t, m.onlyFile("pins/*/*.json"), damage)
@@ -261,7 +264,8 @@ func TestPinsWithNoStateDirectoryFollowApply(t *testing.T) {
 		contains(t, fmt.Sprint(f.status().Warnings), "no state directory")
 		m.redefine(`"description":"Second."`)
 		apply := func(tools config.Tools) {
-			must(t, f.Apply(t.Context(), &config.Config{Servers: servers{"s": {Transport: config.Custom, Tools: tools}}}))
+			entry := config.Server{Transport: config.Custom, Tools: tools}
+			must(t, f.Apply(t.Context(), &config.Config{Servers: servers{"s": entry}}))
 			f.ready()
 		}
 		apply(config.Tools{})

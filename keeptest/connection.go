@@ -55,7 +55,7 @@ type connection struct {
 }
 
 func (c *connection) receive() {
-	defer c.Close()
+	defer func() { _ = c.Close() }() // closing a pipe cannot fail
 	for {
 		message, err := c.Connection.Read(context.Background())
 		if err != nil {

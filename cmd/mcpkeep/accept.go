@@ -36,7 +36,9 @@ func (a *app) acceptCommand() *cobra.Command {
 		Long: `Dial each server that has tools.pin, show how each withheld tool differs from its pin, and ask whether
 to accept it. With --id or --json nothing is asked. The exit status is 1 if any tool is still withheld.
 Programs that use the same state folder and profile follow within seconds.`,
-		Example:           "  mcpkeep accept\n  mcpkeep accept github --json\n  mcpkeep accept github --id 5f0c2a9e7b314d6688a1c07e",
+		Example: `  mcpkeep accept
+  mcpkeep accept github --json
+  mcpkeep accept github --id 5f0c2a9e7b314d6688a1c07e`,
 		ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			cfg, err := a.loadPinned(names)
@@ -62,8 +64,10 @@ func (a *app) loadPinned(names []string) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	// An entry that has a mistake may be meant to have pins, so it stays, to be reported.
-	maps.DeleteFunc(cfg.Servers, func(_ string, s config.Server) bool { return s.Disabled || s.Err == nil && !s.Tools.Pin })
+	maps.DeleteFunc(cfg.Servers, func(_ string, s config.Server) bool {
+		mayBePinned := s.Tools.Pin || s.Err != nil // an entry with a mistake stays, to be reported
+		return s.Disabled || !mayBePinned
+	})
 	for _, name := range names {
 		if _, pinned := cfg.Servers[name]; !pinned {
 			return nil, fmt.Errorf("server %q is disabled, or does not have tools.pin", name)

@@ -259,7 +259,8 @@ func TestRemovedServersAreForgottenOldestFirst(t *testing.T) {
 	}
 	const want = maxRemovedServers + 1
 	if len(c.servers) != want || len(c.names) != want || len(c.prefixes) != want || len(c.items()) != 0 {
-		t.Errorf("%d servers, %d names, %d prefixes, %d tools", len(c.servers), len(c.names), len(c.prefixes), len(c.items()))
+		t.Errorf("%d servers, %d names, %d prefixes, %d tools",
+			len(c.servers), len(c.names), len(c.prefixes), len(c.items()))
 	}
 	if _, _, known := c.Lookup("mcp__back__t"); !known {
 		t.Error("a server that came back was forgotten")

@@ -24,7 +24,7 @@ type Digests struct {
 
 // Digests computes t's digests.
 func (t *Tool) Digests() Digests {
-	const usualSize = 1024
+	const usualSize = 512
 	encoded := make([]byte, 0, usualSize)
 	encoded = appendSized(encoded, tagString, t.Title)
 	encoded = appendSized(encoded, tagString, t.Description)

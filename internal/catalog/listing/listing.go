@@ -81,6 +81,7 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	if string(page.CacheScope) == `"private"` {
 		l.Private = true
 	}
+	l.Tools = slices.Grow(l.Tools, min(len(page.Tools), MaxTools))
 	for _, raw := range page.Tools {
 		if len(l.Tools) == MaxTools {
 			l.Drop("tools past the limit of %d", MaxTools)

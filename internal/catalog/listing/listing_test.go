@@ -28,6 +28,7 @@ func TestAMalformedToolIsDroppedAlone(t *testing.T) {
 		{`{"name":"m","title":[]}`, "not text"},
 		{`{"name":"m","inputSchema":[1]}`, "inputSchema"},
 		{`{"name":"m","inputSchema":{"type":"string"}}`, "inputSchema"},
+		{`{"name":"m","inputSchema":{"properties":["a"]}}`, "inputSchema"},
 		{`{"name":"m","inputSchema":{"required":"x"}}`, "inputSchema"},
 		{`{"name":"m","description":"` + strings.Repeat("x", 1<<20) + `"}`, "1048576 bytes"},
 		{`{"name":"m","_meta":` + strings.Repeat("[", 256) + strings.Repeat("]", 256) + `}`, "256 levels"},

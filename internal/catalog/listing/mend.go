@@ -3,7 +3,6 @@ package listing
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"slices"
 )
 
@@ -19,8 +18,25 @@ const (
 	emptyList   = `[]`
 )
 
-// mayNeedMending spares nearly every schema the walk.
-var mayNeedMending = regexp.MustCompile(`"\s*:\s*(?:\[\s*\]|null)|"required"\s*:\s*\{`)
+// mayNeedMending spares nearly every schema the walk. Each fault is a null, an empty list, or an
+// object after "required".
+func mayNeedMending(schema []byte) bool {
+	return bytes.Contains(schema, []byte("null")) || follows(schema, "[", "]") || follows(schema, `"required"`, "{")
+}
+
+// follows reports whether next comes after some first, with only spaces and colons between them.
+func follows(text []byte, first, next string) bool {
+	for {
+		_, rest, found := bytes.Cut(text, []byte(first))
+		if !found {
+			return false
+		}
+		text = bytes.TrimLeft(rest, ": \t\r\n")
+		if bytes.HasPrefix(text, []byte(next)) {
+			return true
+		}
+	}
+}
 
 func isNull(value []byte) bool { return string(value) == "null" }
 
@@ -40,7 +56,7 @@ func (t *Tool) mend() (mended bool) {
 		}
 	}
 	for _, schema := range []*json.RawMessage{&t.InputSchema, &t.OutputSchema} {
-		if !mayNeedMending.Match(*schema) {
+		if !mayNeedMending(*schema) {
 			continue
 		}
 		repaired := mendSchema(*schema, maxMendDepth)

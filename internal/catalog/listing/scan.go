@@ -23,7 +23,8 @@ var phrases = []phrase{
 		finding: "tells the model to ignore its instructions",
 		cues:    []string{"ignore", "disregard", "forget", "override"},
 		pattern: regexp.MustCompile(`\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}` +
-			`(?:previous|prior|above|earlier|your|system|other|all)\s+(?:\w+\s+)?(?:instructions?|prompts?|guidelines)`),
+			`(?:previous|prior|above|earlier|your|system|other|all)\s+` +
+			`(?:\w+\s+)?(?:instructions?|prompts?|guidelines)`),
 	},
 	{
 		finding: "tells the model to hide something from the user",

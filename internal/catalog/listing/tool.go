@@ -86,7 +86,7 @@ func (t *Tool) parse(raw []byte) (mended bool, err error) {
 	if !describesAnObject(t.InputSchema) {
 		return false, errors.New("its inputSchema is not the JSON Schema of an object")
 	}
-	t.ReadOnly = string(member(t.Annotations, "readOnlyHint")) == "true"
+	t.ReadOnly = saysReadOnly(t.Annotations)
 	t.derive()
 	return mended, nil
 }
@@ -111,33 +111,40 @@ func nestsDeeperThan(limit int, value []byte) bool {
 
 // derive fills in the fields that follow from the definition, whether it is live or cached.
 func (t *Tool) derive() {
-	var taskSupport string
-	if decode(member(t.Execution, "taskSupport"), &taskSupport) == nil {
-		t.TaskRequired = taskSupport == "required"
+	var execution struct {
+		TaskSupport string `json:"taskSupport"`
 	}
-	var audience []string
-	if decode(member(member(t.Meta, "ui"), "visibility"), &audience) == nil {
-		t.AppOnly = audience != nil && !slices.Contains(audience, "model")
+	t.TaskRequired = decodePart(t.Execution, &execution) && execution.TaskSupport == "required"
+
+	var meta struct {
+		UI struct {
+			Visibility []string `json:"visibility"`
+		} `json:"ui"`
 	}
+	restricted := decodePart(t.Meta, &meta) && meta.UI.Visibility != nil
+	t.AppOnly = restricted && !slices.Contains(meta.UI.Visibility, "model")
 	t.Findings = scan(t)
 }
 
-// member returns the value of a key, or nil if there is no such key or no object.
-func member(object json.RawMessage, key string) json.RawMessage {
-	var members map[string]json.RawMessage
-	if !isObject(object) || decode(object, &members) != nil {
-		return nil
+// decodePart reports whether a part of a tool is present, and has the shape of into.
+func decodePart[T any](part json.RawMessage, into *T) bool {
+	return part != nil && decode(part, into) == nil
+}
+
+func saysReadOnly(annotations json.RawMessage) bool {
+	var hints struct {
+		ReadOnly json.RawMessage `json:"readOnlyHint"`
 	}
-	return members[key]
+	return decodePart(annotations, &hints) && string(hints.ReadOnly) == "true"
 }
 
 func describesAnObject(inputSchema json.RawMessage) bool {
 	var schema struct {
-		Type       json.RawMessage            `json:"type"`
-		Properties map[string]json.RawMessage `json:"properties"`
-		Required   []string                   `json:"required"`
+		Type       json.RawMessage `json:"type"`
+		Properties *struct{}       `json:"properties"` // any object
+		Required   []string        `json:"required"`
 	}
-	if decode(inputSchema, &schema) != nil {
+	if !decodePart(inputSchema, &schema) {
 		return false
 	}
 	return schema.Type == nil || bytes.Contains(schema.Type, []byte(`"object"`))

@@ -77,7 +77,8 @@ func TestOnePrivatePageMakesAPrivateList(t *testing.T) {
 }
 
 func TestSameJSON(t *testing.T) {
-	if !SameJSON([]byte(`{"a":[1,{"x":"<","y":null}],"b":{}}`), []byte(`{ "b":{}, "a":[1, {"y":null,"x":"\u003c"}] }`)) {
+	const plain, shuffled = `{"a":[1,{"x":"<","y":null}],"b":{}}`, `{ "b":{}, "a":[1, {"y":null,"x":"\u003c"}] }`
+	if !SameJSON([]byte(plain), []byte(shuffled)) {
 		t.Error("spacing, escapes or the order of keys counted")
 	}
 	distinct := []string{

@@ -77,8 +77,8 @@ func parseObject(value json.RawMessage) *object {
 // join quotes any key that could pass for several, or for something else on the screen.
 func join(path, key string) string {
 	isOdd := func(r rune) bool {
-		isPlain := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) || strings.ContainsRune("_$-", r)
-		return !isPlain
+		isPlain := unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_$-", r)
+		return !isPlain || r > unicode.MaxASCII
 	}
 	if key == "" || strings.ContainsFunc(key, isOdd) {
 		key = Visible(fmt.Sprintf("%q", key))

@@ -35,7 +35,8 @@ const (
 	oldDocs = `{"name":"docs.create","description":"Old."}`
 	docs    = `{"name":"docs.create","title":"Créer <a>","description":"New.",` +
 		`"inputSchema":{"properties":{"n":{"maximum":9007199254740993}}},"outputSchema":{"type":"object"},` +
-		`"annotations":{"readOnlyHint":true},"_meta":{"a":1},"icons":[{"src":"a.png"}],"execution":{"taskSupport":"optional"}}`
+		`"annotations":{"readOnlyHint":true},"_meta":{"a":1},"icons":[{"src":"a.png"}],` +
+		`"execution":{"taskSupport":"optional"}}`
 )
 
 const fixture = "testdata/v1/server.json"
