@@ -15,7 +15,9 @@ WINE_RANDOM := $(WINEPREFIX)/drive_c/windows/system32/bcryptprimitives.dll
 WINE_OVERLAY := $(WINEPREFIX)/overlay.json
 WINE_ENV := WINEPREFIX=$(WINEPREFIX) WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 WINE_TEST := $(WINE_ENV) GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go test -exec wine -overlay $(WINE_OVERLAY) -count=1
-WINE_E2E := e2e/stdio*_test.go e2e/child*_test.go
+WINE_PACKAGES := ./internal/child/... ./internal/server/connector ./internal/base/statefile ./internal/oauth \
+	./internal/catalog ./internal/catalog/listing ./internal/catalog/pins ./render
+WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
 .PHONY: test lint vet generate interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench api api-record cross dist
@@ -55,7 +57,7 @@ chaos:
 
 # wine runs the Windows build's tests of processes, stdio and stored files.
 wine: $(WINE_RANDOM) $(WINE_OVERLAY)
-	$(WINE_TEST) ./internal/child/... ./internal/base/statefile ./internal/catalog/listing ./internal/oauth ./render
+	$(WINE_TEST) $(WINE_PACKAGES)
 	$(WINE_TEST) -run "$$($(call tests_in,$(WINE_E2E)))" ./e2e
 
 # Wine 8 lacks the DLL that Go takes random numbers from, so this one forwards to an older function.
