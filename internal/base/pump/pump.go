@@ -1,7 +1,11 @@
 // Package pump hands items to a consumer in order, without ever blocking the producer.
 package pump
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/guard"
+)
 
 // Pump is a queue with one consumer goroutine, which exists only while there is work.
 type Pump[T any] struct {
@@ -69,5 +73,18 @@ func (p *Pump[T]) Flush(giveUp <-chan struct{}) bool {
 		return true
 	case <-giveUp:
 		return false
+	}
+}
+
+// Guarded returns a consumer that survives the panics of consume, which is the host's, and reports them.
+func Guarded[T any](consume func(item T, missed int), report func(error)) func(T, int) {
+	return func(item T, missed int) {
+		err := guard.Run(func() error {
+			consume(item, missed)
+			return nil
+		})
+		if err != nil {
+			report(err)
+		}
 	}
 }

@@ -1,0 +1,90 @@
+package rawjson
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/segmentio/encoding/ascii"
+	fastjson "github.com/segmentio/encoding/json"
+)
+
+// Encode is json.Marshal, except that it leaves <, > and & as they are.
+func Encode(value any) (json.RawMessage, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	return encoded.Bytes()[:encoded.Len()-1], nil // the encoder ends with a newline
+}
+
+// AppendText appends text as a JSON string.
+func AppendText(to []byte, text string) []byte { return fastjson.AppendEscape(to, text, 0) }
+
+// Quote returns text as a JSON string.
+func Quote(text string) json.RawMessage { return AppendText(nil, text) }
+
+// Inside returns an object's members, without its braces. It is empty for an empty object, and for nil.
+func Inside(object []byte) []byte {
+	object = bytes.TrimSpace(object)
+	if len(object) < len("{}") {
+		return nil
+	}
+	return bytes.TrimSpace(object[1 : len(object)-1])
+}
+
+// Without returns a copy of an object that lacks the members with these keys. Nil counts as empty.
+func Without(object []byte, keys ...string) json.RawMessage {
+	kept := append(make([]byte, 0, len(object)+len("{}")), '{')
+	Members(object, func(key, value []byte) {
+		if !slices.Contains(keys, string(key)) {
+			kept = appendMember(kept, string(key), value)
+		}
+	})
+	return append(kept, '}')
+}
+
+// With returns a copy of an object in which key has this value. Nil counts as empty.
+func With(object []byte, key string, value []byte) json.RawMessage {
+	others := Without(object, key)
+	return append(appendMember(others[:len(others)-1], key, value), '}')
+}
+
+func appendMember(open []byte, key string, value []byte) []byte {
+	if len(open) > len("{") {
+		open = append(open, ',')
+	}
+	open = append(AppendText(open, key), ':')
+	return append(open, value...)
+}
+
+// ASCII returns JSON text with every other character written as a \u escape, which means the same
+// in any code page. Text that is ASCII already is returned as it is.
+func ASCII(data []byte) []byte {
+	if ascii.Valid(data) {
+		return data
+	}
+	escaped := make([]byte, 0, len(data)+len(data)/2)
+	for len(data) > 0 {
+		plain := 0
+		for plain < len(data) && data[plain] < utf8.RuneSelf {
+			plain++
+		}
+		escaped = append(escaped, data[:plain]...)
+		if plain == len(data) {
+			break
+		}
+		character, size := utf8.DecodeRune(data[plain:])
+		var units [2]uint16
+		for _, unit := range utf16.AppendRune(units[:0], character) {
+			const hex = "0123456789abcdef"
+			escaped = append(escaped, '\\', 'u', hex[unit>>12], hex[unit>>8&15], hex[unit>>4&15], hex[unit&15])
+		}
+		data = data[plain+size:]
+	}
+	return escaped
+}
