@@ -10,11 +10,13 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
 // Apply makes cfg the whole set of servers. It starts new entries and leaves unchanged ones alone.
 // A removed entry is stopped, and a changed one started again with its new settings, once its calls
 // have finished (30 s at most); its tools stay listed, and new calls wait for it.
+// A change only to an entry's tools, trust, max_timeout or roots applies at once, with no restart.
 //
 // Apply returns when the old connections are gone. If ctx ends first it returns an error, and the
 // change still completes. As in [New], a bad entry is no error; it stops the server that it replaces.
@@ -57,26 +59,8 @@ func (s *Supervisor) change(ctx context.Context, cfg *config.Config, removed fun
 	}
 	names := slices.Sorted(maps.Keys(cfg.Servers))
 	s.catalog.Declare(names...)
-	source := new(*cfg)
-	var fresh, leaving []*entry
-	for _, name := range names {
-		if server, old := cfg.Servers[name].WithDefaults(), s.entries[name]; old == nil || !sameEntry(old.server, server) {
-			e := s.newEntry(name, server)
-			e.source.Store(source)
-			fresh = append(fresh, e)
-		} else if cfg.Path != "" {
-			old.source.Store(source)
-		}
-	}
-	s.mu.Lock()
-	for name, old := range s.entries {
-		if removed != nil && removed(name) {
-			leaving = append(leaving, s.retire(old, fault.Removed))
-			s.catalog.Remove(name)
-			delete(s.entries, name)
-		}
-	}
-	s.mu.Unlock()
+	fresh := s.freshEntries(cfg, names)
+	leaving := s.removeEntries(removed)
 	for _, e := range fresh {
 		if old := s.install(e); old != nil {
 			leaving = append(leaving, old)
@@ -87,6 +71,32 @@ func (s *Supervisor) change(ctx context.Context, cfg *config.Config, removed fun
 	return awaitGone(ctx, leaving)
 }
 
+// freshEntries returns an entry for each server that must be started, and updates the others in place.
+func (s *Supervisor) freshEntries(cfg *config.Config, names []string) (fresh []*entry) {
+	source := new(*cfg)
+	for _, name := range names {
+		server, old := cfg.Servers[name].WithDefaults(), s.entries[name]
+		switch {
+		case old == nil:
+		case sameEntry(*old.config(), server):
+			old.follow(source)
+			continue
+		case old.problem == nil && s.problemWith(name, server) == nil && sameConnection(*old.config(), server):
+			old.follow(source)
+			old.changePolicy(server)
+			continue
+		}
+		fresh = append(fresh, s.newEntry(name, server, source))
+	}
+	return fresh
+}
+
+func (e *entry) follow(source *config.Config) {
+	if source.Path != "" {
+		e.source.Store(source)
+	}
+}
+
 func sameEntry(a, b config.Server) bool {
 	sameErr := fmt.Sprint(a.Err) == fmt.Sprint(b.Err)
 	a.Err, b.Err = nil, nil
@@ -94,16 +104,52 @@ func sameEntry(a, b config.Server) bool {
 	return sameErr && reflect.DeepEqual(a, b)
 }
 
+// sameConnection reports whether two entries differ only in policy, which the server need not know of.
+func sameConnection(a, b config.Server) bool {
+	a.Tools, a.Untrusted, a.AlwaysAsk, a.MaxTimeout = b.Tools, b.Untrusted, b.AlwaysAsk, b.MaxTimeout
+	if a.Roots != nil && b.Roots != nil { // whether there are any is part of the handshake
+		a.Roots = b.Roots
+	}
+	return sameEntry(a, b)
+}
+
+func (e *entry) changePolicy(server config.Server) {
+	e.toolsMu.Lock()
+	before := e.server.Swap(&server)
+	e.publishTools()
+	e.toolsMu.Unlock()
+	if !slices.Equal(before.Roots, server.Roots) {
+		e.rootsChanged()
+	}
+}
+
+func (s *Supervisor) removeEntries(removed func(name string) bool) (leaving []*entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, old := range s.entries {
+		if removed != nil && removed(name) {
+			s.retire(old, fault.Removed)
+			old.standing.close()
+			s.catalog.Remove(name)
+			delete(s.entries, name)
+			leaving = append(leaving, old)
+		}
+	}
+	return leaving
+}
+
 // install puts e in the place of the entry of its name, if any, and returns that one.
 func (s *Supervisor) install(e *entry) *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.entries[e.name]
-	if s.entries[e.name] = e; old != nil {
-		if s.retire(old, fault.Reconfigured); e.problem == nil {
-			e.offered = old.offered
+	s.entries[e.name] = e
+	if old != nil {
+		tools := s.retire(old, fault.Reconfigured)
+		if e.problem != nil {
+			tools = nil
 		}
-		e.Tools(e.offered) // under the new filters
+		e.Tools(tools) // under the new filters
 	}
 	if e.problem == nil {
 		e.start(s.vacated[e.name])
@@ -111,49 +157,58 @@ func (s *Supervisor) install(e *entry) *entry {
 	return old
 }
 
-// retire takes an entry out of service. The caller holds mu, so no call can begin on it any more.
-func (s *Supervisor) retire(e *entry, cause string) *entry {
+// retire takes an entry out of service, and returns the tools that it offered. The caller holds mu, so no
+// call can begin on it any more.
+func (s *Supervisor) retire(e *entry, cause string) *listing.Listing {
 	e.toolsMu.Lock()
 	close(e.retired)
+	tools := e.offered
 	e.toolsMu.Unlock()
 	if e.lease == nil {
+		e.release()
 		close(e.gone)
-		return e
+		return tools
 	}
-	if s.leaving[e] = (struct{}{}); e.lease.Leave() {
+	s.leaving[e] = struct{}{}
+	wasLast := e.lease.Leave()
+	if wasLast {
 		s.vacated[e.name] = e.gone
 	}
-	go func() {
-		s.drain(e)
-		if e.lease.Release(cause) {
-			<-e.lease.Driver.Done()
-			e.stopErr = e.lease.Driver.Err()
-		}
-		e.release()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if delete(s.leaving, e); s.vacated[e.name] == e.gone {
-			delete(s.vacated, e.name)
-		}
-		close(e.gone)
-	}()
-	return e
+	if wasLast && !s.isClosed() {
+		e.lease.Driver.Drain(cause)
+	}
+	go s.seeOff(e, cause)
+	return tools
 }
 
-// drain waits for the entry's calls, but not past Close.
-func (s *Supervisor) drain(e *entry) {
+// seeOff stops a retired entry's server once its calls have finished, unless others still use it.
+func (s *Supervisor) seeOff(e *entry, cause string) {
+	s.awaitCalls(e)
+	if stopped := e.lease.Release(cause); stopped {
+		<-e.lease.Driver.Done()
+		e.stopErr = e.lease.Driver.Err()
+	}
+	e.release()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.leaving, e)
+	if s.vacated[e.name] == e.gone {
+		delete(s.vacated, e.name)
+	}
+	close(e.gone)
+}
+
+// awaitCalls waits for the entry's calls, but not past Close.
+func (s *Supervisor) awaitCalls(e *entry) {
 	if s.isClosed() {
 		return
 	}
-	ctx, finished := context.WithTimeout(context.Background(), s.shared.Waits.Drain)
+	ctx, finished := context.WithTimeout(s.life, s.shared.Waits.Drain)
 	go func() {
 		defer finished()
 		e.calls.Wait()
 	}()
-	select {
-	case <-ctx.Done():
-	case <-s.closing:
-	}
+	<-ctx.Done()
 }
 
 func awaitGone(ctx context.Context, entries []*entry) error {

@@ -2,40 +2,17 @@ package mcpkeep
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"maps"
-	"sync/atomic"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/pump"
-	"github.com/mcpkeep/mcpkeep/internal/catalog"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/result"
 	"github.com/mcpkeep/mcpkeep/states"
 )
-
-// CallOption changes one call.
-type CallOption func(*call)
-
-// WithProgress asks the server for progress. report is called in order, on another goroutine, and
-// has heard everything by the time that the call returns, unless it is 256 notices behind or ctx ends.
-func WithProgress(report func(*mcp.ProgressNotificationParams)) CallOption {
-	return func(c *call) { c.progress = report }
-}
-
-// WithMeta adds entries to the request's _meta.
-func WithMeta(meta mcp.Meta) CallOption {
-	return func(c *call) {
-		if len(meta) > 0 {
-			if c.params.Meta == nil {
-				c.params.Meta = mcp.Meta{}
-			}
-			maps.Copy(c.params.Meta, meta)
-		}
-	}
-}
 
 // Call runs the tool that has this name in [Supervisor.Tools]. args is nil, a [json.RawMessage], or
 // a map or struct. A tool's own failure is a result with IsError set, not an error.
@@ -43,6 +20,9 @@ func WithMeta(meta mcp.Meta) CallOption {
 // If the server is not connected, Call waits for it (15 s at most, or connect_timeout during a dial);
 // if it is parked or stopped, Call fails at once. The call is sent a second time only on proof that
 // it did not run, or if the tool is read-only or retry_safe. Every error is an [*Error]: see [ErrNotSent].
+//
+// Call has the host answer the server's questions, and follows a task to its result, across reconnects.
+// See [StateLost] for whether the server has restarted since the previous call.
 func (s *Supervisor) Call(ctx context.Context, name string, args any, opts ...CallOption) (*mcp.CallToolResult, error) {
 	server, tool, known := s.catalog.Lookup(name)
 	if !known {
@@ -62,37 +42,98 @@ func (s *Supervisor) Call(ctx context.Context, name string, args any, opts ...Ca
 
 // CallRemote is Call by a server's name and its own name for the tool. Filters and trust still apply.
 func (s *Supervisor) CallRemote(ctx context.Context, server, tool string, args any, opts ...CallOption) (*mcp.CallToolResult, error) {
-	args, err := objectArguments(args)
+	if s.opts.Intercept != nil {
+		return s.intercept(ctx, server, tool, args, opts)
+	}
+	return s.callTool(ctx, server, tool, args, opts)
+}
+
+func (s *Supervisor) callTool(ctx context.Context, server, tool string, args any, opts []CallOption) (*mcp.CallToolResult, error) {
+	r, err := s.newToolRequest(tool, args, opts)
 	if err != nil {
 		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent(tool)
 	}
-	c := &call{params: mcp.CallToolParams{Name: tool, Arguments: args}}
-	for _, opt := range opts {
-		opt(c)
+	outcome, failed := s.send(ctx, server, r)
+	if failed != nil {
+		return nil, failed
 	}
-	if s.opts.Intercept == nil {
-		return s.run(ctx, server, c)
+	decoded := r.utilityResult
+	if decoded == nil {
+		if decoded, failed = r.decode(outcome.Result); failed != nil {
+			return nil, failed
+		}
 	}
-	return s.intercept(ctx, server, c)
+	if r.conversation.advance(server, outcome.Connection) {
+		markStateLost(decoded)
+	}
+	return decoded, nil
 }
 
-func (s *Supervisor) intercept(ctx context.Context, server string, c *call) (*mcp.CallToolResult, error) {
-	var mayHaveRun atomic.Bool // the host may have left next running
-	result, err := s.opts.Intercept(ctx, server, c.params.Name, func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
-		WithMeta(meta)(c)
-		earlier := mayHaveRun.Swap(true)
-		result, err := s.run(ctx, server, c)
-		mayHaveRun.Store(earlier || !errors.Is(err, ErrNotSent))
-		return result, err
-	})
-	if _, ours := errors.AsType[*Error](err); err != nil && !ours {
-		own := (&Error{Server: server, Cause: fault.HostError, Err: err}).notSent(c.params.Name)
-		if mayHaveRun.Load() {
-			own.outcome = ErrOutcomeUnknown
-		}
-		return nil, own
+func (r *request) decode(raw json.RawMessage) (*mcp.CallToolResult, *Error) {
+	decoded, deviations, failure := result.Decode(raw)
+	if failure != nil {
+		return nil, r.entry.callError(r.tool, failure, nil, machines.Unknown)
 	}
-	return result, err
+	r.entry.lease.Connector.Tolerated.Add(deviations)
+	return decoded, nil
+}
+
+// An interception records what Options.Intercept's next has done. The host may call it on any
+// goroutine, and leave it running.
+type interception struct {
+	mu       sync.Mutex
+	underWay int
+	ran      bool  // a call that has returned may have run
+	last     error // what the latest returned
+}
+
+func (s *Supervisor) intercept(ctx context.Context, server, tool string, args any, opts []CallOption) (*mcp.CallToolResult, error) {
+	var i interception
+	next := func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+		i.begin()
+		result, err := s.callTool(ctx, server, tool, args, append(opts[:len(opts):len(opts)], WithMeta(meta)))
+		i.end(err)
+		return result, err
+	}
+	result, err := s.opts.Intercept(ctx, server, tool, next)
+	if err == nil {
+		return result, nil
+	}
+	mayHaveRun, isOurs := i.judge(err)
+	if isOurs {
+		return result, err
+	}
+	own := (&Error{Server: server, Cause: fault.HostError, Err: hostError{err}}).notSent(tool)
+	if mayHaveRun {
+		own.outcome = ErrOutcomeUnknown
+	}
+	return nil, own
+}
+
+func (i *interception) begin() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.underWay++
+}
+
+func (i *interception) end(err error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.underWay--
+	i.ran = i.ran || !errors.Is(err, ErrNotSent)
+	i.last = err
+}
+
+// judge reports whether the call may have run, and whether err is next's own and tells the truth of that.
+func (i *interception) judge(err error) (mayHaveRun, isOurs bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	mayHaveRun = i.ran || i.underWay > 0
+	outermost, _ := errors.AsType[*Error](err)
+	latest, _ := errors.AsType[*Error](i.last)
+	agrees := errors.Is(err, ErrNotSent) == !mayHaveRun &&
+		errors.Is(err, ErrOutcomeUnknown) == errors.Is(i.last, ErrOutcomeUnknown)
+	return mayHaveRun, outermost != nil && outermost == latest && agrees
 }
 
 // Do runs any request of the SDK's through the gates of a call: the wait for a connection, approval,
@@ -100,62 +141,13 @@ func (s *Supervisor) intercept(ctx context.Context, server string, c *call) (*mc
 // requests one at a time, and neither keep nor close the session. It is run a second time only if
 // nothing that it sent can have run. Tool filters do not apply. Errors are as for [Supervisor.Call];
 // one of request's own making has the cause host_error, and [errors.Is] finds it.
+//
+// A subscription made here lasts across reconnects, and [Options.OnNotification] hears its updates.
 func (s *Supervisor) Do(ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error) error {
-	var returned error
-	_, err := s.run(ctx, server, &call{request: func(ctx context.Context, session *mcp.ClientSession) error {
-		returned = request(ctx, session)
-		return returned
-	}})
-	// With no failure on the wire, the session could only blame the arguments or the reply.
-	if e, ok := errors.AsType[*Error](err); ok && (e.Cause == fault.BadArguments || e.Cause == fault.BadReply) && errors.Is(e.Err, returned) {
-		e.Cause = fault.HostError
+	r := s.newRequest("", nil)
+	r.borrower = request
+	if _, err := s.send(ctx, server, r); err != nil {
+		return err
 	}
-	return err
-}
-
-func (s *Supervisor) run(ctx context.Context, server string, c *call) (*mcp.CallToolResult, error) {
-	if report := c.progress; report != nil {
-		const backlog = 256
-		notices := pump.New(backlog, func(p *mcp.ProgressNotificationParams, _ int) { report(p) })
-		defer notices.Flush(ctx.Done())
-		c.progress = notices.Push
-	}
-	for {
-		result, outcome, err := s.runOnce(ctx, server, c)
-		switch {
-		case err != nil:
-			return nil, err.notSent(c.params.Name)
-		case outcome.Interrupted: // the entry has been replaced
-			c.approved = false
-		case outcome.Failure != nil:
-			return nil, c.entry.callError(c.params.Name, outcome)
-		case c.utility != nil:
-			return c.utility, nil
-		default:
-			return result, nil
-		}
-	}
-}
-
-func (s *Supervisor) runOnce(ctx context.Context, server string, c *call) (*mcp.CallToolResult, driver.Outcome, *Error) {
-	s.mu.RLock()
-	e, err := s.runningLocked(server)
-	if err != nil {
-		s.mu.RUnlock()
-		return nil, driver.Outcome{}, err
-	}
-	e.calls.Add(1)
-	s.mu.RUnlock()
-	defer e.calls.Done()
-	if c.entry = e; c.request == nil && !catalog.Allowed(e.server.Tools, c.params.Name) {
-		return nil, driver.Outcome{Failure: fault.New(fault.Request, fault.UnknownTool, "tools.include or tools.exclude leaves it out")}, nil
-	}
-	if e.poolKey != "" {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(inbound.WithHost(ctx, e.host))
-		defer cancel()
-		defer context.AfterFunc(e.released, cancel)()
-	}
-	result, outcome := e.lease.Driver.Call(ctx, c)
-	return result, outcome, nil
+	return nil
 }

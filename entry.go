@@ -9,10 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
@@ -21,25 +20,34 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
 
-// An entry is one server as one supervisor has it configured. A change makes a new entry.
+// An entry is one server as one supervisor has it configured. A change of policy is made in place, and
+// any other makes a new entry.
+//
+// Its plain fields are set before anyone else can see it. The server's loop calls Tools and Stepped.
 type entry struct {
 	sup    *Supervisor
 	name   string
-	server config.Server // with defaults
+	server atomic.Pointer[config.Server] // with defaults
 	source atomic.Pointer[config.Config]
 	logger *slog.Logger
 	since  time.Time
-	host   *inbound.Host
+
+	host             *inbound.Host
+	standing         *standing
+	notifications    *pump.Pump[Notification] // nil if the host hears none
+	rootsUnannounced atomic.Bool
+
 	// An entry has either a lease on a connection, or a problem: it is disabled or invalid.
 	lease   *pool.Lease
 	problem *fault.Error
 	poolKey string
 
-	calls sync.WaitGroup
-	// released ends this entry's calls on a connection that other supervisors keep open.
+	// An entry ends in three steps: it is retired, and takes no new calls; it is released, which ends those
+	// that are left; and it is gone.
+	calls    sync.WaitGroup
+	retired  chan struct{}
 	released context.Context
 	release  context.CancelFunc
-	retired  chan struct{}
 	gone     chan struct{}
 	stopErr  error // set before gone closes
 
@@ -48,20 +56,33 @@ type entry struct {
 	offered *listing.Listing
 }
 
-func (s *Supervisor) newEntry(name string, server config.Server) *entry {
+// newEntry takes over what the host has set up with the server of that name. The caller holds changeMu.
+func (s *Supervisor) newEntry(name string, server config.Server, source *config.Config) *entry {
 	e := &entry{
-		sup: s, name: name, server: server, logger: s.logs.Logger.With("server", name), since: time.Now(),
+		sup: s, name: name, logger: s.logs.Logger.With("server", name), since: time.Now(), standing: &standing{},
 		retired: make(chan struct{}), gone: make(chan struct{}), problem: s.problemWith(name, server),
 	}
-	if e.released, e.release = context.WithCancel(context.Background()); e.problem == nil {
-		if e.host = s.hostFor(name); s.opts.Pool != nil {
-			e.poolKey = pool.Key(server, s.shared, e.host)
+	e.server.Store(&server)
+	e.source.Store(source)
+	e.released, e.release = context.WithCancel(context.Background())
+	if old := s.entries[name]; old != nil {
+		e.standing = old.standing
+	}
+	if e.problem != nil {
+		if !server.Disabled {
+			e.logger.Warn("server not started", "error", e.problem)
 		}
-	} else if !server.Disabled {
-		e.logger.Warn("server not started", "error", e.problem)
+		return e
+	}
+	e.host, e.notifications = e.newHost(), e.newNotifications()
+	if s.opts.Pool != nil && s.opts.SetUp == nil {
+		e.poolKey = pool.Key(server, s.shared, e.host)
 	}
 	return e
 }
+
+// config returns the entry's settings, which must not be changed.
+func (e *entry) config() *config.Server { return e.server.Load() }
 
 func (s *Supervisor) problemWith(name string, server config.Server) *fault.Error {
 	err := server.Validate()
@@ -75,7 +96,8 @@ func (s *Supervisor) problemWith(name string, server config.Server) *fault.Error
 	case err == nil:
 		return nil
 	}
-	return &fault.Error{Class: fault.Fatal, Cause: fault.InvalidConfig, Err: invalid{err, redact.New(server.Secrets...).Text(err.Error())}}
+	text := redact.New(server.Secrets...).Text(err.Error())
+	return &fault.Error{Class: fault.Fatal, Cause: fault.InvalidConfig, Err: invalid{err, text}}
 }
 
 // invalid keeps a config's problems within reach of errors.As.
@@ -87,47 +109,34 @@ type invalid struct {
 func (i invalid) Error() string { return i.text }
 func (i invalid) Unwrap() error { return i.error }
 
-func (s *Supervisor) hostFor(name string) *inbound.Host {
-	host := &inbound.Host{Approve: func(ctx context.Context, params *mcp.CreateMessageWithToolsParams) error {
-		return s.approve(ctx, Approval{Server: name, Sampling: params})
-	}}
-	if sample := s.opts.Sample; sample != nil {
-		host.Sample = func(ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error) {
-			return sample(ctx, SamplingRequest{name, model, params})
-		}
-	}
-	if elicit := s.opts.Elicit; elicit != nil {
-		host.Elicit = func(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, error) {
-			return elicit(ctx, name, params)
-		}
-	}
-	return host
-}
-
-func (s *Supervisor) approve(ctx context.Context, request Approval) error {
-	if s.opts.Approve == nil {
-		return errors.New("the server is untrusted, and this program has no way to ask for approval")
-	}
-	return s.opts.Approve(ctx, request)
-}
-
 func (e *entry) start(predecessor <-chan struct{}) {
-	s, connections := e.sup, &pool.Pool{}
-	if s.opts.Pool != nil {
-		connections = &s.opts.Pool.connections
+	connections := &pool.Pool{}
+	if shared := e.sup.opts.Pool; shared != nil {
+		connections = &shared.connections
 	}
-	connections.Acquire(e.poolKey, e, func(c *pool.Connection) {
-		current := e.current
-		if e.poolKey != "" { // one member's file must not redirect the others
-			current = func() (config.Server, bool) { return e.server, c.Enabled() }
-		}
-		c.Connector = connector.New(s.shared, e.name, e.server, current, e.logger)
-		c.Connector.Owner = connector.Owner{Config: e.source.Load, Pooled: e.poolKey != ""}
-		c.Driver = driver.New(driver.Config{Server: e.server, Table: s.table, Waits: s.shared.Waits, World: c.Connector, Logger: e.logger})
-	}, predecessor)
+	if joined := connections.Acquire(e.poolKey, e, e.build, predecessor); joined {
+		e.bringSubscriptions()
+	}
 }
 
-func (e *entry) current() (config.Server, bool) { return e.source.Load().Refresh(e.name, e.server) }
+// build fills in a connection of which this entry is the first member.
+func (e *entry) build(c *pool.Connection) {
+	s, server, pooled := e.sup, *e.config(), e.poolKey != ""
+	current := e.current
+	if pooled { // one member's file must not redirect the others
+		current = func() (config.Server, bool) { return server, c.Enabled() }
+	}
+	c.Connector = connector.New(s.shared, e.name, server, current, e.logger)
+	c.Connector.Owner = connector.Owner{Config: e.source.Load, Pooled: pooled}
+	if s.opts.SetUp != nil {
+		c.Connector.SetUp = e.setUp
+	}
+	c.Driver = driver.New(driver.Config{
+		Server: server, Table: s.table, Waits: s.shared.Waits, World: c.Connector, Logger: e.logger,
+	})
+}
+
+func (e *entry) current() (config.Server, bool) { return e.source.Load().Refresh(e.name, *e.config()) }
 
 // Bind, Host and Enabled implement pool.Member.
 func (e *entry) Bind(lease *pool.Lease) { e.lease = lease }
@@ -145,11 +154,19 @@ func (e *entry) isRetired() bool { return isClosed(e.retired) }
 func (e *entry) Tools(list *listing.Listing) {
 	e.toolsMu.Lock()
 	defer e.toolsMu.Unlock()
+	e.offered = list
+	e.publishTools()
+}
+
+// publishTools offers the latest list under the entry's filters. The caller holds toolsMu.
+func (e *entry) publishTools() {
 	if !e.isRetired() {
-		e.sup.catalog.Set(e.name, &e.server, list, e.logger)
-		e.offered = list
+		e.sup.catalog.Set(e.name, e.config(), e.offered, e.logger)
 	}
 }
 
 // Stepped implements driver.Listener.
-func (e *entry) Stepped(r driver.Record) { e.sup.observers.publish(transitionOf(e.name, r)) }
+func (e *entry) Stepped(r driver.Record) {
+	e.announceRoots()
+	e.sup.observers.publish(transitionOf(e.name, r))
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -17,9 +17,9 @@ import (
 // error, which [errors.As] finds as a [*jsonrpc.Error].
 var (
 	// ErrNotSent means that the call did not run. Making it again is safe.
-	ErrNotSent = errors.New("not sent")
+	ErrNotSent = fault.ErrNotSent
 	// ErrOutcomeUnknown means that the call may have run. Making it again may run it twice.
-	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrOutcomeUnknown = fault.ErrOutcomeUnknown
 )
 
 // Error is a failure that concerns one server. Its text is redacted, and safe to log.
@@ -88,8 +88,11 @@ func (e *Error) notSent(tool string) *Error {
 func (e *entry) errorOf(failure *fault.Error) *Error {
 	d := e.lease.Driver
 	snapshot := d.Snapshot()
-	err := &Error{Server: e.name, State: snapshot.State, Cause: failure.Cause, NextAttempt: snapshot.NextAttempt, Err: e.lease.Connector.Explain(failure)}
-	for _, at := range []time.Time{d.HeldUntil(), d.BreakerOpenUntil()} {
+	err := &Error{
+		Server: e.name, State: snapshot.State, Cause: failure.Cause, NextAttempt: snapshot.NextAttempt,
+		Err: e.lease.Connector.Explain(failure),
+	}
+	for _, at := range []time.Time{d.ThrottledUntil(), d.BreakerOpenUntil()} {
 		if at.After(err.NextAttempt) {
 			err.NextAttempt = at
 		}
@@ -97,16 +100,18 @@ func (e *entry) errorOf(failure *fault.Error) *Error {
 	return err
 }
 
-func (e *entry) callError(tool string, outcome driver.Outcome) *Error {
-	err := e.errorOf(outcome.Failure)
-	switch err.Tool = tool; {
-	case outcome.Answered:
-	case outcome.MayHaveRun:
-		err.outcome = ErrOutcomeUnknown
-	default:
+// callError is the error of a call that ended in that state of the call's table. own may be nil.
+func (e *entry) callError(tool string, failure *fault.Error, own *jsonrpc.Error, state machines.CallState) *Error {
+	err := e.errorOf(failure)
+	err.Tool = tool
+	switch state {
+	case machines.Answered:
+	case machines.NotSent:
 		err.outcome = ErrNotSent
+	default:
+		err.outcome = ErrOutcomeUnknown
 	}
-	if own := outcome.ServerError; own != nil {
+	if own != nil {
 		const longest = 16 << 10
 		secrets := e.lease.Connector.Secrets
 		err.serverError = &jsonrpc.Error{Code: own.Code, Message: secrets.Excerpt(own.Message, longest)}
@@ -117,3 +122,11 @@ func (e *entry) callError(tool string, outcome driver.Outcome) *Error {
 	}
 	return err
 }
+
+// A hostError is one that a function of the host's returned. It may hold another call's error, whose
+// outcome must not pass for this call's.
+type hostError struct{ err error }
+
+func (h hostError) Error() string        { return h.err.Error() }
+func (h hostError) Is(target error) bool { return !fault.IsOutcome(target) && errors.Is(h.err, target) }
+func (h hostError) As(target any) bool   { return errors.As(h.err, target) }

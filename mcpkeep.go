@@ -36,15 +36,19 @@ import (
 
 // Supervisor keeps a set of servers working. Its methods are safe for concurrent use.
 type Supervisor struct {
-	opts      Options
-	shared    *connector.Shared
-	table     *lifecycle.Table
-	catalog   *catalog.Catalog
-	logs      pump.Logs
-	observers observers
-	closing   chan struct{}
+	opts         Options
+	shared       *connector.Shared
+	table        *lifecycle.Table
+	catalog      *catalog.Catalog
+	logs         pump.Logs
+	observers    observers
+	conversation Conversation // of the calls that name none
+	// life ends at Close.
+	life context.Context
+	end  context.CancelFunc
 
-	// changeMu makes Apply, Add, Remove and Close take turns. Calls need only mu.
+	// changeMu makes Apply, Add, Remove, SetRoots and Close take turns, and is taken before mu.
+	// Either is enough to read entries. Calls need only mu.
 	changeMu sync.Mutex
 	mu       sync.RWMutex
 	entries  map[string]*entry
@@ -72,18 +76,28 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 			return nil, fmt.Errorf("mcpkeep: state directory: %w", err)
 		}
 	}
+	if o.Relay != nil {
+		relay, err := o.Relay.checked()
+		if err != nil {
+			return nil, fmt.Errorf("mcpkeep: Options.Relay: %w", err)
+		}
+		o.Relay = relay
+	}
 	s := &Supervisor{
-		opts: o, table: lifecycle.NewTable(), logs: pump.NewLogs(o.Logger), closing: make(chan struct{}),
+		opts: o, table: lifecycle.NewTable(), logs: pump.NewLogs(o.Logger),
 		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
 	}
+	s.life, s.end = context.WithCancel(context.Background())
 	s.shared = &connector.Shared{
-		Waits: cmp.Or(o.overrides.Waits, timing.Default()), Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
-		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
-		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, Transport: o.Transport, Resolve: o.Resolve,
+		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
+		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
+		Client:    cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
+		OSV:       &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)},
+		Transport: o.Transport, Resolve: o.Resolve,
 	}
 	s.catalog = catalog.Open(s.shared.StateDir, s.shared.Profile)
 	s.shared.SignIn = signInOf(o, s.shared.Waits)
-	s.observers.start(o.OnTransition)
+	s.observers.start(o.OnTransition, s.logPanic("OnTransition"))
 	return s, nil
 }
 
@@ -93,7 +107,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 func (s *Supervisor) WaitReady(ctx context.Context, names ...string) error {
 	if len(names) == 0 {
 		for _, e := range s.sortedEntries() {
-			if !e.server.Disabled {
+			if !e.config().Disabled {
 				names = append(names, e.name)
 			}
 		}
@@ -143,29 +157,39 @@ func (s *Supervisor) Reconnect(name string) error {
 // ends; its error names whatever had not stopped by then, and the stopping goes on. It may be called again.
 // At shutdown the program's own context has often ended already, so give Close a fresh one.
 func (s *Supervisor) Close(ctx context.Context) error {
-	s.changeMu.Lock()
-	s.mu.Lock()
-	if !s.isClosed() {
-		close(s.closing)
-		for _, e := range s.entries {
-			s.retire(e, fault.Closed)
-			s.catalog.Set(e.name, &e.server, nil, e.logger)
-		}
-	}
-	leaving := slices.Collect(maps.Keys(s.leaving))
-	s.mu.Unlock()
-	s.changeMu.Unlock()
+	leaving := s.retireAll()
 	ctx, cancel := context.WithTimeout(ctx, s.shared.Waits.Close)
 	defer cancel()
 	err := awaitGone(ctx, leaving)
 	err = errors.Join(err, s.catalog.Close(ctx))
-	if !s.observers.close(ctx) || !s.logs.Flush(ctx.Done()) {
-		err = errors.Join(err, fmt.Errorf("mcpkeep: OnTransition or the logger has not returned: %w", ctx.Err()))
+	allHeard := s.observers.close(ctx)
+	for _, e := range leaving {
+		allHeard = allHeard && (e.notifications == nil || e.notifications.Flush(ctx.Done()))
+	}
+	if !allHeard || !s.logs.Flush(ctx.Done()) {
+		err = errors.Join(err, fmt.Errorf("mcpkeep: OnTransition, OnNotification or the logger has not returned: %w", ctx.Err()))
 	}
 	return err
 }
 
-func (s *Supervisor) isClosed() bool { return isClosed(s.closing) }
+// retireAll returns every entry that has yet to go.
+func (s *Supervisor) retireAll() []*entry {
+	s.changeMu.Lock()
+	defer s.changeMu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isClosed() {
+		s.end()
+		for _, e := range s.entries {
+			s.retire(e, fault.Closed)
+			e.standing.close()
+			s.catalog.Set(e.name, e.config(), nil, e.logger)
+		}
+	}
+	return slices.Collect(maps.Keys(s.leaving))
+}
+
+func (s *Supervisor) isClosed() bool { return isClosed(s.life.Done()) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {

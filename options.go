@@ -1,8 +1,10 @@
 package mcpkeep
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -13,7 +15,8 @@ import (
 )
 
 // Options configure a supervisor. Every field is optional. The functions may be called
-// concurrently, and must return when their context ends.
+// concurrently, may call the supervisor, and must return when their context ends. A panic in one is
+// recovered, and fails only what it was called for. Intercept's is not, since it runs on the caller's goroutine.
 type Options struct {
 	// Logger gets mcpkeep's log and the servers' own log messages. Nil logs nothing.
 	Logger *slog.Logger
@@ -22,6 +25,9 @@ type Options struct {
 	// OnTransition hears of every step, from the first, in order for each server. It runs on a
 	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed].
 	OnTransition func(Transition)
+	// OnNotification hears the servers' notifications, other than progress, in order for each server. It
+	// runs on a goroutine of its own, behind a queue of 256 for each; see [Notification.Missed].
+	OnNotification func(Notification)
 	// Client is how the host introduces itself to servers.
 	Client *mcp.Implementation
 
@@ -30,15 +36,21 @@ type Options struct {
 	// Resolve may change where an entry connects to (its command, args, env and cwd, or its URL,
 	// headers and TLS) before each dial, for endpoints that rotate.
 	Resolve func(ctx context.Context, name string, server config.Server) (config.Server, error)
+	// SetUp runs on each new connection, before its tools are listed and any call is let through: to log in,
+	// or choose a project. It must use the session as [Supervisor.Do]'s function does, and is bounded by
+	// connect_timeout. An error fails the dial, with the cause set_up_failed.
+	SetUp func(ctx context.Context, server string, session *mcp.ClientSession) error
 
 	// Approve is asked about each call to an untrusted server, unless the live server marks the tool
-	// read-only, and about each of its sampling requests. An error, or a nil Approve, refuses.
+	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests. An error, or a nil Approve, refuses.
 	Approve func(ctx context.Context, request Approval) error
 	// Sample runs the host's model for a server. Nil offers no sampling.
 	Sample func(ctx context.Context, request SamplingRequest) (*mcp.CreateMessageWithToolsResult, error)
 	// Elicit puts a server's question, a form or a URL, to a person. Nil offers no elicitation.
-	// On protocol 2026-07-28, ctx derives from the context of the call that led to it.
+	// Here and in Sample and Approve, ctx has the values of the call that led to the question, if one did.
 	Elicit func(ctx context.Context, server string, params *mcp.ElicitParams) (*mcp.ElicitResult, error)
+	// Relay, for a proxy, takes the servers' requests in place of Sample and Elicit.
+	Relay *Relay
 
 	// Login shows a person an OAuth authorization URL. It returns "" to have mcpkeep wait for the
 	// browser to reach its loopback callback, or else the address that the browser was sent to.
@@ -46,7 +58,7 @@ type Options struct {
 	// never by a timer. With neither this nor DeviceLogin, nobody is present.
 	Login func(ctx context.Context, server, authURL string) (redirect string, err error)
 	// DeviceLogin shows a person the code of a device login, which needs no browser on this machine, and
-	// may return at once. It is called when Login would be: for an entry whose flow is "device",
+	// may return at once. It is called when Login would be: for an entry whose flow is [config.Device],
 	// and for any other login if Login is nil.
 	DeviceLogin func(ctx context.Context, server string, code DeviceCode) error
 	// Tokens keeps OAuth tokens. Nil means files under StateDir or, without one, memory.
@@ -69,6 +81,26 @@ func init() {
 	testhook.Of = func(options any) *testhook.Overrides { return &options.(*Options).overrides }
 }
 
+// Relay hands the servers' requests on to a client of the host's own, as they were written. The entry can
+// still disable sampling and elicitation, an untrusted server's sampling still needs approval, and the
+// entry's roots come first. The other limits on sampling are the client's business.
+type Relay struct {
+	// Capabilities is what to advertise: a JSON object, as in the protocol's clientCapabilities.
+	Capabilities json.RawMessage
+	// Answer returns the result of one request. It has the elicitation timeout, and its ctx is as Elicit's.
+	// The code of a [*jsonrpc.Error] reaches the server.
+	Answer func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
+}
+
+func (r Relay) checked() (*Relay, error) {
+	if r.Answer == nil {
+		return nil, errors.New("it needs an Answer")
+	}
+	capabilities, err := encodeObject("capabilities", r.Capabilities)
+	r.Capabilities = bytes.Clone(capabilities)
+	return &r, err
+}
+
 // CallFunc carries on with an intercepted call.
 type CallFunc func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error)
 
@@ -79,6 +111,8 @@ type Approval struct {
 	// Tool is the server's own name for the tool, and Arguments exactly what it will be sent.
 	Tool      string
 	Arguments json.RawMessage
+	// Method is set instead of Tool for any other [Supervisor.Request], whose params are then the Arguments.
+	Method string
 	// Sampling is set instead when the server asks to use the host's model.
 	Sampling *mcp.CreateMessageWithToolsParams
 }
@@ -94,11 +128,13 @@ type SamplingRequest struct {
 // Pool lets supervisors share one connection, and one machine, for entries that connect with the
 // same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
 // trust and call timeout; the other settings are those of the entry that came first. A pooled
-// entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport or a
-// resolver are never pooled, and a pooled entry never signs in. The zero value is ready to use.
+// entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport, roots or a
+// headers helper are never pooled, nor are those of a supervisor with Resolve, SetUp or Relay,
+// and a pooled entry never signs in. The zero value is ready to use.
 type Pool struct{ connections pool.Pool }
 
 // TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.
+// Each method has 20 s. A store that can tell of changes should be a [TokenWatcher] too.
 type TokenStore interface {
 	// Load returns nil, and no error, for a key that has no record.
 	Load(ctx context.Context, key string) ([]byte, error)

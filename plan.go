@@ -2,115 +2,168 @@ package mcpkeep
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"reflect"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/bridge"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 )
 
-// A call implements driver.Caller.
-type call struct {
-	entry    *entry
-	params   mcp.CallToolParams
-	request  func(context.Context, *mcp.ClientSession) error // instead of params
-	progress func(*mcp.ProgressNotificationParams)
-	approved bool
-	utility  *mcp.CallToolResult // filled in by a utility tool
+// This file applies an entry's policy to a request: filters, pins, trust and timeouts.
+
+// Interrupt implements driver.Caller.
+func (r *request) Interrupt() <-chan struct{} { return r.entry.retired }
+
+// Prepare implements driver.Caller.
+func (r *request) Prepare(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan) *fault.Error {
+	policy := r.entry.config()
+	plan.Method, plan.Params, plan.Meta = r.method, r.params, r.rawMeta
+	plan.Due = timeoutOf(policy, r.tool)
+	plan.Timeout = cmp.Or(max(r.timeout, 0), plan.Due)
+	plan.MaxTimeout = cmp.Or(r.maxTimeout, policy.MaxTimeout)
+	plan.For = r.peer
+	plan.For.Host, plan.For.Party = r.entry.host, &r.conversation.party
+	// A legacy task's questions come as requests, and so pass the trust policy either way.
+	plan.KeepsInput = r.unfollowed && !policy.Untrusted
+	plan.KeepsTasks = plan.KeepsInput || r.unfollowed && !hello.Modern
+	switch {
+	case r.borrower != nil:
+		plan.Run = r.entry.lend(r.borrower)
+		return r.approve(ctx, policy.Untrusted)
+	case r.method == methodCallTool:
+		return r.planTool(ctx, tools, hello, plan)
+	}
+	return r.planOther(ctx, plan)
 }
 
-func (c *call) Interrupt() <-chan struct{} { return c.entry.retired }
-
-func (c *call) Prepare(ctx context.Context, live *listing.Listing) (driver.Plan, *fault.Error) {
-	server, name := &c.entry.server, c.params.Name
-	plan := driver.Plan{Request: session.Request{Run: c.request}, Timeout: server.Timeout}
-	if c.request != nil {
-		return plan, c.approve(ctx)
+func (r *request) planTool(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan) *fault.Error {
+	e, policy := r.entry, r.entry.config()
+	r.utilityResult = nil
+	tool := tools.Find(r.tool)
+	switch {
+	case !catalog.Allowed(policy.Tools, r.tool): // the filters may have changed while the call waited
+		return filteredOut()
+	case tool == nil:
+		return r.planUtility(ctx, tools, plan)
+	case policy.Tools.Pin && e.sup.catalog.Withholds(e.name, r.tool):
+		return fault.New(fault.Request, fault.Withheld, "the tool is pinned, and this definition has not been accepted")
 	}
-	c.utility = nil
-	if tool := live.Find(name); tool != nil {
-		if c.entry.sup.catalog.Withholds(c.entry.name, name) {
-			return plan, fault.New(fault.Request, fault.Withheld, "the tool is pinned, and this definition has not been accepted")
-		}
-		plan.Call, plan.Progress = &c.params, c.progress
-		if plan.Safe = tool.ReadOnly && !server.Untrusted || glob.Any(server.Tools.RetrySafe, name); tool.ReadOnly {
-			return plan, nil
-		}
-		return plan, c.approve(ctx)
-	}
-	utility := catalog.UtilityFor(server.Tools, live, name)
-	if utility == nil {
-		return plan, fault.New(fault.Request, fault.UnknownTool, "the server does not offer this tool")
-	}
-	arguments, err := c.freezeArguments()
-	if c.utility = new(mcp.CallToolResult); err == nil {
-		plan.Run, err = utility.Bind(arguments, c.utility)
-	}
-	if plan.Safe = !server.Untrusted; err != nil {
-		return plan, fault.From(err, fault.Request, fault.BadArguments)
-	}
-	return plan, c.approve(ctx)
+	plan.FitTo(tool, hello)
+	plan.Pinned = policy.Tools.Pin
+	trustedToRead := tool.ReadOnly && !policy.Untrusted
+	plan.Safe = trustedToRead || glob.Any(policy.Tools.RetrySafe, r.tool)
+	return r.approve(ctx, policy.AlwaysAsk || policy.Untrusted && !tool.ReadOnly)
 }
 
-// freezeArguments encodes the arguments, so that what is sent is what was looked at.
-func (c *call) freezeArguments() (json.RawMessage, error) {
-	if c.params.Arguments == nil {
-		return json.RawMessage("{}"), nil
+func (r *request) planUtility(ctx context.Context, tools *listing.Listing, plan *driver.Plan) *fault.Error {
+	policy := r.entry.config()
+	utility := catalog.UtilityFor(policy.Tools, tools, r.tool)
+	if utility == nil || r.isRaw {
+		return fault.New(fault.Request, fault.UnknownTool, "the server does not offer this tool")
 	}
-	encoded, err := json.Marshal(c.params.Arguments)
-	if err == nil {
-		c.params.Arguments = json.RawMessage(bytes.Clone(encoded))
-	}
-	return encoded, err
-}
-
-func (c *call) approve(ctx context.Context) *fault.Error {
-	e := c.entry
-	if !e.server.Untrusted || c.approved {
-		return nil
-	}
-	arguments, err := c.freezeArguments()
+	r.utilityResult = &mcp.CallToolResult{}
+	use, err := utility.Bind(rawjson.Get(r.params, "arguments"), r.utilityResult)
 	if err != nil {
 		return fault.From(err, fault.Request, fault.BadArguments)
 	}
-	if err := e.sup.approve(ctx, Approval{Server: e.name, Tool: c.params.Name, Arguments: arguments}); err != nil {
-		return fault.New(fault.Request, fault.NotApproved, "not approved: %w", err)
+	lend := r.entry.lend(use)
+	plan.Method, plan.Safe = "", !policy.Untrusted
+	plan.Run = func(leg course.Leg) client.Reply {
+		reply := lend(leg)
+		if f := reply.Failure; f != nil && f.Cause == fault.HostError { // the borrower is our own, so the SDK has failed
+			reply.Failure = fault.New(fault.Request, fault.BadReply, "the reply could not be used: %w", f.Err)
+		}
+		return reply
 	}
-	c.approved = true
-	return nil
+	return r.approve(ctx, policy.Untrusted)
 }
 
-func objectArguments(args any) (any, error) {
-	if raw, isBytes := args.([]byte); isBytes {
-		args = json.RawMessage(raw)
+var (
+	// readingMethods change nothing on a server that is trusted, and so may be sent twice.
+	readingMethods = []string{"resources/read", "prompts/get", "completion/complete"}
+	// listingMethods only show what a server has, and need no approval.
+	listingMethods = []string{"tools/list", "resources/list", "resources/templates/list", "prompts/list"}
+	// bookkeeping needs no approval either, and must not wait behind a call.
+	bookkeeping = []string{
+		methodDescribe, "ping", methodSetLogLevel, methodUnsubscribe,
+		"tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list",
 	}
-	switch typed := args.(type) {
-	case nil:
-		return nil, nil //nolint:nilnil // the SDK sends {}
-	case json.RawMessage:
-		if typed = bytes.TrimSpace(typed); len(typed) == 0 || string(typed) == "null" {
-			return objectArguments(nil)
-		} else if typed[0] != '{' {
-			return nil, errors.New("the arguments must be a JSON object")
+)
+
+func (r *request) planOther(ctx context.Context, plan *driver.Plan) *fault.Error {
+	untrusted := r.entry.config().Untrusted
+	isListing := slices.Contains(listingMethods, r.method)
+	isBookkeeping := isNotification(r.method) || slices.Contains(bookkeeping, r.method)
+	plan.Safe = isListing || r.method == methodSubscribe || !untrusted && slices.Contains(readingMethods, r.method)
+	plan.Unqueued = isBookkeeping || r.method == methodSubscribe
+	if r.subscriber != nil {
+		uri := rawjson.TextAt(r.params, "uri")
+		plan.Run = func(leg course.Leg) client.Reply { return r.entry.subscribe(leg, uri, r.subscriber) }
+	} else if isHandledApart(r.method) {
+		request := plan.Request
+		plan.Run = func(leg course.Leg) client.Reply { return r.entry.perform(leg, request) }
+	}
+	return r.approve(ctx, untrusted && !isListing && !isBookkeeping)
+}
+
+func isNotification(method string) bool { return strings.HasPrefix(method, "notifications/") }
+
+// lend returns the plan of a request that borrows the SDK's session.
+func (e *entry) lend(use func(context.Context, *mcp.ClientSession) error) func(course.Leg) client.Reply {
+	return func(leg course.Leg) client.Reply { return bridge.Lend(leg, e.perform, use) }
+}
+
+// timeoutOf returns a tool's timeout: by its exact name, or else its longest pattern, or else the entry's.
+func timeoutOf(policy *config.Server, tool string) time.Duration {
+	timeouts := policy.Tools.Timeouts
+	if len(timeouts) == 0 || tool == "" {
+		return policy.Timeout
+	}
+	if timeout, exact := timeouts[tool]; exact {
+		return timeout
+	}
+	best := ""
+	for _, pattern := range slices.Sorted(maps.Keys(timeouts)) {
+		if len(pattern) > len(best) && glob.Any([]string{pattern}, tool) {
+			best = pattern
 		}
-	case json.Marshaler:
+	}
+	return cmp.Or(timeouts[best], policy.Timeout)
+}
+
+// approve asks the host, once, if the request needs it.
+func (r *request) approve(ctx context.Context, needed bool) *fault.Error {
+	if !needed || r.approved {
+		return nil
+	}
+	e := r.entry
+	approval := Approval{Server: e.name, Tool: r.tool}
+	switch {
+	case r.borrower != nil:
+		approval.Arguments = []byte("{}")
+	case r.method == methodCallTool:
+		approval.Arguments = bytes.Clone(rawjson.Get(r.params, "arguments"))
 	default:
-		value := reflect.Indirect(reflect.ValueOf(args))
-		switch kind := value.Kind(); {
-		case kind == reflect.Invalid, kind == reflect.Map && value.IsNil():
-			return objectArguments(nil)
-		case kind != reflect.Map && kind != reflect.Struct && kind != reflect.Interface:
-			return nil, fmt.Errorf("the arguments must be a map, a struct or a json.RawMessage, not %T", args)
-		}
+		approval.Method, approval.Arguments = r.method, bytes.Clone(r.params)
 	}
-	return args, nil
+	if err := e.approveCall(ctx, approval); err != nil {
+		return err
+	}
+	r.approved = true
+	return nil
 }

@@ -16,7 +16,8 @@ import (
 func Probe(ctx context.Context, cfg *config.Config, opts *Options) ([]Tool, []Status, error) {
 	const neverProbe = 365 * 24 * time.Hour
 	cfg = cmp.Or(cfg, &config.Config{})
-	once := &config.Config{Servers: map[string]config.Server{}, Warnings: cfg.Warnings}
+	once := new(*cfg) // which keeps its source, for the hint to log in
+	once.Servers = map[string]config.Server{}
 	for name, server := range cfg.Servers {
 		server.IdleTimeout, server.MaxLifetime = 0, 0
 		server.Retry = config.Retry{FirstRetries: new(0), Retries: new(0), ProbeDelay: neverProbe}

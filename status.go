@@ -9,6 +9,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
+	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -17,12 +18,13 @@ type Status struct {
 	Server string       `json:"server"`
 	State  states.State `json:"state"`
 	Since  time.Time    `json:"since"`
-	// Cause is a stable code, listed in docs/failures.md, for why the server is not serving.
+	// Cause is a stable code, listed in docs/failures.md, for why the server is not serving or,
+	// while a call and a keepalive both go unanswered, is not proven.
 	// A stopped entry's tells "disabled" from "invalid_config". Error is the message, if something failed.
 	Cause string `json:"cause,omitempty"`
 	Error string `json:"error,omitempty"`
 	// Step is the step of the latest dial that is under way or that failed: config, spawn,
-	// handshake, auth or list.
+	// handshake, auth, set_up or list.
 	Step string `json:"step,omitempty"`
 	// NextAttempt is when the next retry or probe is due.
 	NextAttempt time.Time `json:"next_attempt,omitzero"`
@@ -39,6 +41,10 @@ type Status struct {
 	Identity string `json:"identity,omitempty"`
 	// Dials counts the dials since the entry was added.
 	Dials int `json:"dials"`
+	// Restarts counts its connections after the first. With each, the server's state was lost.
+	Restarts int `json:"restarts,omitempty"`
+	// LastIncident is the latest failure of a dial or a connection, and stays after the server is back.
+	LastIncident *Transition `json:"last_incident,omitempty"`
 	// Tools counts the tools on offer. Dropped says which were left out as malformed, and why.
 	Tools   int      `json:"tools"`
 	Dropped []string `json:"dropped,omitempty"`
@@ -54,6 +60,8 @@ type Status struct {
 	Stderr string `json:"stderr,omitempty"`
 	// SkippedLines counts the output that was not JSON-RPC.
 	SkippedLines int `json:"skipped_lines,omitempty"`
+	// Tolerated describes the ways in which the server has departed from the protocol, and been put up with.
+	Tolerated []string `json:"tolerated,omitempty"`
 
 	Sampling SamplingCounts `json:"sampling,omitzero"`
 }
@@ -76,34 +84,55 @@ func (s *Supervisor) Status() []Status {
 }
 
 func (e *entry) status() Status {
-	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: connector.TransportOf(e.server)}
+	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: connector.TransportOf(*e.config())}
 	if e.problem != nil {
-		if status.Cause = e.problem.Cause; !e.server.Disabled {
+		status.Cause = e.problem.Cause
+		if !e.config().Disabled {
 			status.Error, status.Step = e.problem.Error(), connector.StepConfig
 		}
 		return status
 	}
-	d, c := e.lease.Driver, e.lease.Connector
-	snapshot, info := d.Snapshot(), c.Info()
+	snapshot := e.lease.Driver.Snapshot()
 	if e.sup.isClosed() && snapshot.State != states.Stopped { // another supervisor may be keeping it alive
 		status.Cause = fault.Closed
 		return status
 	}
-	status.State, status.Since, status.Cause, status.Step = snapshot.State, snapshot.Since, snapshot.Cause, info.Step
-	status.NextAttempt, status.ThrottledUntil, status.BreakerOpenUntil = snapshot.NextAttempt, d.HeldUntil(), d.BreakerOpenUntil()
-	status.Transport, status.Protocol, status.Instructions, status.Identity = info.Transport, info.Protocol, info.Instructions, info.Identity
-	status.Dials, status.Tools, status.PID = snapshot.Dials, e.sup.catalog.Count(e.name), info.PID
-	status.Stderr, status.SkippedLines = c.Stderr.Tail(), int(c.Skipped.Load())
-	status.Sampling = SamplingCounts{int(c.Inbound.Requests.Load()), int(c.Inbound.Errors.Load()), int(c.Inbound.ToolUses.Load())}
+	e.addLifecycle(&status, snapshot)
+	addConnection(&status, e.lease.Connector)
+	status.Tools = e.sup.catalog.Count(e.name)
 	if snapshot.Listing != nil {
-		status.Dropped, status.Warnings = slices.Clone(snapshot.Listing.Dropped), e.sup.catalog.Warnings(e.name)
+		status.Dropped = slices.Clone(snapshot.Listing.Dropped)
+		status.Warnings = e.sup.catalog.Warnings(e.name)
 		status.Withheld = e.sup.catalog.Withheld(e.name)
 	}
-	if snapshot.Failure != nil {
-		status.Error = snapshot.Failure.Error()
-		if exit, ok := errors.AsType[*exec.ExitError](snapshot.Failure); ok {
-			status.ExitCode = new(exit.ExitCode())
-		}
-	}
 	return status
+}
+
+func (e *entry) addLifecycle(status *Status, snapshot *driver.Snapshot) {
+	d := e.lease.Driver
+	status.State, status.Since, status.Cause = snapshot.State, snapshot.Since, snapshot.Cause
+	status.NextAttempt = snapshot.NextAttempt
+	status.ThrottledUntil, status.BreakerOpenUntil = d.ThrottledUntil(), d.BreakerOpenUntil()
+	status.Dials, status.Restarts = snapshot.Dials, max(snapshot.Connections-1, 0)
+	if snapshot.Incident != nil {
+		status.LastIncident = new(transitionOf(e.name, *snapshot.Incident))
+	}
+	if snapshot.Failure == nil {
+		return
+	}
+	status.Error = snapshot.Failure.Error()
+	if exit, ok := errors.AsType[*exec.ExitError](snapshot.Failure); ok {
+		status.ExitCode = new(exit.ExitCode())
+	}
+}
+
+func addConnection(status *Status, c *connector.Connector) {
+	info := c.Info()
+	status.Step, status.Transport, status.Identity = info.Step, info.Transport, info.Identity
+	status.Protocol, status.Instructions, status.PID = info.Protocol, info.Instructions, info.PID
+	status.Stderr, status.SkippedLines = c.Stderr.Tail(), int(c.Skipped.Load())
+	status.Tolerated = c.Tolerated.All().Describe()
+	status.Sampling = SamplingCounts{
+		Requests: int(c.Inbound.Requests.Load()), Errors: int(c.Inbound.Errors.Load()), ToolUses: int(c.Inbound.ToolUses.Load()),
+	}
 }

@@ -49,6 +49,7 @@ func (t Tool) PortableSchema() (schema json.RawMessage, caveats []string) {
 // tools last. A server's tools stay through a reconnect or a recycle, and go when it parks or stops.
 // Those that it reserves for an app, and those that a pin withholds, are left out.
 func (s *Supervisor) Tools() []Tool {
+	s.noteToolsUsed()
 	shelves, total := s.catalog.Shelves()
 	tools := make([]Tool, 0, total)
 	for _, shelf := range shelves {
@@ -64,6 +65,17 @@ func (s *Supervisor) Tools() []Tool {
 		}
 	}
 	return tools
+}
+
+// noteToolsUsed has each list that has outlived its ttlMs fetched again, in the background.
+func (s *Supervisor) noteToolsUsed() {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, e := range s.entries {
+		if e.lease != nil {
+			e.lease.Driver.ToolsUsed()
+		}
+	}
 }
 
 // ToolsVersion grows whenever the names or definitions in Tools change. Read it before Tools.

@@ -49,15 +49,15 @@ func transitionOf(server string, r driver.Record) Transition {
 // when ctx ends or the supervisor has closed. A slow reader delays nothing; see [Transition.Missed].
 // To see a server's very first transitions too, use [Options.OnTransition].
 func (s *Supervisor) Transitions(ctx context.Context) <-chan Transition {
-	return s.observers.subscribe(ctx)
+	return s.observers.watch(ctx)
 }
 
-// History returns a server's latest transitions, up to 64, oldest first.
+// History returns up to 64 of a server's transitions, oldest first. Routine ones, such as keepalives, are
+// the first to be forgotten, so that the last incident stays however long ago it was.
 // An unknown server, or one that never started, has none.
 func (s *Supervisor) History(server string) (transitions []Transition) {
 	if d := s.driverOf(server); d != nil {
-		records, _ := d.History()
-		for _, r := range records {
+		for _, r := range d.History() {
 			if !r.Outcome.Ignored {
 				transitions = append(transitions, transitionOf(server, r))
 			}
@@ -88,25 +88,28 @@ func (s *Supervisor) driverOf(server string) *driver.Server {
 type observers struct {
 	hook *pump.Pump[Transition]
 
-	mu          sync.Mutex
-	closed      bool
-	subscribers map[*subscriber]struct{}
-	next        chan struct{} // closed at the next change, if anyone is waiting
+	mu       sync.Mutex
+	closed   bool
+	watchers map[*watcher]struct{}
+	next     chan struct{} // closed at the next change, if anyone is waiting
 }
 
-type subscriber struct {
+type watcher struct {
 	channel chan Transition
 	missed  int
 	stop    func() bool
 }
 
-func (o *observers) start(hook func(Transition)) {
-	if o.subscribers = map[*subscriber]struct{}{}; hook != nil {
-		o.hook = pump.New(hookBacklog, func(t Transition, missed int) {
-			t.Missed = missed
-			hook(t)
-		})
+func (o *observers) start(hook func(Transition), panicked func(error)) {
+	o.watchers = map[*watcher]struct{}{}
+	if hook == nil {
+		return
 	}
+	tell := func(t Transition, missed int) {
+		t.Missed = missed
+		hook(t)
+	}
+	o.hook = pump.New(hookBacklog, pump.Guarded(tell, panicked))
 }
 
 func (o *observers) publish(t Transition) {
@@ -116,39 +119,39 @@ func (o *observers) publish(t Transition) {
 	o.wake()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for sub := range o.subscribers {
-		t.Missed = sub.missed
+	for w := range o.watchers {
+		t.Missed = w.missed
 		select {
-		case sub.channel <- t:
-			sub.missed = 0
+		case w.channel <- t:
+			w.missed = 0
 		default:
-			sub.missed++
+			w.missed++
 		}
 	}
 }
 
-func (o *observers) subscribe(ctx context.Context) <-chan Transition {
-	sub := &subscriber{channel: make(chan Transition, channelBacklog)}
+func (o *observers) watch(ctx context.Context) <-chan Transition {
+	w := &watcher{channel: make(chan Transition, channelBacklog)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
-		close(sub.channel)
-		return sub.channel
+		close(w.channel)
+		return w.channel
 	}
-	o.subscribers[sub] = struct{}{}
-	sub.stop = context.AfterFunc(ctx, func() {
+	o.watchers[w] = struct{}{}
+	w.stop = context.AfterFunc(ctx, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.remove(sub)
+		o.remove(w)
 	})
-	return sub.channel
+	return w.channel
 }
 
-func (o *observers) remove(sub *subscriber) {
-	if _, open := o.subscribers[sub]; open {
-		sub.stop()
-		delete(o.subscribers, sub)
-		close(sub.channel)
+func (o *observers) remove(w *watcher) {
+	if _, open := o.watchers[w]; open {
+		w.stop()
+		delete(o.watchers, w)
+		close(w.channel)
 	}
 }
 
@@ -175,8 +178,8 @@ func (o *observers) close(ctx context.Context) bool {
 	o.wake()
 	o.mu.Lock()
 	o.closed = true
-	for sub := range o.subscribers {
-		o.remove(sub)
+	for w := range o.watchers {
+		o.remove(w)
 	}
 	o.mu.Unlock()
 	return o.hook == nil || o.hook.Flush(ctx.Done())

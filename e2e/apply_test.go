@@ -32,7 +32,7 @@ func TestChangedEntryWaitsForItsCallsAndKeepsItsTools(t *testing.T) {
 			must(t, f.try("echo", nil))
 		})
 		synctest.Wait()
-		must(t, f.Add(t.Context(), "s", config.Server{Transport: config.Custom, Tools: config.Tools{Exclude: []string{"read"}}}))
+		must(t, f.Add(t.Context(), "s", config.Server{Transport: config.Custom, Timeout: time.Hour, Tools: config.Tools{Exclude: []string{"read"}}}))
 		calls.Wait()
 		equal(t, "time taken", time.Since(begun), 30*time.Second)
 

@@ -70,7 +70,7 @@ func TestBadRepliesFailOnlyTheirCall(t *testing.T) {
 				t.Errorf("code %d came back as %+v", code, own)
 			}
 		}
-		fails(t, f.try("write", args{Then: "raw", Text: `{"content":[{"type":"hologram"}]}`}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
+		equal(t, "an unknown block", f.text("write", args{Then: "raw", Text: `{"content":[{"type":"hologram"}]}`}), `{"type":"hologram"}`)
 		fails(t, f.try("write", args{Then: "raw", Text: `{"content":[tru]}`}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
 		deep := failure(t, f.try("write", args{Then: "raw", Text: strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5)}), mcpkeep.ErrOutcomeUnknown, "too_large")
 		contains(t, deep.Error(), "256 levels")
@@ -114,7 +114,7 @@ func TestLargeResultsArriveWhole(t *testing.T) {
 		again, err := json.Marshal(result)
 		must(t, err)
 		equal(t, "the result is unchanged", string(again) == string(raw), true)
-		fails(t, f.try("echo", args{Then: "raw", Text: strings.Replace(string(raw), `"type":"text"`, `"type":"smell"`, 1)}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
+		fails(t, f.try("echo", args{Then: "raw", Text: strings.Replace(string(raw), `"type":"text"`, `"type":smell`, 1)}), mcpkeep.ErrOutcomeUnknown, "bad_reply")
 	}
 }
 

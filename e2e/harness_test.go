@@ -205,12 +205,13 @@ func (f *fixture) try(tool string, arguments any) error {
 	return err
 }
 
+// text is what a tool said, without the notice of a restart.
 func (f *fixture) text(tool string, arguments any) string {
 	f.t.Helper()
 	result, err := f.Call(f.t.Context(), "mcp__s__"+tool, arguments)
 	must(f.t, err)
 	text, _ := render.Renderer{}.Text(result, nil)
-	return text
+	return strings.TrimPrefix(text, render.StateLostNotice+"\n")
 }
 
 // fails checks a call's error. A nil outcome means the server's own error.

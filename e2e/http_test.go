@@ -59,10 +59,10 @@ func TestOneFailedRequestKeepsTheConnection(t *testing.T) {
 		}{
 			{status(400), notSent, "rejected"},
 			{respond(400, jsonType, `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"no"}}`), notSent, "rejected"},
-			{status(403), notSent, "forbidden"}, {status(408), notSent, "rejected"}, {status(413), notSent, "rejected"},
+			{status(403), notSent, "forbidden"}, {status(413), notSent, "rejected"},
 			{status(429), notSent, "rate_limited"},
+			{status(408), unknown, "rejected"}, {status(409), unknown, "rejected"}, {status(422), unknown, "rejected"},
 			{status(500), unknown, "http_server_error"}, {status(501), unknown, "http_server_error"}, {status(503), unknown, "http_server_error"},
-			{status(202), unknown, "bad_reply"},
 			{respond(200, "text/html", "<html>"), unknown, "not_mcp"},
 			{respond(200, jsonType, `{"jsonrpc":`), unknown, "bad_reply"},
 			{respond(200, jsonType, `{"jsonrpc":"2.0","id":"other","result":{}}`), unknown, "bad_reply"},
@@ -75,6 +75,14 @@ func TestOneFailedRequestKeepsTheConnection(t *testing.T) {
 			fails(t, f.try("write", args{ID: "w"}), c.outcome, c.cause)
 			f.text("echo", nil)
 		}
+		answer(handler, "tools/call", 1, status(202))
+		if modern {
+			fails(t, f.try("write", args{ID: "w"}), unknown, "bad_reply")
+		} else { // the answer might still come on the notification stream
+			_, err := f.Call(t.Context(), "mcp__s__write", args{ID: "w"}, mcpkeep.WithTimeout(200*time.Millisecond))
+			fails(t, err, unknown, "timeout")
+		}
+		f.text("echo", nil)
 		equal(t, "resent writes", handler.Count("write w"), 0)
 		equal(t, "dials", f.status().Dials, 1)
 	})
@@ -249,7 +257,7 @@ func TestPreflight(t *testing.T) {
 		return browser
 	})
 	start(t, entry).proven().reconnected()
-	equal(t, "preflights", visits.Load(), 1)
+	equal(t, "looks at the page of a server that works", visits.Load(), 0)
 }
 
 func TestWithheldStreamHeadersDoNotHoldUpTheDial(t *testing.T) {

@@ -112,7 +112,7 @@ func TestAPersonsTimeIsNotTheCalls(t *testing.T) {
 		})
 		result, err := f.Call(context.WithValue(t.Context(), callerKey{}, 1), "mcp__s__ask", nil)
 		must(t, err)
-		contains(t, result.Content[0].(*mcp.TextContent).Text, fmt.Sprint("s", modern))
+		contains(t, result.Content[0].(*mcp.TextContent).Text, "strue")
 		contains(t, f.text("ask", args{Text: "https://example.invalid/"}), `"cancel"`)
 		equal(t, "dials", f.status().Dials, 1)
 	})

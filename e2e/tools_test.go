@@ -79,7 +79,7 @@ func TestRefreshCoalescesAndKeepsTheLastGoodList(t *testing.T) {
 			server.Announce()
 		}
 		pass(time.Minute)
-		if lists := server.Count("tools/list"); lists < 2 || lists > 3 || f.ToolsVersion() != version {
+		if lists := server.Count("tools/list"); lists < 2 || lists > 4 || f.ToolsVersion() != version {
 			t.Errorf("%d listings, version %d after %d", lists, f.ToolsVersion(), version)
 		}
 		server.Edit(func(s *script) { s.On = on{"tools/list": mcptest.Refuse} })

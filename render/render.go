@@ -25,6 +25,10 @@ import (
 
 const defaultMaxCharacters = 2_000_000
 
+// StateLostNotice is the sentence that begins the text of a result for which [mcpkeep.StateLost] holds.
+const StateLostNotice = "Note: the server has restarted since your previous call to it, " +
+	"so anything that it held for you, such as open pages, logins or transactions, is probably gone."
+
 // Renderer renders what calls return. The zero value is ready to use, and saves no files.
 // A Renderer is safe for concurrent use.
 type Renderer struct {
@@ -56,8 +60,12 @@ func (r Renderer) Text(result *mcp.CallToolResult, err error) (text string, fail
 		}
 	}
 	meta := maps.Clone(result.Meta)
-	if maps.DeleteFunc(meta, func(key string, _ any) bool { return reserved(key) }); len(meta) > 0 {
+	maps.DeleteFunc(meta, func(key string, _ any) bool { return reserved(key) || key == mcpkeep.StateLostKey })
+	if len(meta) > 0 {
 		blocks = append(blocks, "_meta: "+encode(meta))
+	}
+	if mcpkeep.StateLost(result) {
+		blocks = slices.Insert(blocks, 0, StateLostNotice)
 	}
 	return r.finish(strings.Join(blocks, "\n")), result.IsError
 }
@@ -157,6 +165,9 @@ func explain(err error) string {
 	if wait := time.Until(detail.NextAttempt); wait > 0 {
 		when = fmt.Sprintf(", in %s", (wait + time.Second - 1).Truncate(time.Second))
 	}
+	if links := requiredLinks(err); links != "" {
+		return text + "The user must first open this in a browser; then make the call again:" + links
+	}
 	// Only ErrNotSent proves that nothing ran. An unreadable reply, or the host's own error, does not.
 	if unknown := errors.Is(err, mcpkeep.ErrOutcomeUnknown); unknown || !errors.Is(err, mcpkeep.ErrNotSent) {
 		if _, answered := errors.AsType[*jsonrpc.Error](err); answered && !unknown {
@@ -167,7 +178,7 @@ func explain(err error) string {
 	}
 	text += "The call did not run. "
 	switch detail.Cause {
-	case fault.NotApproved, fault.UnknownTool, fault.UnknownName, fault.Disabled, fault.InvalidConfig, fault.Removed, fault.Closed:
+	case fault.NotApproved, fault.Withheld, fault.UnknownTool, fault.UnknownName, fault.Disabled, fault.InvalidConfig, fault.Removed, fault.Closed:
 		return text + "Do not make it again."
 	case fault.LoginNeeded, fault.Unauthorized, fault.InsufficientScope, fault.Forbidden:
 		return text + "It will fail again until the user has logged in or been given access."
@@ -175,6 +186,24 @@ func explain(err error) string {
 		return text + "It is safe to make again, with other arguments."
 	}
 	return text + "It is safe to make again" + when + "."
+}
+
+// requiredLinks returns a line for each address in a server's error that asks for a visit, or "".
+func requiredLinks(err error) (lines string) {
+	refusal, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || refusal.Code != mcp.CodeURLElicitationRequired {
+		return ""
+	}
+	var data struct {
+		Elicitations []struct{ Message, URL string }
+	}
+	_ = json.Unmarshal(refusal.Data, &data) // what cannot be read adds no line
+	for _, link := range data.Elicitations {
+		if link.URL != "" {
+			lines += "\n" + strings.TrimSpace(link.URL+" "+link.Message)
+		}
+	}
+	return lines
 }
 
 // finish removes Unicode tag characters, which a model reads and a person does not see, and caps the length.

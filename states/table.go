@@ -54,7 +54,7 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 
 		// Proof and keepalives. A server that shows other signs of life is not killed for a missed one.
 		row(serving(), on{CallServed}, always, Proven, do{Refill, Regrace}),
-		row(serving(), on{KeepaliveOK}, Distrusted, stay, do{ArmTick}),
+		row(in{Connected}, on{KeepaliveOK}, Distrusted, stay, do{ArmTick}),
 		row(serving(), on{Tick}, Pingless, Proven, do{Refill, ArmTick}),
 		row(serving(), on{Tick}, Active, stay, do{ArmTick}),
 		row(serving(), on{Tick, Doubt, Silence, ListFailed}, always, stay, do{Keepalive}),

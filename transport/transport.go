@@ -1,9 +1,9 @@
-// Package transport connects to MCP servers over stdio, Streamable HTTP and SSE, on the go-sdk.
+// Package transport connects to MCP servers over stdio, Streamable HTTP and SSE, as the supervisor does.
 //
 // Its links differ from the SDK's own transports in what supervision needs: every write honours its
 // deadline, one bad message or request does not end the session, failures are typed, and Close is
-// bounded and leaves no process behind. The supervisor makes one link for each dial. A link also
-// works with a bare [mcp.Client].
+// bounded and leaves no process behind. A link works with a bare [mcp.Client], and as what a
+// supervisor's Options.Transport returns.
 package transport
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 )
 
 // Link is a transport for one connection. Connect may be called once.
@@ -32,13 +33,21 @@ func New(server config.Server) (Link, error) {
 	if err := server.Validate(); err != nil {
 		return nil, &Error{Class: ClassFatal, Cause: fault.InvalidConfig, Err: err}
 	}
-	switch server = server.WithDefaults(); {
-	case server.Transport == config.Custom:
+	server = server.WithDefaults()
+	if server.Transport == config.Custom {
 		return nil, fault.New(ClassFatal, fault.InvalidConfig, "a custom transport needs the host's factory")
-	case server.URL != "":
-		return newHTTPLink(server)
 	}
-	return newStdioLink(server)
+	route, err := carrier.NewRoute(server)
+	if err != nil {
+		return nil, err
+	}
+	return &link{Route: route, limit: server.MaxMessageBytes}, nil
+}
+
+// Wrap makes a link of any transport. The SDK's two HTTP transports keep their client, and gain all
+// that [New] gives. With any other, a request counts as sent once its write has begun.
+func Wrap(t mcp.Transport) Link {
+	return &link{Route: carrier.RouteOf(t), limit: config.Server{}.WithDefaults().MaxMessageBytes}
 }
 
 // Error is a failure, classified by its type or HTTP status and never by its text. Its fields are

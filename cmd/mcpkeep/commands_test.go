@@ -89,7 +89,7 @@ func TestBadUsageSaysWhatIsWrong(t *testing.T) {
 	u.write("broken.trace", "mcpkeep-trace 1\n+0s begin => dormant:\n")
 	for args, want := range map[string]string{
 		"tools -c broken.yaml": "broken.yaml:3", "tools -c absent.yaml": "absent.yaml", "tools other": "it has: s", "tools --jsno": "--help",
-		"call": "usage: mcpkeep call", "call x {a}": "at byte 2", "call x [1]": "JSON object", "tool": "tools", "login s": "auth: oauth",
+		"call": "usage: mcpkeep call", "call x {a}": "at byte 2", "call x [1]": "JSON object", "tool": "tools", "login s": "it has no url",
 		"replay broken.trace": "line 2", "config --dialect emacs": "emacs", "watch --debug-addr nonsense": "--debug-addr",
 	} {
 		_, stderr := u.run(exitUsage, strings.Fields(args)...)

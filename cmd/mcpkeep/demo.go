@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -109,7 +110,11 @@ func (d *demo) echo(ctx context.Context, text string) error {
 	}
 	err = d.until(ctx, states.Proven)
 	answer, _ := render.Renderer{}.Text(result, nil)
+	answer = strings.TrimPrefix(answer, render.StateLostNotice+"\n")
 	d.say(green, "   echo answered %q; %d tools are listed.", answer, len(d.sup.Tools()))
+	if mcpkeep.StateLost(result) {
+		d.say(green, "   The result says that the server has restarted, so that a model can be told.")
+	}
 	return err
 }
 

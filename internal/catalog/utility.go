@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -35,7 +34,7 @@ func utilityTool(name, description, schema string) listing.Tool {
 }
 
 var utilities = []*Utility{
-	{Tool: utilityTool("list_resources", "List this server's resources, a page at a time.", pageSchema), run: listResources},
+	{Tool: utilityTool("list_resources", "List this server's resources, a page at a time, and the templates of more.", pageSchema), run: listResources},
 	{Tool: utilityTool("read_resource", "Read one of this server's resources.",
 		`{"type":"object","properties":{"uri":{"type":"string","description":"The resource's URI."}},"required":["uri"]}`),
 		required: func(a utilityArgs) string { return a.URI }, run: readResource},
@@ -73,22 +72,49 @@ func (u *Utility) Bind(arguments json.RawMessage, result *mcp.CallToolResult) (f
 	}, nil
 }
 
-func pageOf[T any](key string, items []T, next string) ([]mcp.Content, error) {
-	page := map[string]json.RawMessage{}
-	var itemsErr, nextErr error
-	if page[key], itemsErr = json.Marshal(append([]T{}, items...)); next != "" {
-		page["nextCursor"], nextErr = json.Marshal(next)
-	}
-	text, err := json.Marshal(page)
-	return []mcp.Content{&mcp.TextContent{Text: string(text)}}, errors.Join(itemsErr, nextErr, err)
+// A page is what a listing utility returns.
+type page struct {
+	NextCursor string                  `json:"nextCursor,omitempty"`
+	Prompts    []*mcp.Prompt           `json:"prompts,omitzero"`
+	Resources  []*mcp.Resource         `json:"resources,omitzero"`
+	Templates  []*mcp.ResourceTemplate `json:"resourceTemplates,omitempty"`
 }
 
+func (p page) content() ([]mcp.Content, error) {
+	text, err := json.Marshal(p)
+	return []mcp.Content{&mcp.TextContent{Text: string(text)}}, err
+}
+
+// listResources has the templates on the first page.
 func listResources(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
+	var templates []*mcp.ResourceTemplate
+	if args.Cursor == "" {
+		templates = listTemplates(ctx, session)
+	}
 	result, err := session.ListResources(ctx, &mcp.ListResourcesParams{Cursor: args.Cursor})
 	if err != nil {
 		return nil, err
 	}
-	return pageOf("resources", result.Resources, result.NextCursor)
+	resources := append([]*mcp.Resource{}, result.Resources...)
+	return page{NextCursor: result.NextCursor, Resources: resources, Templates: templates}.content()
+}
+
+// listTemplates returns what it can get, since many servers that have resources refuse the method.
+func listTemplates(ctx context.Context, session *mcp.ClientSession) (templates []*mcp.ResourceTemplate) {
+	const maxPages = 10
+	params := &mcp.ListResourceTemplatesParams{}
+	for range maxPages {
+		result, err := session.ListResourceTemplates(ctx, params)
+		if err != nil {
+			break
+		}
+		templates = append(templates, result.ResourceTemplates...)
+		if result.NextCursor == "" || result.NextCursor == params.Cursor {
+			break
+		}
+		params.Cursor = result.NextCursor
+	}
+	return templates
 }
 
 func listPrompts(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
@@ -96,7 +122,7 @@ func listPrompts(ctx context.Context, session *mcp.ClientSession, args utilityAr
 	if err != nil {
 		return nil, err
 	}
-	return pageOf("prompts", result.Prompts, result.NextCursor)
+	return page{NextCursor: result.NextCursor, Prompts: append([]*mcp.Prompt{}, result.Prompts...)}.content()
 }
 
 func readResource(ctx context.Context, session *mcp.ClientSession, args utilityArgs) (content []mcp.Content, err error) {

@@ -28,6 +28,7 @@ const (
 	Closed        = "closed"
 	Requested     = "requested"
 	Recycled      = "recycled"
+	Queued        = "queued"
 
 	CommandMissing    = "command_missing"
 	CwdMissing        = "cwd_missing"
@@ -46,6 +47,8 @@ const (
 	ConnectTimeout    = "connect_timeout"
 	SessionLost       = "session_lost"
 	Unresponsive      = "unresponsive"
+	Stalled           = "stalled"
+	SetUpFailed       = "set_up_failed"
 
 	Unauthorized      = "unauthorized"
 	LoginNeeded       = "login_needed"
@@ -58,6 +61,7 @@ const (
 	BadReply          = "bad_reply"
 	TooLarge          = "too_large"
 	ServerError       = "server_error"
+	TaskLost          = "task_lost"
 
 	Timeout        = "timeout"
 	Cancelled      = "cancelled"
@@ -112,4 +116,29 @@ func Reclass(e *Error, class Class) *Error {
 	changed := *e
 	changed.Class = class
 	return &changed
+}
+
+// OnDial returns what a failure means when it ends a dial, where no request fails alone.
+func OnDial(f *Error) *Error {
+	switch {
+	case f.Class != Request:
+		return f
+	case f.Cause == InsufficientScope:
+		return Reclass(f, AuthFailed)
+	case f.Cause == Forbidden, f.Cause == NotMCP, f.Cause == Redirected:
+		return Reclass(f, Fatal)
+	}
+	return Reclass(f, Lost)
+}
+
+// The two outcomes of a call that got no answer. Package mcpkeep makes them public.
+var (
+	ErrNotSent        = errors.New("not sent")
+	ErrOutcomeUnknown = errors.New("outcome unknown")
+)
+
+// IsOutcome reports whether target is one of those two. An error that came of some other call, by way of
+// a function of the host's, must not match them: they speak of the call that returns the error.
+func IsOutcome(target error) bool {
+	return target == ErrNotSent || target == ErrOutcomeUnknown //nolint:errorlint // a target is never wrapped
 }

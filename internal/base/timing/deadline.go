@@ -6,15 +6,25 @@ import (
 	"time"
 )
 
+const (
+	// A timer that fires this late shows that the host itself was stopped or starved. What it waited for
+	// may be lying unread in a pipe, so each deadline that has passed gets afterSuspension more.
+	suspension      = 500 * time.Millisecond
+	afterSuspension = 2 * time.Second
+	// recheck keeps a pause near a deadline's end from spinning.
+	recheck = 50 * time.Millisecond
+)
+
 // Deadline is a timeout whose clock stops during pauses.
 type Deadline struct {
 	// Own holds the pauses of this deadline alone.
 	Own Pauses
 
-	due    time.Time
-	before time.Duration // what the shared pauses had counted at the start
-	cancel context.CancelCauseFunc
-	cause  error
+	started, due time.Time
+	before       time.Duration // what the shared pauses had counted at the start
+	reprieved    bool
+	cancel       context.CancelCauseFunc
+	cause        error
 }
 
 // Deadlines runs many deadlines on one timer. Setting a timer for each call would wake an idle
@@ -23,16 +33,29 @@ type Deadlines struct {
 	// Shared, if set before the first Start, stops every deadline's clock.
 	Shared *Pauses
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest, and the times in each running Deadline
 	running map[*Deadline]struct{}
 	timer   *time.Timer
 	aim     time.Time // zero while the timer is not set
 	closed  bool
 }
 
+// WithTimeout is context.WithTimeout for a wait whose end is a verdict on a server, and so must not be
+// the fault of a host that was suspended. The context's cause is then context.DeadlineExceeded.
+func WithTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	all, d := &Deadlines{closed: true}, &Deadline{}
+	all.Start(d, limit, cancel, context.DeadlineExceeded)
+	return ctx, func() {
+		all.Stop(d)
+		cancel(nil)
+	}
+}
+
 // Start calls cancel with cause after limit, not counting pauses, unless Stop comes first.
 func (all *Deadlines) Start(d *Deadline, limit time.Duration, cancel context.CancelCauseFunc, cause error) {
-	d.due, d.cancel, d.cause = time.Now().Add(limit), cancel, cause
+	d.started = time.Now()
+	d.due, d.cancel, d.cause = d.started.Add(limit), cancel, cause
 	if all.Shared != nil {
 		d.before, _ = all.Shared.Total()
 	}
@@ -45,14 +68,33 @@ func (all *Deadlines) Start(d *Deadline, limit time.Duration, cancel context.Can
 	all.wakeBy(d.due)
 }
 
+// Extend gives d at least limit from now, but no more than total since its start.
+func (all *Deadlines) Extend(d *Deadline, limit, total time.Duration) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	paused, _ := all.Paused(d)
+	used := time.Since(d.started) - paused
+	if due := d.started.Add(min(used+limit, total)); due.After(d.due) {
+		d.due = due
+	}
+}
+
+// Left returns the time that d has left, and the time that it has used.
+func (all *Deadlines) Left(d *Deadline) (left, used time.Duration) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	paused, _ := all.Paused(d)
+	return time.Until(d.due) + paused, time.Since(d.started) - paused
+}
+
 // Paused returns how long d's clock has been stopped, and whether it is now.
 func (all *Deadlines) Paused(d *Deadline) (total time.Duration, paused bool) {
 	total, paused = d.Own.Total()
-	if all.Shared != nil {
-		shared, sharedPaused := all.Shared.Total()
-		total, paused = total+shared-d.before, paused || sharedPaused
+	if all.Shared == nil {
+		return total, paused
 	}
-	return total, paused
+	shared, sharedPaused := all.Shared.Total()
+	return total + shared - d.before, paused || sharedPaused
 }
 
 // Stop forgets d. The timer stays set, for the next Start to find.
@@ -82,7 +124,8 @@ func (all *Deadlines) wakeBy(at time.Time) {
 	if !all.aim.IsZero() && !at.Before(all.aim) {
 		return
 	}
-	if all.aim = at; all.timer == nil {
+	all.aim = at
+	if all.timer == nil {
 		all.timer = time.AfterFunc(time.Until(at), all.check)
 	} else {
 		all.timer.Reset(time.Until(at))
@@ -90,18 +133,22 @@ func (all *Deadlines) wakeBy(at time.Time) {
 }
 
 func (all *Deadlines) check() {
-	const recheck = 50 * time.Millisecond // so that a pause near the end does not spin
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	now := time.Now()
+	wasSuspended := !all.aim.IsZero() && now.Sub(all.aim) > suspension
 	all.aim = time.Time{}
 	for d := range all.running {
 		total, paused := all.Paused(d)
-		switch left := d.due.Sub(now) + total; {
+		left := d.due.Sub(now) + total
+		switch {
 		case paused:
 			all.wakeBy(now.Add(max(left, recheck)))
 		case left > 0:
 			all.wakeBy(now.Add(left))
+		case wasSuspended && !d.reprieved:
+			d.due, d.reprieved = d.due.Add(afterSuspension-left), true
+			all.wakeBy(now.Add(afterSuspension))
 		default:
 			delete(all.running, d)
 			d.cancel(d.cause)

@@ -29,7 +29,7 @@ type Waits struct {
 	Discover       time.Duration // for an answer to server/discover
 	LateDiscover   time.Duration // for that answer once initialize has been answered
 	EraMemory      time.Duration // how long a server is remembered as old
-	Preflight      time.Duration
+	Preflight      time.Duration // for the GET that tells a web page from a broken server
 	MalwareCheck   time.Duration
 	FirstDialLock  time.Duration // for another process's first dial
 	StdinGrace     time.Duration // from closing stdin to SIGTERM
@@ -37,11 +37,18 @@ type Waits struct {
 	KillGrace      time.Duration // for a killed group to go
 	PipeDrain      time.Duration // for the last output of a child that has exited
 	Goodbye        time.Duration // for the DELETE that ends an HTTP session
-	StreamOpen     time.Duration // a dial's wait for the notification stream
+	StreamOpen     time.Duration // for an error's body, and a dial's wait for a subscription to be acknowledged
+	StreamHead     time.Duration // a dial's wait for the notification stream's headers
+	StreamBlock    time.Duration // before a slow request makes that stream suspect, and for each step of its test
 	StreamRetry    time.Duration // before reopening it; doubles up to StreamRetryMax
 	StreamRetryMax time.Duration
 	Notice         time.Duration // for a notification or a reply to be taken, over HTTP
 	IdleConnection time.Duration // before an unused HTTP connection is closed
+	Silence        time.Duration // before a call that has heard nothing has its connection checked
+	Distrust       time.Duration // after a restart for stalling, in which only a call's result is proof
+	Retraction     time.Duration // for a proper reply to follow one that was only probably meant
+	HostGrace      time.Duration // for a function of the host's to return, once its context has ended
+	TaskPoll       time.Duration // between two polls of a task that names no interval
 	Relist         time.Duration // between two tool listings
 	TokenRequest   time.Duration // one request to an authorization server
 	LoginPoll      time.Duration // between looks at the token store, while parked for want of a login
@@ -57,7 +64,9 @@ func Default() *Waits {
 		Preflight: 4500 * ms, MalwareCheck: 10 * s, FirstDialLock: 20 * s,
 		StdinGrace: s, TermGrace: 2 * s, KillGrace: 3 * s, PipeDrain: 200 * ms,
 		Goodbye: 2 * s, StreamOpen: s, StreamRetry: s, StreamRetryMax: time.Minute, Notice: 30 * s,
-		IdleConnection: 30 * s, Relist: 250 * ms, TokenRequest: 20 * s, LoginPoll: s,
+		StreamHead: 100 * ms, StreamBlock: 2 * s, Silence: 30 * s, Distrust: time.Hour, Retraction: 250 * ms,
+		HostGrace: 15 * s, TaskPoll: s,
+		IdleConnection: 30 * s, Relist: 1500 * ms, TokenRequest: 20 * s, LoginPoll: s,
 	}
 }
 

@@ -1,4 +1,3 @@
-// Package inbound handles what a server asks of the host: sampling, elicitation and log messages.
 package inbound
 
 import (
@@ -11,42 +10,35 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/guard"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 const (
 	maxLogCharacters = 2000
-	// maxOpenRequests bounds how many requests of one server can wait on the host at once.
-	maxOpenRequests = 16
+	// MaxOpenRequests bounds how many requests of one server can wait on the host at once.
+	MaxOpenRequests = 16
+
+	methodPing   = "ping"
+	methodRoots  = "roots/list"
+	methodSample = "sampling/createMessage"
+	methodElicit = "elicitation/create"
 )
 
-// Host is one supervisor's functions, bound to one server's name. Nil ones are not advertised.
-type Host struct {
-	Sample  func(ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error)
-	Approve func(ctx context.Context, params *mcp.CreateMessageWithToolsParams) error
-	Elicit  func(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, error)
-}
-
-type hostKey struct{}
-
-// WithHost says whose call a context belongs to, on a connection that supervisors share.
-func WithHost(ctx context.Context, host *Host) context.Context {
-	return context.WithValue(ctx, hostKey{}, host)
-}
-
-// Handler serves one server, across its connections.
+// Handler serves one server, across its connections. It is safe for concurrent use.
 type Handler struct {
 	// Server has its defaults filled in.
 	Server  config.Server
 	Logger  *slog.Logger
 	Secrets *redact.Redactor
-	// Host serves the requests that cannot be tied to a call.
-	Host atomic.Pointer[Host]
+	// Hosts returns the supervisors that use the server, oldest first. There is always one.
+	Hosts func() []*Host
 
 	Requests, Errors, ToolUses atomic.Int64 // of sampling
 
@@ -55,120 +47,118 @@ type Handler struct {
 	recent []time.Time // sampling requests within the last minute
 }
 
-// Options returns client options that advertise only what the host handles.
-func (h *Handler) Options(connection *timing.Pauses) *mcp.ClientOptions {
-	host, can := h.Host.Load(), &mcp.ClientCapabilities{}
-	options := &mcp.ClientOptions{Capabilities: can, LoggingMessageHandler: h.log}
-	if host.Sample != nil && !h.Server.Sampling.Disabled {
-		if can.Sampling = (&mcp.SamplingCapabilities{}); *h.Server.Sampling.MaxToolRounds > 0 {
-			can.Sampling.Tools = &mcp.SamplingToolsCapabilities{}
+// Capabilities returns what to advertise: only what the host handles, and the entry allows.
+func (h *Handler) Capabilities() json.RawMessage {
+	host := h.Hosts()[0]
+	can := rawjson.Without(host.Capabilities)
+	if host.Capabilities == nil && host.Sample != nil {
+		sampling := `{}`
+		if *h.Server.Sampling.MaxToolRounds > 0 {
+			sampling = `{"tools":{}}`
 		}
-		options.CreateMessageWithToolsHandler = func(ctx context.Context, req *mcp.CreateMessageWithToolsRequest) (*mcp.CreateMessageWithToolsResult, error) {
-			return h.sample(ctx, req.Params, connection)
-		}
+		can = rawjson.With(can, "sampling", []byte(sampling))
 	}
-	if host.Elicit != nil && !h.Server.Elicitation.Disabled {
-		can.Elicitation = &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{}}
-		options.ElicitationHandler = func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			return h.elicit(ctx, req.Params, connection)
-		}
+	if host.Capabilities == nil && host.Elicit != nil {
+		can = rawjson.With(can, "elicitation", []byte(`{"form":{},"url":{}}`))
 	}
-	return options
+	if host.Roots() != nil {
+		can = rawjson.With(can, "roots", []byte(`{"listChanged":true}`))
+	}
+	if h.Server.Sampling.Disabled {
+		can = rawjson.Without(can, "sampling")
+	}
+	if h.Server.Elicitation.Disabled {
+		can = rawjson.Without(can, "elicitation")
+	}
+	return can
 }
 
-func (h *Handler) hostOf(ctx context.Context) *Host {
-	if host, ok := ctx.Value(hostKey{}).(*Host); ok {
-		return host
-	}
-	return h.Host.Load()
+// A question is one request of the server's, and who is to answer it.
+type question struct {
+	host   *Host
+	method string
+	params json.RawMessage
+	// clock is stopped while a person is asked.
+	clock *timing.Pauses
 }
 
-// pause stops the clock of the call that the request belongs to. In the older era that cannot be
-// known, so it stops the clock of every call on the connection.
-func pause(ctx context.Context, connection *timing.Pauses) (end func()) {
-	if receipt := wire.ReceiptFrom(ctx); receipt != nil && receipt.Pauses != nil {
-		return receipt.Pauses.Begin()
+// Answer answers one request. connection is the clock of every call on the connection, which stops while
+// a person is asked on behalf of no known call. The error is fit to be sent to the server.
+func (h *Handler) Answer(
+	ctx context.Context, origin Origin, connection *timing.Pauses, method string, params json.RawMessage,
+) (json.RawMessage, *jsonrpc.Error) {
+	hosts := h.Hosts()
+	q := question{host: hosts[0], method: method, params: params, clock: connection}
+	if origin.Peer != nil {
+		q.host = origin.Peer.Host
 	}
-	return connection.Begin()
+	if origin.Exact {
+		q.clock = origin.Peer.Pauses
+	}
+	roots := q.host.Roots()
+	switch {
+	case method == methodPing:
+		return json.RawMessage("{}"), nil
+	case method == methodRoots && roots != nil:
+		return h.forServer(rawjson.Encode(&mcp.ListRootsResult{Roots: roots}))
+	case origin.Ambiguous || origin.Peer == nil && len(hosts) > 1:
+		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user",
+			"method", h.Secrets.Excerpt(method, 100))
+		return h.forServer(nil, errors.New("several users share this connection, and this request could be for any of them"))
+	case method == methodSample && !h.Server.Sampling.Disabled:
+		return h.forServer(h.sample(ctx, q))
+	case method == methodElicit && !h.Server.Elicitation.Disabled:
+		return h.forServer(h.elicit(ctx, q))
+	case method != methodSample && method != methodElicit && q.host.Answer != nil:
+		return h.forServer(h.relay(ctx, q))
+	}
+	return nil, unsupported(method)
 }
 
-// ask holds one of the host's functions to a time limit, whether or not it heeds its context.
-func ask[T any](ctx context.Context, h *Handler, limit time.Duration, call func(context.Context) (T, error)) (T, error) {
-	type answer struct {
-		value T
-		err   error
-	}
-	var none T
-	if h.open.Add(1) > maxOpenRequests {
-		h.open.Add(-1)
-		return none, fmt.Errorf("more than %d requests are waiting on the host", maxOpenRequests)
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	answers := make(chan answer, 1)
-	go func() {
-		value, err := call(ctx)
-		h.open.Add(-1)
-		answers <- answer{value, err}
-	}()
-	select {
-	case a := <-answers:
-		return a.value, a.err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
+func unsupported(method string) *jsonrpc.Error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: fmt.Sprintf("the client does not support %.100s", method)}
 }
 
-func (h *Handler) elicit(ctx context.Context, params *mcp.ElicitParams, connection *timing.Pauses) (*mcp.ElicitResult, error) {
-	defer pause(ctx, connection)()
-	result, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (*mcp.ElicitResult, error) {
-		return h.hostOf(ctx).Elicit(ctx, params)
-	})
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return &mcp.ElicitResult{Action: "cancel"}, nil
-	}
-	return result, h.forServer(err)
+func invalidParams(format string, args ...any) *jsonrpc.Error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(format, args...)}
 }
 
 // forServer redacts an error that is about to be sent to the server.
-func (h *Handler) forServer(err error) error {
+func (h *Handler) forServer(result json.RawMessage, err error) (json.RawMessage, *jsonrpc.Error) {
 	if err == nil {
-		return nil
+		return result, nil
 	}
-	return errors.New(h.Secrets.Excerpt(err.Error(), maxLogCharacters))
+	refusal := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: h.Secrets.Excerpt(err.Error(), maxLogCharacters)}
+	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		refusal.Code = coded.Code
+	}
+	return nil, refusal
 }
 
-func (h *Handler) log(ctx context.Context, req *mcp.LoggingMessageRequest) {
-	level := slogLevel(string(req.Params.Level))
-	if !h.Logger.Enabled(ctx, level) {
-		return
+// relay hands a request to the host as it is. A person may be at the other end.
+func (h *Handler) relay(ctx context.Context, q question) (json.RawMessage, error) {
+	resume := q.clock.Begin()
+	defer resume()
+	result, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (json.RawMessage, error) {
+		return q.host.Answer(ctx, q.method, q.params)
+	})
+	if err != nil {
+		return nil, err
 	}
-	text, isText := req.Params.Data.(string)
-	if !isText {
-		encoded, _ := json.Marshal(req.Params.Data) // it was JSON a moment ago
-		text = string(encoded)
-	}
-	h.Logger.Log(ctx, level, "server log", "logger", h.Secrets.Excerpt(req.Params.Logger, 100), "text", h.Secrets.Excerpt(text, maxLogCharacters))
+	return rawjson.Encode(result) // which checks it, and puts it on one line
 }
 
-func slogLevel(name string) slog.Level {
-	switch name {
-	case "debug":
-		return slog.LevelDebug
-	case "warning":
-		return slog.LevelWarn
-	case "error", "critical", "alert", "emergency":
-		return slog.LevelError
+// ask holds one of the host's functions to a time limit, whether it heeds its context, hangs or panics.
+func ask[T any](ctx context.Context, h *Handler, limit time.Duration, call func(context.Context) (T, error)) (T, error) {
+	if h.open.Add(1) > MaxOpenRequests {
+		h.open.Add(-1)
+		var none T
+		return none, fmt.Errorf("more than %d requests are waiting on the host", MaxOpenRequests)
 	}
-	return slog.LevelInfo
-}
-
-// LogLevel returns the lowest level that the host's logger would keep, or "".
-func (h *Handler) LogLevel(ctx context.Context) mcp.LoggingLevel {
-	for _, name := range []string{"debug", "info", "warning", "error"} {
-		if h.Logger.Enabled(ctx, slogLevel(name)) {
-			return mcp.LoggingLevel(name)
-		}
-	}
-	return ""
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return guard.Await(ctx, 0, func() (T, error) {
+		defer h.open.Add(-1)
+		return call(ctx)
+	})
 }

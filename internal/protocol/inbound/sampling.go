@@ -2,6 +2,7 @@ package inbound
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,25 +10,48 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/guard"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-func (h *Handler) sample(ctx context.Context, params *mcp.CreateMessageWithToolsParams, connection *timing.Pauses) (*mcp.CreateMessageWithToolsResult, error) {
-	h.Requests.Add(1)
-	result, err := h.sampleWithinLimits(ctx, params, connection)
-	if err = h.forServer(err); err != nil {
-		h.Errors.Add(1)
-		h.Logger.Warn("a sampling request failed", "error", err)
-		return nil, err
+func (h *Handler) sample(ctx context.Context, q question) (json.RawMessage, error) {
+	if q.host.Sample == nil && q.host.Answer == nil {
+		return nil, unsupported(q.method)
 	}
-	h.ToolUses.Add(int64(toolUses(result.Content)))
-	return result, nil
+	h.Requests.Add(1)
+	run := h.sampleWithinLimits
+	if q.host.Answer != nil {
+		run = h.relayIfApproved
+	}
+	result, err := guard.Call(func() (json.RawMessage, error) { return run(ctx, q) })
+	if err != nil {
+		h.Errors.Add(1)
+		h.Logger.Warn("a sampling request failed", "error", h.Secrets.Excerpt(err.Error(), maxLogCharacters))
+	}
+	return result, err
 }
 
-func (h *Handler) sampleWithinLimits(ctx context.Context, asked *mcp.CreateMessageWithToolsParams, connection *timing.Pauses) (*mcp.CreateMessageWithToolsResult, error) {
-	policy, host, params := h.Server.Sampling, h.hostOf(ctx), *asked
+func (h *Handler) relayIfApproved(ctx context.Context, q question) (json.RawMessage, error) {
+	if q.host.Untrusted() {
+		params, err := readSampling(q.params)
+		if err != nil {
+			return nil, err
+		}
+		if err := h.approve(ctx, q, params); err != nil {
+			return nil, err
+		}
+	}
+	return h.relay(ctx, q)
+}
+
+func (h *Handler) sampleWithinLimits(ctx context.Context, q question) (json.RawMessage, error) {
+	policy := h.Server.Sampling
 	if !h.withinRate() {
 		return nil, fmt.Errorf("more than %d sampling requests in a minute (sampling.max_rpm)", policy.MaxPerMinute)
+	}
+	params, err := readSampling(q.params)
+	if err != nil {
+		return nil, err
 	}
 	model, err := h.chooseModel(params.ModelPreferences)
 	if err != nil {
@@ -36,24 +60,52 @@ func (h *Handler) sampleWithinLimits(ctx context.Context, asked *mcp.CreateMessa
 	if params.MaxTokens <= 0 || params.MaxTokens > int64(policy.MaxTokens) {
 		params.MaxTokens = int64(policy.MaxTokens)
 	}
-	if rounds := toolRounds(params.Messages); rounds > *policy.MaxToolRounds || rounds == *policy.MaxToolRounds && offersTools(&params) {
+	rounds := toolRounds(params.Messages)
+	if offersTools(params) {
+		rounds++
+	}
+	if rounds > *policy.MaxToolRounds {
 		return nil, fmt.Errorf("tool use is limited to %d rounds (sampling.max_tool_rounds)", *policy.MaxToolRounds)
 	}
-	if h.Server.Untrusted {
-		end := pause(ctx, connection)
-		_, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, host.Approve(ctx, &params) })
-		if end(); err != nil {
-			return nil, fmt.Errorf("sampling was not approved: %w", err)
+	if q.host.Untrusted() {
+		if err := h.approve(ctx, q, params); err != nil {
+			return nil, err
 		}
 	}
-	h.Logger.Log(ctx, slogLevel(policy.LogLevel), "sampling", "model", h.Secrets.Excerpt(model, 100), "max_tokens", params.MaxTokens, "messages", len(params.Messages))
+	h.Logger.Log(ctx, slogLevel(policy.LogLevel), "sampling",
+		"model", h.Secrets.Excerpt(model, 100), "max_tokens", params.MaxTokens, "messages", len(params.Messages))
 	result, err := ask(ctx, h, policy.Timeout, func(ctx context.Context) (*mcp.CreateMessageWithToolsResult, error) {
-		return host.Sample(ctx, model, &params)
+		return q.host.Sample(ctx, model, params)
 	})
-	if err == nil && result == nil {
-		err = errors.New("the host returned no result")
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	if result == nil {
+		return nil, errors.New("the host returned no result")
+	}
+	h.ToolUses.Add(int64(toolUses(result.Content)))
+	return rawjson.Encode(result)
+}
+
+func readSampling(raw json.RawMessage) (*mcp.CreateMessageWithToolsParams, error) {
+	params := &mcp.CreateMessageWithToolsParams{}
+	if err := json.Unmarshal(raw, params); err != nil {
+		return nil, invalidParams("the sampling request is malformed: %v", err)
+	}
+	params.Messages = slices.DeleteFunc(params.Messages, func(m *mcp.SamplingMessageV2) bool { return m == nil })
+	return params, nil
+}
+
+func (h *Handler) approve(ctx context.Context, q question, params *mcp.CreateMessageWithToolsParams) error {
+	resume := q.clock.Begin()
+	defer resume()
+	_, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, q.host.Approve(ctx, params)
+	})
+	if err != nil {
+		return fmt.Errorf("sampling was not approved: %w", err)
+	}
+	return nil
 }
 
 func (h *Handler) withinRate() bool {
@@ -98,7 +150,7 @@ func offersTools(params *mcp.CreateMessageWithToolsParams) bool {
 // toolRounds reads the rounds off the conversation, so that concurrent ones do not share a count.
 func toolRounds(messages []*mcp.SamplingMessageV2) (rounds int) {
 	for _, message := range messages {
-		if message != nil && toolUses(message.Content) > 0 {
+		if toolUses(message.Content) > 0 {
 			rounds++
 		}
 	}

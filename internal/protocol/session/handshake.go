@@ -1,226 +1,154 @@
 package session
 
 import (
-	"bytes"
 	"context"
-	"net/http"
-	"slices"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
-const (
-	firstModernVersion = "2026-07-28"
-	lastLegacyVersion  = "2025-11-25"
-
-	methodDiscover    = "server/discover"
-	methodInitialize  = "initialize"
-	methodInitialized = "notifications/initialized"
-)
-
-// Evidence is what a handshake showed about the server's era or transport.
-type Evidence int
-
-// The kinds of evidence. A slow start or a passing fault gives none.
-const (
-	NoEvidence      Evidence = iota
-	IgnoresDiscover          // it answered initialize, which was sent later
-	DiedOnDiscover           // it ended after reading the request
-	SlowDiscover             // it answered in the end, and then refused initialize
-	NotStreamable            // it refused the POST of initialize as such
-)
-
-// A handshake watches the SDK's negotiation from its sending middleware. The SDK would wait for
-// server/discover for ever, and falls back to the old era on any failure at all.
-type handshake struct {
-	session  *Session
-	over     bool
-	evidence Evidence
-	// failure ends the handshake, and keeps the SDK from sending anything more.
-	failure *fault.Error
-	// refusal is why server/discover did not succeed.
-	refusal    *fault.Error
-	offered    bool // the server named its versions
-	unanswered *discovery
-}
-
-type discovery struct {
-	done    chan struct{}
-	cancel  context.CancelFunc
-	result  mcp.Result
-	err     error
-	fate    wire.Fate
-	failure *fault.Error
-}
-
-func (h *handshake) run(ctx context.Context, client *mcp.Client) *fault.Error {
-	s := h.session
-	var options mcp.ClientSessionOptions
-	if s.cfg.Protocol == config.Legacy {
-		options.ProtocolVersion = lastLegacyVersion
-	}
-	sdk, err := client.Connect(ctx, s.link, &options)
-	h.over = true
-	if err != nil {
-		if h.failure == nil {
+// Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
+func Open(ctx context.Context, cfg Config) (*Session, *fault.Error) {
+	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: lastLegacyVersion}
+	machine := machines.Handshake.Start()
+	for event := machines.Begin; !machine.State().Final(); {
+		step, err := machine.Fire(event, h.holds)
+		if err != nil {
 			h.failure = fault.From(err, fault.Lost, fault.ConnectionBroken)
+			break
 		}
-		return h.classify(h.failure)
-	}
-	hello := sdk.InitializeResult()
-	if s.sdk, s.modern = sdk, hello.ProtocolVersion >= firstModernVersion; hello.Capabilities != nil {
-		s.offers = *hello.Capabilities
-	}
-	return nil
-}
-
-func (h *handshake) send(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	if method == methodDiscover {
-		return h.discover(ctx, req, next)
-	}
-	if h.failure == nil && h.session.cfg.Protocol == config.Modern {
-		h.failure = h.refusal
-		if h.refusal == nil || h.refusal.Status < http.StatusInternalServerError {
-			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", firstModernVersion)
-		}
+		event = h.carryOut(step.Effects)
 	}
 	if h.failure != nil {
-		return nil, h.failure
+		h.discard()
+		return nil, h.verdict()
 	}
-	var result mcp.Result
-	var fate wire.Fate
-	fate, h.failure = h.session.exchange(ctx, false, func(ctx context.Context) (err error) {
-		if result, err = next(ctx, method, req); method == methodInitialized && err != nil {
-			wire.ReceiptFrom(ctx).Fail(fault.From(err, fault.Lost, fault.ConnectionBroken)) // a notification has no fate
-		}
-		return err
-	})
-	if method == methodInitialize {
-		if h.checkInitialize(result, fate); h.unanswered != nil {
-			h.weighSilence(ctx, h.failure == nil) // now, since the SDK's cleanup would wait for it
-		}
+	h.endProbe()
+	if machine.State() == machines.Modern {
+		h.session.agreeModern(ctx, h.probe.reply.Result)
 	}
-	if h.failure != nil {
-		return nil, h.failure
-	}
-	return result, nil
+	h.session.listenForChanges(ctx)
+	return h.session, nil
 }
 
-func (h *handshake) checkInitialize(result mcp.Result, fate wire.Fate) {
-	if hello, ok := result.(*mcp.InitializeResult); ok && !slices.Contains(mcp.SupportedProtocolVersions(), hello.ProtocolVersion) {
-		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server speaks only protocol %q", hello.ProtocolVersion)
-	}
-	switch refusal := fate.ServerError; {
-	case h.failure == nil:
-	case refusal != nil && (h.offered || refusal.Code == mcp.CodeUnsupportedProtocolVersion ||
-		refusal.Code == jsonrpc.CodeInvalidParams && bytes.Contains(refusal.Data, []byte(`"supported"`))):
-		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "no common protocol version: %s %s", refusal.Message, refusal.Data)
-	case h.failure.Cause == fault.NotMCP, h.failure.Status == http.StatusBadRequest,
-		h.failure.Status == http.StatusNotFound, h.failure.Status == http.StatusMethodNotAllowed:
-		h.evidence = NotStreamable
-	case h.failure.Cause == fault.BadReply:
-		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: %w", h.failure)
-	}
+// A handshake carries out the table's effects, and turns what comes back into its events.
+// It runs on the dial's goroutine, apart from the probe.
+type handshake struct {
+	ctx    context.Context
+	cfg    Config
+	memory *era
+
+	session *Session // on the connection that is open, if one is
+	probe   *probe
+	// version is the one to greet with, and offered the one that the server would take instead.
+	version, offered string
+	steppedDown      bool
+
+	// failure is the latest step's. The other two are earlier ones that may explain more: a 401 or a 5xx
+	// for the probe, and what led to a fall back to SSE that has not yet found a stream.
+	failure, probeFailure, beforeSSE *fault.Error
 }
 
-func (h *handshake) discover(ctx context.Context, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	s := h.session
-	d := &discovery{done: make(chan struct{})}
-	requestCtx, cancel := context.WithCancel(ctx)
-	d.cancel = cancel
-	s.background.Go(func() {
-		defer close(d.done)
-		d.fate, d.failure = s.exchange(requestCtx, false, func(ctx context.Context) error {
-			d.result, d.err = next(ctx, methodDiscover, req)
-			return d.err
-		})
-	})
-	if !h.await(d) {
-		h.unanswered = d // left open: a late answer shows that the server was only slow
-		return nil, context.DeadlineExceeded
+func (h *handshake) holds(guard machines.HandshakeGuard) bool {
+	server := &h.cfg.Server
+	negotiates := server.Protocol == ""
+	switch guard {
+	case machines.UsesSSE:
+		return server.Transport == config.SSE || h.memory.overSSE
+	case machines.KnownLegacy:
+		return server.Protocol == config.Legacy || negotiates && time.Now().Before(h.memory.legacyUntil)
+	case machines.KnownModern:
+		return h.memory.modern
+	case machines.ModernOnly:
+		return server.Protocol == config.Modern
+	case machines.Suspected:
+		return h.memory.suspected
+	case machines.Remote:
+		return server.URL != ""
+	case machines.FirstDial:
+		return h.cfg.FirstDial
+	case machines.ProbeAnswered:
+		return h.probe.discovered()
+	case machines.VersionOffered:
+		return h.offered != "" && !h.steppedDown
+	case machines.MayFallBack:
+		return server.Transport == "" && server.Protocol != config.Modern
 	}
-	cancel()
-	h.refusal = d.failure
-	h.offered = d.failure == nil || d.fate.ServerError != nil && d.fate.ServerError.Code == mcp.CodeUnsupportedProtocolVersion
-	switch f := d.failure; {
-	case f == nil:
-		s.cfg.Quirks.Modern.Store(true)
-	case f.Cause == fault.ChildExited || f.Cause == fault.ConnectionBroken:
-		if h.failure = f; d.fate.Delivered > 0 && !h.unread() && s.cfg.Protocol == "" {
-			h.evidence = DiedOnDiscover
-		}
-	case f.Class != fault.Request, f.RetryAfter > 0, f.Cause == fault.RateLimited, f.Cause == fault.Timeout,
-		f.Status == 0 && !d.fate.Answered && d.fate.Delivered == 0,
-		f.Status >= http.StatusInternalServerError && s.cfg.Quirks.Modern.Load():
-		h.failure = f // initialize would fare no better, or would land in the wrong era
-	}
-	return d.result, d.err
+	return false
 }
 
-// await gives server/discover its time, which starts only once the server has read the request.
-func (h *handshake) await(d *discovery) (answered bool) {
-	cfg := h.session.cfg
-	if cfg.Protocol == config.Modern || cfg.Quirks.Modern.Load() {
-		<-d.done // the dial's own deadline ends it
-		return true
-	}
-	const poll = 50 * time.Millisecond
-	for waiting := true; waiting; waiting = h.unread() {
-		if timing.Await(d.done, min(poll, cfg.Waits.Discover)) {
-			return true
+// carryOut returns the event that the effects end in, if they end in one.
+func (h *handshake) carryOut(effects []machines.HandshakeEffect) machines.HandshakeEvent {
+	for _, effect := range effects {
+		switch effect {
+		case machines.Open, machines.OpenSSE:
+			if !h.open(effect == machines.OpenSSE) {
+				return h.eventOfFailure()
+			}
+		case machines.Probe:
+			return h.sendProbe()
+		case machines.Greet:
+			return h.greet()
+		case machines.Confirm:
+			h.confirm()
+		case machines.StepDown:
+			h.version, h.steppedDown = h.offered, true
+			h.cfg.Tolerated.Add(wire.VersionRefused)
+		case machines.Respawn:
+			h.cfg.Dialler.Respawned()
+		default:
+			h.remember(effect)
 		}
 	}
-	return timing.Await(d.done, cfg.Waits.Discover)
+	return ""
 }
 
-func (h *handshake) unread() bool {
-	child, ok := h.session.link.(wire.Child)
-	return ok && child.Unread()
-}
-
-// weighSilence tells a server that ignores server/discover from one that was slow.
-func (h *handshake) weighSilence(ctx context.Context, connected bool) {
-	d := h.unanswered
-	timing.Await(d.done, h.session.cfg.Waits.LateDiscover)
-	d.cancel()
-	<-d.done
-	switch {
-	case d.failure == nil:
-		if h.session.cfg.Quirks.Modern.Store(true); !connected {
-			h.evidence = SlowDiscover
-		}
-	case connected && d.failure.Cause == fault.Timeout:
-		h.evidence = IgnoresDiscover
-	case !connected && ctx.Err() == nil && d.failure.Cause == fault.ChildExited && !h.unread():
-		h.evidence = DiedOnDiscover
+func (h *handshake) remember(effect machines.HandshakeEffect) {
+	switch effect {
+	case machines.RememberModern:
+		*h.memory = era{modern: true}
+	case machines.RememberLegacy:
+		*h.memory = era{legacyUntil: time.Now().Add(h.cfg.Waits.EraMemory)}
+		h.cfg.Tolerated.Add(wire.ProbeUnanswered)
+	case machines.RememberSSE:
+		*h.memory = era{overSSE: true}
+	case machines.DoubtModern:
+		h.memory.deaths++
+		h.memory.modern = h.memory.deaths < deathsToDoubt
+	case machines.Suspect:
+		h.memory.suspected = true
+	case machines.Acquit:
+		h.memory.suspected = false
+	case machines.Forget:
+		*h.memory = era{}
+	default:
 	}
 }
 
-func (h *handshake) classify(f *fault.Error) *fault.Error {
-	if f.Class == fault.Request && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed) {
-		missing := fault.New(fault.Fatal, fault.NotMCP, "there is no MCP endpoint at this URL: %w", f)
-		missing.Status = f.Status
-		return missing
+func (h *handshake) open(overSSE bool) (ok bool) {
+	h.discard()
+	if overSSE {
+		h.beforeSSE = h.failure
 	}
-	return OnDial(f)
+	route, failure := h.cfg.Dialler.Route(h.ctx, overSSE)
+	if failure == nil {
+		h.session, failure = connect(h.ctx, route, h.cfg)
+	}
+	h.failure = failure
+	if failure == nil {
+		h.beforeSSE = nil
+		h.cfg.Dialler.Opened(h.session.PID())
+	}
+	return failure == nil
 }
 
-// OnDial returns what a failure means when it ends a dial, where no request fails alone.
-func OnDial(f *fault.Error) *fault.Error {
-	switch {
-	case f.Class != fault.Request:
-		return f
-	case f.Cause == fault.InsufficientScope:
-		return fault.Reclass(f, fault.AuthFailed)
-	case f.Cause == fault.Forbidden, f.Cause == fault.NotMCP, f.Cause == fault.Redirected:
-		return fault.Reclass(f, fault.Fatal)
+func (h *handshake) discard() {
+	h.endProbe()
+	if h.session != nil {
+		h.cfg.Dialler.Discarded(h.session.Close())
 	}
-	return fault.Reclass(f, fault.Lost)
+	h.session, h.probe = nil, nil
 }

@@ -4,49 +4,65 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
-// Keepalive asks the server whether it is there, always on the wire. A failure of class Request
-// means no answer, a 429 or a 5xx; any other class is a verdict on the connection.
+// Keepalive asks the server whether it is there. A failure of class Request means no answer, a 429 or
+// a 5xx; any other class is a verdict on the connection.
+//
+// It pings, and if that fails lets tools/list decide. Only a server that then lists its tools, after
+// it refused the ping or left it unanswered for good, is spared pings from then on.
 func (s *Session) Keepalive(ctx context.Context) *fault.Error {
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.Waits.Keepalive)
+	ctx, cancel := timing.WithTimeout(ctx, s.cfg.Waits.Keepalive)
 	defer cancel()
-	quirk := &s.cfg.Quirks.Pingless
-	if !quirk.Load() {
-		pingCtx, cancel := context.WithTimeout(ctx, s.cfg.Waits.Keepalive/3)
-		defer cancel()
-		_, failure := s.exchange(pingCtx, true, s.ping)
-		if failure == nil || failure.Class != fault.Request || failure.Cause == fault.RateLimited || failure.RetryAfter > 0 {
-			return failure
+	pingless := s.cfg.Memory.pingless.Load()
+	lateAnswers := s.lateAnswers.Load()
+	var ping client.Reply
+	if !pingless {
+		ping = s.ping(ctx)
+		f := ping.Failure
+		if f == nil || f.Class != fault.Request || f.Cause == fault.RateLimited || f.RetryAfter > 0 {
+			return f
 		}
 	}
-	fate, failure := s.page(ctx, nil)
+	list := s.page(ctx, nil)
+	hasNoTools := !s.hello.Offers("tools") && list.Answered() // then even a refusal is an answer
 	switch {
-	case failure == nil, s.offers.Tools == nil && fate.ServerError != nil && failure.Status == 0:
-		quirk.Store(true) // with no tools, even a refusal is an answer
+	case list.Failure == nil || hasNoTools:
+	case list.Failure.Class == fault.Request && isRefusal(&list):
+		return fault.New(fault.Lost, fault.SessionLost, "the server no longer honours this session: %w", list.Failure)
+	default:
+		return list.Failure
+	}
+	if pingless {
 		return nil
-	case failure.Class == fault.Request && refused(fate, failure):
-		return fault.New(fault.Lost, fault.SessionLost, "the server no longer honours this session: %w", failure)
 	}
-	return failure
+	wasIgnored := ping.Failure.Cause == fault.Timeout && s.lateAnswers.Load() == lateAnswers
+	if wasIgnored || isRefusal(&ping) {
+		s.cfg.Memory.pingless.Store(true)
+		s.cfg.Tolerated.Add(wire.PingUnanswered)
+	}
+	return nil
 }
 
-func refused(fate wire.Fate, f *fault.Error) bool {
-	if f.Status != 0 {
-		return f.Status < http.StatusInternalServerError && f.Status != http.StatusTooManyRequests
+// ping is server/discover in the modern era. It is never cancelled, so that a busy server answers it late.
+func (s *Session) ping(ctx context.Context) client.Reply {
+	ctx, cancel := timing.WithTimeout(ctx, s.cfg.Waits.Keepalive/3)
+	defer cancel()
+	method := methodPing
+	if s.hello.Modern {
+		method = methodDiscover
 	}
-	return fate.ServerError != nil
+	return s.Send(ctx, client.Request{Method: method, Uncancelled: true})
 }
 
-// ping is server/discover in the modern era, where the SDK's Ping never leaves the process.
-func (s *Session) ping(ctx context.Context) error {
-	if s.modern {
-		_, err := s.sdk.Discover(ctx, nil)
-		return err
+// isRefusal tells a failure that the server meant from one that may pass.
+func isRefusal(reply *client.Reply) bool {
+	if status := reply.Failure.Status; status != 0 {
+		return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 	}
-	return s.sdk.Ping(ctx, &mcp.PingParams{})
+	return reply.Error != nil
 }

@@ -1,10 +1,10 @@
-// Package session speaks MCP over one link, through the go-sdk, in either protocol era.
-// It reports what happened and decides nothing about the lifecycle.
+// Package session speaks MCP over one client, in either protocol era: the handshake, keepalives, the
+// tool list, subscriptions and results. It reports what happened, and decides nothing about the lifecycle.
 package session
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -15,34 +15,53 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/child/activity"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// Config is what a session needs besides its link.
+// Config is what one dial needs.
 type Config struct {
-	Waits      *timing.Waits
-	Client     *mcp.Implementation
-	Protocol   config.Protocol
-	MaxMessage int
-	Stderr     io.Writer
-	Auth       wire.Authorizer
-	Noise      func()
-	// Handlers returns the client's options. It is given the pauses that stop every call's clock.
-	Handlers func(*timing.Pauses) *mcp.ClientOptions
-	// LogLevel asks the server for log messages, unless it is empty.
-	LogLevel mcp.LoggingLevel
-	Quirks   *Quirks
+	// Server has its defaults filled in.
+	Server    config.Server
+	Client    *mcp.Implementation
+	Waits     *timing.Waits
+	Auth      wire.Authorizer
+	Inbound   *inbound.Handler
+	Tolerated *wire.Tolerated
+	Memory    *Memory
+	FirstDial bool
+	Dialler   Dialler
 }
 
-// Quirks is what has been learnt about a server. It outlives its connections.
-type Quirks struct {
-	// Pingless servers refuse or ignore ping, but serve tools.
-	Pingless atomic.Bool
-	// Modern servers have answered server/discover, so a slow answer is waited for.
-	Modern atomic.Bool
+// Dialler is the world as a handshake needs it.
+type Dialler interface {
+	// Route resolves the entry for one more connection.
+	Route(ctx context.Context, overSSE bool) (carrier.Route, *fault.Error)
+	// Opened is told of each connection, with the child's process id or 0.
+	Opened(pid int)
+	// Discarded is told of each that is closed again, with the error of closing it.
+	Discarded(error)
+	// Respawned is told before a second child is started.
+	Respawned()
+	// Stderr takes a child's. Probing is called as the probe leaves, and what it returns when that is over.
+	Stderr() io.Writer
+	Probing() (over func(ProbeOutcome))
+	// Noise counts output that is not JSON-RPC.
+	Noise()
 }
+
+// ProbeOutcome is what a server made of the probe, as far as that explains what it printed meanwhile.
+type ProbeOutcome int
+
+// The outcomes.
+const (
+	ProbeOther         ProbeOutcome = iota // it answered, or died
+	ProbeDeclined                          // it refused or ignored the probe
+	ProbeCalledInvalid                     // it refused the probe as malformed, which servers tend to log
+)
 
 // Events are what a live session reports. None of the methods may block.
 type Events interface {
@@ -53,88 +72,48 @@ type Events interface {
 	LateAnswer()
 }
 
-// Session is one connection.
+// Session is one connection whose handshake has succeeded. It is safe for concurrent use.
+//
+// Its only goroutines keep subscriptions open, and end with life. Until Serve it keeps what it would
+// report, under mu, so that nothing is lost between the dial and the lifecycle.
 type Session struct {
-	cfg      Config
-	link     transport.Link
-	sdk      *mcp.ClientSession
-	modern   bool
-	offers   mcp.ServerCapabilities
-	logLevel mcp.LoggingLevel // for each modern request
-	pauses   timing.Pauses
-	progress progressRoutes
+	*client.Client
+	cfg   Config
+	hello Hello
 
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
-	handshake  *handshake
-	listening  chan struct{} // closed at the first acknowledgement
+
+	lateAnswers atomic.Int64
 
 	mu      sync.Mutex
 	events  Events // nil before Serve and after Close
 	failure *fault.Error
-	changed bool // since the last listing began
-	// An acknowledgement after the dial has stopped waiting for one may follow missed changes.
-	listenLate bool
+	changed bool // a notice has come since the last listing began
+	// subscriptions holds, by URI, those that are open or being opened.
+	subscriptions map[string]*subscription
 }
 
-// Open shakes hands over link. Whether or not it fails, the caller must Close the session.
-func Open(ctx context.Context, link transport.Link, cfg Config) (*Session, Evidence, *fault.Error) {
-	s := &Session{cfg: cfg, link: link, listening: make(chan struct{})}
+// connect makes a session that has yet to shake hands.
+func connect(ctx context.Context, route carrier.Route, cfg Config) (*Session, *fault.Error) {
+	s := &Session{cfg: cfg}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.handshake = &handshake{session: s}
-	client := mcp.NewClient(cfg.Client, cfg.Handlers(&s.pauses))
-	client.AddSendingMiddleware(s.sending)
-	client.AddReceivingMiddleware(s.receiving)
-	failure := s.handshake.run(wire.WithHooks(ctx, s.hooks()), client)
-	evidence := s.handshake.evidence
-	if failure == nil {
-		s.subscribe(ctx)
+	env := carrier.Env{
+		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes,
+		Stderr: cfg.Dialler.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
 	}
-	return s, evidence, failure
-}
-
-func (s *Session) hooks() *wire.Hooks {
-	return &wire.Hooks{
-		Waits: s.cfg.Waits, MaxMessage: s.cfg.MaxMessage, Stderr: s.cfg.Stderr, Auth: s.cfg.Auth, Noise: s.cfg.Noise,
-		Lost: s.lost, Reopened: s.toolsChanged, Progress: s.progress.deliver,
-		Doubt:      func() { s.tell(Events.Doubt) },
-		LateAnswer: func() { s.tell(Events.LateAnswer) },
-		Throttled:  func(d time.Duration) { s.tell(func(e Events) { e.Throttled(d) }) },
+	var failure *fault.Error
+	s.Client, failure = client.Open(ctx, route, client.Config{Env: env, Inbound: cfg.Inbound, Events: reporter{s}})
+	if failure != nil {
+		s.end()
+		return nil, failure
 	}
+	return s, nil
 }
 
-func (s *Session) tell(report func(Events)) {
-	s.mu.Lock()
-	events := s.events
-	s.mu.Unlock()
-	if events != nil {
-		report(events)
-	}
-}
-
-func (s *Session) lost(failure *fault.Error) {
-	s.mu.Lock()
-	if s.failure == nil {
-		s.failure = failure
-	}
-	s.mu.Unlock()
-	s.tell(func(e Events) { e.Failed(failure) })
-}
-
-func (s *Session) toolsChanged() {
-	s.mu.Lock()
-	s.changed = true
-	s.mu.Unlock()
-	s.tell(Events.ToolsChanged)
-}
-
-// Changed reports whether the server has announced a change since the last listing began.
-func (s *Session) Changed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
-}
+// Hello is what the server said of itself.
+func (s *Session) Hello() *Hello { return &s.hello }
 
 // Serve starts reporting to events, beginning with what happened since the dial last looked.
 func (s *Session) Serve(events Events) {
@@ -149,100 +128,105 @@ func (s *Session) Serve(events Events) {
 	}
 }
 
-// Pauses is the time spent asking a person on behalf of no known call.
-func (s *Session) Pauses() *timing.Pauses { return &s.pauses }
-
-// Hello is what the server said of itself.
-func (s *Session) Hello() *mcp.InitializeResult { return s.sdk.InitializeResult() }
-
-// Request is a tool call, or any other use of the SDK's session.
-type Request struct {
-	Call     *mcp.CallToolParams
-	Progress func(*mcp.ProgressNotificationParams)
-	// Run is used if Call is nil.
-	Run func(context.Context, *mcp.ClientSession) error
+// PID returns the child's process id, or 0.
+func (s *Session) PID() int {
+	if child, ok := s.Carrier().(carrier.Child); ok {
+		return child.PID()
+	}
+	return 0
 }
 
-// Do sends a request. The receipt in ctx, and Judge, say what an error means.
-func (s *Session) Do(ctx context.Context, r Request) (*mcp.CallToolResult, error) {
-	if r.Call == nil {
-		return nil, r.Run(ctx, s.sdk)
+// SessionID returns the id of an HTTP session, or "".
+func (s *Session) SessionID() string {
+	if web, ok := s.Carrier().(*carrier.Streamable); ok {
+		return web.SessionID()
 	}
-	params := r.Call
-	if s.logLevel != "" {
-		params = withMeta(params, mcp.MetaKeyLogLevel, string(s.logLevel))
-	}
-	if r.Progress != nil {
-		token, release := s.progress.open(r.Progress)
-		defer release()
-		params = withMeta(params, "progressToken", token)
-	}
-	receipt := wire.ReceiptFrom(ctx)
-	receipt.ExpectToolResult()
-	result, err := s.sdk.CallTool(ctx, params)
-	if withheld := receipt.Settle().Withheld; err == nil && withheld != nil {
-		return withheld.Decode()
-	}
-	return result, err
+	return ""
 }
 
-// Judge explains the error of a request whose context is still alive.
-func (s *Session) Judge(fate wire.Fate, err error) *fault.Error {
-	s.mu.Lock()
-	lost := s.failure
-	s.mu.Unlock()
-	switch {
-	case fate.Failure != nil:
-		return fate.Failure
-	case fate.ServerError != nil:
-		return fault.New(fault.Request, fault.ServerError, "%s (JSON-RPC error %d)", fate.ServerError.Message, fate.ServerError.Code)
-	case fate.Answered:
-		return fault.New(fault.Request, fault.BadReply, "the reply could not be used: %w", err)
-	case lost != nil:
-		return lost
-	case errors.Is(err, mcp.ErrConnectionClosed):
-		return fault.New(fault.Lost, fault.ConnectionBroken, "%s", err.Error())
-	case fate.Delivered == 0:
-		return &fault.Error{Class: fault.Request, Cause: fault.BadArguments, Err: err}
-	}
-	return fault.New(fault.Request, fault.ConnectionBroken, "%s", err.Error())
+// Frozen reports whether the server is known to have been stopped by a signal, and so is not merely busy.
+func (s *Session) Frozen() bool { return s.PID() != 0 && activity.Of(s.PID()).Stopped }
+
+func (s *Session) unread() bool {
+	child, ok := s.Carrier().(carrier.Child)
+	return ok && child.Unread()
 }
 
-// exchange runs one request of our own with a receipt of its own.
-func (s *Session) exchange(ctx context.Context, keepResult bool, send func(context.Context) error) (wire.Fate, *fault.Error) {
-	receipt := &wire.Receipt{KeepResult: keepResult}
-	err := send(wire.WithReceipt(ctx, receipt))
-	switch fate := receipt.Settle(); {
-	case err == nil, fate.Result != nil:
-		return fate, nil
-	case ctx.Err() != nil && !fate.Answered && fate.Failure == nil:
-		return fate, fault.New(fault.Request, fault.Timeout, "no answer: %w", ctx.Err())
-	default:
-		return fate, s.Judge(fate, err)
+// Answer answers one of the questions in a result, as it would a request of the server's.
+func (s *Session) Answer(ctx context.Context, peer *inbound.Peer, method string, params json.RawMessage) (json.RawMessage, error) {
+	result, refusal := s.cfg.Inbound.Answer(ctx, inbound.Origin{Peer: peer, Exact: true}, s.Pauses(), method, params)
+	if refusal != nil {
+		return nil, refusal
 	}
+	return result, nil
 }
 
-// Close ends the session and its link. Every call must have been cancelled.
+// Close ends the session and its connection.
 func (s *Session) Close() error {
 	s.mu.Lock()
 	s.events = nil
-	s.mu.Unlock()
 	s.end()
-	err := s.link.Close()
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		if s.sdk != nil {
-			_ = s.sdk.Close() // the link has reported what matters
-		}
-		s.background.Wait()
-	}()
-	if !timing.Await(closed, s.cfg.Waits.KillGrace) {
-		return errors.Join(err, errors.New("a handler or a transport of the host's has not returned"))
-	}
+	s.mu.Unlock()
+	err := s.Client.Close()
+	s.background.Wait()
 	return err
 }
 
-func (s *Session) emptyListing() *listing.Listing {
-	return &listing.Listing{Resources: s.offers.Resources != nil, Prompts: s.offers.Prompts != nil}
+// A reporter is the session as its client sees it.
+type reporter struct{ *Session }
+
+func (s *Session) tell(report func(Events)) {
+	s.mu.Lock()
+	events := s.events
+	s.mu.Unlock()
+	if events != nil {
+		report(events)
+	}
+}
+
+func (r reporter) Ended(failure *fault.Error) {
+	r.mu.Lock()
+	if r.failure == nil {
+		r.failure = failure
+	}
+	r.mu.Unlock()
+	r.tell(func(e Events) { e.Failed(failure) })
+}
+
+func (r reporter) ToolsChanged() {
+	r.mu.Lock()
+	r.changed = true
+	r.mu.Unlock()
+	r.tell(Events.ToolsChanged)
+}
+
+func (r reporter) Reopened() {
+	r.ToolsChanged()
+	for _, uri := range r.subscribed() {
+		r.tellMissed(uri)
+	}
+}
+
+func (r reporter) LateAnswer() {
+	r.lateAnswers.Add(1)
+	r.tell(Events.LateAnswer)
+}
+
+func (r reporter) Noise()                    { r.cfg.Dialler.Noise() }
+func (r reporter) Doubt()                    { r.tell(Events.Doubt) }
+func (r reporter) Throttled(d time.Duration) { r.tell(func(e Events) { e.Throttled(d) }) }
+
+// Blocked has the carrier try the server with a ping, with and without the stream.
+func (r reporter) Blocked() {
+	r.Errand(func(ctx context.Context) {
+		ctx, cancel := context.WithCancel(ctx)
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			r.Send(ctx, client.Request{Method: methodPing, Uncancelled: true})
+		}()
+		r.Carrier().(*carrier.Streamable).TestStream(answered)
+		cancel()
+		<-answered
+	})
 }

@@ -1,70 +1,21 @@
 package session
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
-const methodListTools = "tools/list"
-
-// A pageRequest marks our own tools/list, which goes past the SDK's cache and decoder.
-type pageRequest struct{}
-
-// A headerTools value answers the SDK's tools/list without a request.
-type headerTools struct{}
-
-// pageParams can hold an empty cursor, which the SDK's own type would leave out.
-type pageParams struct {
-	mcp.ParamsBase
-	Cursor *string `json:"cursor,omitempty"`
-}
-
-func (s *Session) sending(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		switch {
-		case !s.handshake.over:
-			return s.handshake.send(ctx, method, req, next)
-		case method != methodListTools || ctx.Value(pageRequest{}) != nil:
-			return next(ctx, method, req)
-		}
-		if known, ok := ctx.Value(headerTools{}).(*listing.Listing); ok {
-			return withHeaders(known), nil
-		}
-		// After a header mismatch the SDK lists again, with no page limit and no mercy on a bad tool.
-		if refusal := wire.ReceiptFrom(ctx); refusal != nil && isHeaderMismatch(refusal.Settle().ServerError) {
-			s.toolsChanged()
-			fresh, failure := s.fetch(ctx)
-			if failure != nil {
-				return nil, failure
-			}
-			return withHeaders(fresh), nil
-		}
-		return next(ctx, method, req)
-	}
-}
-
-func isHeaderMismatch(err *jsonrpc.Error) bool {
-	return err != nil && err.Code == mcp.CodeHeaderMismatch
-}
-
-func hasHeaders(t listing.Tool) bool { return bytes.Contains(t.InputSchema, []byte("x-mcp-header")) }
-
-func withHeaders(l *listing.Listing) *mcp.ListToolsResult {
-	result := &mcp.ListToolsResult{}
-	for _, t := range l.Tools {
-		if hasHeaders(t) {
-			result.Tools = append(result.Tools, &mcp.Tool{Name: t.Name, InputSchema: t.InputSchema})
-		}
-	}
-	return result
+// Changed reports whether the server has announced a change since the last listing began.
+func (s *Session) Changed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
 }
 
 // List fetches the whole tool list, always from the server.
@@ -72,57 +23,98 @@ func (s *Session) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	s.mu.Lock()
 	s.changed = false
 	s.mu.Unlock()
-	if s.offers.Tools == nil {
+	if s.hello.Offers("tools") {
+		return s.fetch(ctx)
+	}
+	return s.fetchUndeclared(ctx)
+}
+
+// Relist fetches the list for a call that has found it out of date, and has it published too.
+func (s *Session) Relist(ctx context.Context) (*listing.Listing, *fault.Error) {
+	reporter{s}.ToolsChanged()
+	return s.fetch(ctx)
+}
+
+// fetchUndeclared asks a server that declares no tools, since some have them all the same.
+func (s *Session) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault.Error) {
+	if s.cfg.Memory.toolless.Load() {
 		return s.emptyListing(), nil
 	}
-	l, failure := s.fetch(ctx)
-	if failure != nil || !s.modern {
-		return l, failure
+	brief, cancel := context.WithTimeout(ctx, s.cfg.Waits.Discover)
+	defer cancel()
+	tools, failure := s.fetch(brief)
+	switch {
+	case failure == nil && len(tools.Tools) > 0:
+		s.cfg.Tolerated.Add(wire.UndeclaredTools)
+		return tools, nil
+	case failure == nil:
+	case failure.Cause == fault.ChildExited:
+		s.cfg.Memory.toolless.Store(true)
+		return nil, failure
+	case failure.Class == fault.AuthFailed, ctx.Err() != nil:
+		return nil, failure
 	}
-	// The SDK takes x-mcp-header annotations from its own cache, and drops the tools that misuse them.
-	accepted, err := s.sdk.ListTools(context.WithValue(ctx, headerTools{}, l), &mcp.ListToolsParams{})
-	if err != nil {
-		return nil, fault.From(err, fault.Request, fault.BadReply)
-	}
-	l.Tools = slices.DeleteFunc(l.Tools, func(t listing.Tool) bool {
-		invalid := hasHeaders(t) && !slices.ContainsFunc(accepted.Tools, func(a *mcp.Tool) bool { return a.Name == t.Name })
-		if invalid {
-			l.Drop("tool %q: its x-mcp-header annotations are invalid", t.Name)
-		}
-		return invalid
-	})
-	return l, nil
+	return s.emptyListing(), nil
+}
+
+func (s *Session) emptyListing() *listing.Listing {
+	return &listing.Listing{Resources: s.hello.Offers("resources"), Prompts: s.hello.Offers("prompts")}
 }
 
 func (s *Session) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
-	l := s.emptyListing()
+	tools := s.emptyListing()
+	limit := s.cfg.Server.MaxMessageBytes
 	seen, size := map[string]bool{}, 0
-	for cursor := (*string)(nil); ; {
-		fate, failure := s.page(ctx, cursor)
-		if failure != nil && cursor != nil && *cursor == "" && fate.ServerError != nil {
-			break // this server meant its empty cursor as the end
-		} else if failure != nil {
-			return nil, failure
+	var cursor *string
+	for {
+		reply := s.page(ctx, cursor)
+		meantAsTheEnd := cursor != nil && *cursor == "" && reply.Error != nil
+		if meantAsTheEnd {
+			break
+		}
+		if reply.Failure != nil {
+			return nil, reply.Failure
 		}
 		var err error
-		if cursor, err = l.AddPage(fate.Result); err != nil {
+		if cursor, err = tools.AddPage(reply.Result); err != nil {
 			return nil, fault.From(err, fault.Request, fault.BadReply)
 		}
 		if cursor == nil || seen[*cursor] {
 			break
 		}
-		if seen[*cursor], size = true, size+len(fate.Result); len(seen) == listing.MaxPages || size > s.cfg.MaxMessage {
-			l.Drop("pages past the limit of %d, or of %d bytes in all", listing.MaxPages, s.cfg.MaxMessage)
+		seen[*cursor] = true
+		size += len(reply.Result)
+		if len(seen) == listing.MaxPages || size > limit {
+			tools.Drop("pages past the limit of %d, or of %d bytes in all", listing.MaxPages, limit)
 			break
 		}
 	}
-	l.Finish()
-	return l, nil
+	s.dropBadMirrors(tools)
+	tools.Finish()
+	if tools.Mended {
+		s.cfg.Tolerated.Add(wire.OddToolList)
+	}
+	return tools, nil
 }
 
-func (s *Session) page(ctx context.Context, cursor *string) (wire.Fate, *fault.Error) {
-	return s.exchange(context.WithValue(ctx, pageRequest{}, true), true, func(ctx context.Context) error {
-		_, err := mcp.CallCustomMethod[*pageParams, *mcp.ListToolsResult](ctx, s.sdk, methodListTools, &pageParams{Cursor: cursor})
-		return err
+func (s *Session) page(ctx context.Context, cursor *string) client.Reply {
+	request := client.Request{Method: "tools/list"}
+	if cursor != nil {
+		request.Params = rawjson.With(nil, "cursor", rawjson.Quote(*cursor))
+	}
+	return s.Send(ctx, request)
+}
+
+// dropBadMirrors leaves out the tools that misuse x-mcp-header, as protocol 2026-07-28 demands.
+func (s *Session) dropBadMirrors(tools *listing.Listing) {
+	if !s.hello.Modern {
+		return
+	}
+	tools.Tools = slices.DeleteFunc(tools.Tools, func(t listing.Tool) bool {
+		err := client.CheckMirrors(t.InputSchema)
+		if err != nil {
+			tools.Drop("tool %.100q: its x-mcp-header annotations are invalid: %v", t.Name, err)
+		}
+		return err != nil
 	})
 }

@@ -1,245 +1,213 @@
+// Package wire reads JSON-RPC messages from lines and event streams. It knows no method's meaning.
+//
+// It is the first of the three homes of tolerance: an envelope that is not quite right is read if its
+// meaning is plain, and the message says how it deviated.
 package wire
 
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"strconv"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-// MaxDepth bounds a message's nesting.
-const MaxDepth = 256
+const (
+	// MaxDepth bounds a message's nesting, and so the recursion of every decoder after this one.
+	MaxDepth = 256
+	// maxFalseStarts bounds the braces in one line that are tried as the start of a message, and are not.
+	maxFalseStarts = 16
+	// maxBatch bounds the messages that are taken from one line or event.
+	maxBatch = 1024
+)
 
-// Decode returns the JSON-RPC message in data, or nil if it is not one. The message shares data.
-// A response that is too deep or malformed comes back with a *fault.Error, so that its call can fail
-// at once.
-//
-// It finds the envelope's members in one pass, and leaves their insides for the SDK to check:
-// the SDK's own decoder scans a large result several times.
-func Decode(data []byte) jsonrpc.Message {
-	var version, id, method, params, result, failure []byte
-	depth, ok := members(data, func(key, value []byte) {
-		switch string(key) {
-		case `"jsonrpc"`:
-			version = value
-		case `"id"`:
-			id = value
-		case `"method"`:
-			method = value
-		case `"params"`:
-			params = value
-		case `"result"`:
-			result = value
-		case `"error"`:
-			failure = value
+// Message is a request, a notification or a response. Its raw fields share the bytes that it was read
+// from, and their insides have not been checked.
+type Message struct {
+	// ID is nil if it is missing or null. Number is its value, if it can be one of ours, and otherwise 0.
+	ID     json.RawMessage
+	Number int64
+
+	// Method is empty in a response.
+	Method string
+	Params json.RawMessage
+
+	// A response has exactly one of these. Failure says why it cannot be used.
+	Result  json.RawMessage
+	Error   *jsonrpc.Error
+	Failure *fault.Error
+
+	// Quoted marks a response with other text on its line. It may be a log that only quotes one.
+	Quoted     bool
+	Deviations Deviations
+}
+
+// IsResponse reports whether m answers a request.
+func (m *Message) IsResponse() bool { return m.Method == "" }
+
+// Decode calls receive for each message in a line, an event or a body, and reports whether there was any.
+func Decode(data []byte, receive func(Message)) (found bool) {
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	if m, ok := decodeOne(data); ok {
+		receive(m)
+		return true
+	}
+	count := 0
+	isBatch := rawjson.Elements(data, func(element []byte) {
+		if m, ok := decodeOne(element); ok && count < maxBatch {
+			m.Deviations |= Batched
+			count++
+			receive(m)
 		}
 	})
-	parsedID, idOK := parseID(id)
-	if !ok || !idOK || string(version) != `"2.0"` {
-		return nil
+	if isBatch || count > 0 {
+		return count > 0
 	}
-	if !absent(method) {
-		name, ok := parseString(method)
-		if !ok || depth > MaxDepth {
-			return nil
-		}
-		return &jsonrpc.Request{ID: parsedID, Method: name, Params: params}
-	}
-	if !parsedID.IsValid() {
-		return nil
-	}
-	response := &jsonrpc.Response{ID: parsedID}
-	switch {
-	case depth > MaxDepth:
-		response.Error = fault.New(fault.Request, fault.TooLarge, "the reply is nested deeper than the limit of %d levels", MaxDepth)
-	case !absent(failure):
-		response.Error = parseError(failure)
-	case result == nil:
-		response.Error = fault.New(fault.Request, fault.BadReply, "the reply has neither a result nor an error")
-	default:
-		response.Result = result
-	}
-	return response
+	return decodeAmongText(data, receive)
 }
 
-// CallID returns the id of the request in data, which the SDK has just encoded, if it expects an answer.
-func CallID(data []byte) (id jsonrpc.ID, isCall bool) {
-	if rest, found := bytes.CutPrefix(data, []byte(`{"jsonrpc":"2.0","id":`)); found {
-		if comma := bytes.IndexByte(rest, ','); comma > 0 && rest[0] != '"' && bytes.HasPrefix(rest[comma:], []byte(`,"method":`)) {
-			return parseID(rest[:comma])
-		}
-	}
-	if request, ok := Decode(data).(*jsonrpc.Request); ok {
-		return request.ID, request.IsCall()
-	}
-	return id, false
-}
+// terminalCodes matches what a terminal would not show: control sequences, titles and white space.
+var terminalCodes = regexp.MustCompile(`^(?:\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00-\x20])*$`)
 
-// DecodeAll is Decode for data that may be a batch.
-func DecodeAll(data []byte) (messages []jsonrpc.Message) {
-	i := skipSpace(data, 0)
-	if i == len(data) || data[i] != '[' {
-		return nil
-	}
-	for i < len(data) && (data[i] == '[' || data[i] == ',') {
-		start := skipSpace(data, i+1)
-		end, _ := skipValue(data, start)
-		if end < 0 {
+// decodeAmongText finds messages that share a line with something else. After visible text it takes
+// only responses: a request there is far more likely a log of one of ours.
+func decodeAmongText(line []byte, receive func(Message)) (found bool) {
+	textFrom, quoted := 0, false
+	for at, falseStarts, count := 0, 0, 0; falseStarts < maxFalseStarts && count < maxBatch; {
+		brace := bytes.IndexByte(line[at:], '{')
+		if brace < 0 {
 			break
 		}
-		if message := Decode(data[start:end]); message != nil {
-			messages = append(messages, message)
-		}
-		i = skipSpace(data, end)
-	}
-	return messages
-}
-
-func absent(value []byte) bool { return value == nil || string(value) == "null" }
-
-func parseError(data []byte) error {
-	var wireErr jsonrpc.Error
-	if err := json.Unmarshal(data, &wireErr); err != nil {
-		return fault.New(fault.Request, fault.BadReply, "the reply's error is malformed")
-	}
-	return &wireErr
-}
-
-func parseString(data []byte) (string, bool) {
-	if data[0] == '"' && bytes.IndexByte(data, '\\') < 0 {
-		return string(data[1 : len(data)-1]), true
-	}
-	var text string
-	err := json.Unmarshal(data, &text)
-	return text, err == nil
-}
-
-func parseID(data []byte) (id jsonrpc.ID, ok bool) {
-	var err error
-	switch {
-	case absent(data):
-	case data[0] == '"':
-		text, ok := parseString(data)
-		if !ok {
-			return id, false
-		}
-		id, err = jsonrpc.MakeID(text)
-	default:
-		if small, err := strconv.ParseInt(string(data), 10, 53); err == nil {
-			id, err = jsonrpc.MakeID(float64(small)) // exact, and cheaper
-			return id, err == nil
-		}
-		id, err = jsonrpc.MakeID(json.Number(data))
-	}
-	return id, err == nil
-}
-
-// members visits the members of the one object in data, and returns its depth.
-func members(data []byte, visit func(key, value []byte)) (depth int, ok bool) {
-	i := skipSpace(data, 0)
-	for opener := byte('{'); i < len(data) && data[i] == opener; opener = ',' {
-		keyStart := skipSpace(data, i+1)
-		if keyStart == len(data) || data[keyStart] != '"' {
-			return 0, false
-		}
-		keyEnd := skipString(data, keyStart)
-		if keyEnd < 0 {
-			return 0, false
-		}
-		colon := skipSpace(data, keyEnd)
-		if colon == len(data) || data[colon] != ':' {
-			return 0, false
-		}
-		start := skipSpace(data, colon+1)
-		end, inner := skipValue(data, start)
+		start := at + brace
+		end, _ := rawjson.ValueEnd(line, start)
 		if end < 0 {
-			return 0, false
+			at = start + 1
+			falseStarts++
+			continue
 		}
-		visit(data[keyStart:keyEnd], data[start:end:end])
-		depth, i = max(depth, inner+1), skipSpace(data, end)
+		at = end
+		m, ok := decodeOne(line[start:end])
+		if !ok {
+			falseStarts++
+			continue
+		}
+		count++
+		quoted = quoted || !terminalCodes.Match(line[textFrom:start])
+		textFrom = end
+		if quoted && (!m.IsResponse() || m.Deviations&NoVersion != 0) {
+			continue
+		}
+		m.Quoted = quoted
+		m.Deviations |= TextBeside
+		found = true
+		receive(m)
 	}
-	return depth, depth > 0 && i < len(data) && data[i] == '}' && skipSpace(data, i+1) == len(data)
+	return found
 }
 
-func skipSpace(data []byte, i int) int {
-	for i < len(data) && (data[i] == ' ' || data[i] == '\n' || data[i] == '\r' || data[i] == '\t') {
-		i++
-	}
-	return i
+// An envelope holds a message's members, as they were written.
+type envelope struct {
+	version, id, method, params, result, failure []byte
+	// foreign is set if there is any other member.
+	foreign bool
 }
 
-// skipString returns the end of the string that starts at i, or -1.
-func skipString(data []byte, i int) int {
-	for i++; ; i++ {
-		quote := bytes.IndexByte(data[i:], '"')
-		if quote < 0 {
-			return -1
+func (e *envelope) add(key, value []byte) {
+	switch string(key) {
+	case "jsonrpc":
+		e.version = value
+	case "id":
+		e.id = value
+	case "method":
+		e.method = value
+	case "params":
+		e.params = value
+	case "result":
+		e.result = value
+	case "error":
+		e.failure = value
+	default:
+		e.foreign = true
+	}
+}
+
+func decodeOne(data []byte) (m Message, ok bool) {
+	var e envelope
+	depth, isObject := rawjson.Members(data, e.add)
+	if !isObject {
+		return m, false
+	}
+	if string(e.version) != `"2.0"` {
+		// A JSON log line has members of its own, or none of these.
+		hasContent := e.method != nil || e.id != nil && (e.result != nil || e.failure != nil)
+		if e.foreign || !hasContent {
+			return m, false
 		}
-		i += quote
-		slashes := 0
-		for data[i-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return i + 1
+		m.Deviations |= NoVersion
+	}
+	if !rawjson.Absent(e.id) {
+		m.ID = e.id
+	}
+	if !rawjson.Absent(e.method) {
+		m.Method, _ = rawjson.Text(e.method)
+		m.Params = e.params
+		return m, m.Method != "" && depth <= MaxDepth
+	}
+	if m.ID == nil && rawjson.Absent(e.failure) {
+		return m, false
+	}
+	m.readNumber()
+	m.readOutcome(&e, depth)
+	return m, true
+}
+
+func (m *Message) readNumber() {
+	digits := bytes.TrimSuffix(m.ID, []byte(".0"))
+	isText := len(digits) > 1 && digits[0] == '"'
+	if isText {
+		digits = digits[1 : len(digits)-1]
+	}
+	number, err := strconv.ParseInt(string(digits), 10, 64)
+	if err != nil {
+		return
+	}
+	m.Number = number
+	if isText {
+		m.Deviations |= TextID
+	}
+}
+
+func (m *Message) readOutcome(e *envelope, depth int) {
+	switch {
+	case depth > MaxDepth:
+		m.Failure = fault.New(fault.Request, fault.TooLarge,
+			"the reply is nested deeper than the limit of %d levels", MaxDepth)
+	case !rawjson.Absent(e.failure):
+		m.Error, m.Failure = ReadError(e.failure)
+	case e.result == nil:
+		m.Failure = fault.New(fault.Request, fault.BadReply, "the reply has neither a result nor an error")
+	default:
+		m.Result = e.result
+		if e.failure != nil {
+			m.Deviations |= NullError
 		}
 	}
 }
 
-// skipValue returns the end and the depth of the value that starts at start, or -1.
-func skipValue(data []byte, start int) (end, deepest int) {
-	depth := 0
-	for i := start; i < len(data); i++ {
-		switch c := data[i]; c {
-		case '"':
-			if i = skipString(data, i); i < 0 || depth == 0 && data[start] == '"' {
-				return i, 0
-			}
-			i--
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']', ',', ' ', '\n', '\r', '\t':
-			if depth == 0 && i > start {
-				return i, 0
-			} else if depth == 0 {
-				return -1, 0
-			}
-			if c == '}' || c == ']' {
-				if depth--; depth == 0 {
-					return i + 1, deepest
-				}
-			}
-		}
+// ReadError reads a JSON-RPC error. A malformed one is a failure that quotes it.
+func ReadError(data []byte) (*jsonrpc.Error, *fault.Error) {
+	var serverError jsonrpc.Error
+	if !rawjson.IsObject(data) || json.Unmarshal(data, &serverError) != nil {
+		return nil, fault.New(fault.Request, fault.BadReply, "the server reported a malformed error: %s", data)
 	}
-	return -1, 0
+	return &serverError, nil
 }
 
-// AppendLine appends message and a newline. It trusts the params, which the SDK has just encoded.
-func AppendLine(line []byte, message jsonrpc.Message) ([]byte, error) {
-	request, isRequest := message.(*jsonrpc.Request)
-	if isRequest && plain(request.Method) && bytes.IndexByte(request.Params, '\n') < 0 {
-		if id, numeric := request.ID.Raw().(int64); numeric {
-			line = strconv.AppendInt(append(line, `{"jsonrpc":"2.0","id":`...), id, 10)
-			line = append(append(append(line, `,"method":"`...), request.Method...), '"')
-			if len(request.Params) > 0 {
-				line = append(append(line, `,"params":`...), request.Params...)
-			}
-			return append(line, "}\n"...), nil
-		}
-	}
-	encoded, err := jsonrpc.EncodeMessage(message)
-	return append(append(line, encoded...), '\n'), err
-}
-
-func plain(text string) bool {
-	for _, c := range []byte(text) {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' {
-			return false
-		}
-	}
-	return true
+// TooLarge is the failure of a message over the size limit.
+func TooLarge(class fault.Class, limit int) *fault.Error {
+	return fault.New(class, fault.TooLarge, "a message is larger than the limit of %d bytes (max_message_bytes)", limit)
 }

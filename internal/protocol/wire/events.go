@@ -15,6 +15,9 @@ type Event struct {
 	Data            []byte
 }
 
+// HoldsMessage reports whether the event is meant to carry JSON-RPC.
+func (e *Event) HoldsMessage() bool { return len(e.Data) > 0 && (e.Name == "" || e.Name == "message") }
+
 // EventReader splits a text/event-stream.
 type EventReader struct {
 	lines *LineReader
@@ -22,58 +25,55 @@ type EventReader struct {
 }
 
 // NewEventReader returns a reader of events with up to limit bytes of data.
-func NewEventReader(source io.Reader, limit int) *EventReader {
-	return &EventReader{NewLineReader(source, limit+len("data: \r")), limit}
+func NewEventReader(source io.Reader, limit int, hint *SizeHint) *EventReader {
+	return &EventReader{NewLineReader(source, limit+len("data: \r"), hint), limit}
 }
 
 // Next returns the next event that has a field. One that the stream ends in is returned too.
 func (r *EventReader) Next() (Event, error) {
-	var e Event
+	var event Event
 	for started := false; ; {
 		line, err := r.lines.Next()
 		if _, overlong := errors.AsType[*Overlong](err); overlong || errors.Is(err, ErrEndless) {
 			return Event{}, ErrEventTooLarge
 		}
-		line = bytes.TrimPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("\uFEFF"))
-		switch {
-		case started && len(line) == 0 && (err == nil || errors.Is(err, io.EOF)):
-			return e, nil
-		case err != nil:
+		line = bytes.TrimSuffix(line, []byte("\r"))
+		line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+		endsEvent := len(line) == 0 && (err == nil || errors.Is(err, io.EOF))
+		if started && endsEvent {
+			return event, nil
+		}
+		if err != nil {
 			return Event{}, err
 		}
-		field, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
-		case "event":
-			e.Name = string(value)
-		case "id":
-			e.ID = string(value)
-		case "retry":
-			e.Retry = string(value)
-		case "data":
-			if e.Data != nil {
-				value = append(append(e.Data, '\n'), value...)
-			}
-			if e.Data = value; len(e.Data) > r.limit {
-				return Event{}, ErrEventTooLarge
-			}
-		default:
-			continue
+		if event.add(line) {
+			started = true
 		}
-		started = true
+		if len(event.Data) > r.limit {
+			return Event{}, ErrEventTooLarge
+		}
 	}
 }
 
-// Reader returns the event in its stream form.
-func (e Event) Reader() io.Reader {
-	var head []byte
-	for _, field := range [][2]string{{"event: ", e.Name}, {"id: ", e.ID}, {"retry: ", e.Retry}} {
-		if field[1] != "" {
-			head = append(append(append(head, field[0]...), field[1]...), '\n')
+// add reads one line into the event, and reports whether it was a field.
+func (e *Event) add(line []byte) bool {
+	field, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimPrefix(value, []byte(" "))
+	switch string(field) {
+	case "event":
+		e.Name = string(value)
+	case "id":
+		e.ID = string(value)
+	case "retry":
+		e.Retry = string(value)
+	case "data":
+		if e.Data == nil {
+			e.Data = value
+		} else {
+			e.Data = append(append(e.Data, '\n'), value...)
 		}
+	default:
+		return false
 	}
-	data := e.Data
-	if bytes.IndexByte(data, '\n') >= 0 {
-		data = bytes.ReplaceAll(data, []byte("\n"), []byte("\ndata: "))
-	}
-	return io.MultiReader(bytes.NewReader(append(head, "data: "...)), bytes.NewReader(data), bytes.NewReader([]byte("\n\n")))
+	return true
 }

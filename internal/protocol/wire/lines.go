@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 	"regexp"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"strconv"
+	"sync/atomic"
 )
 
 const (
@@ -14,6 +14,8 @@ const (
 	edgeBytes   = 128
 	// An overlong line is skipped up to this many times the limit, and is then taken to be endless.
 	skipFactor = 16
+	// maxGuess bounds the buffer that is made for a line on the strength of the one before it.
+	maxGuess = 8 << 20
 )
 
 // ErrEndless reports a line that was too long even to skip.
@@ -24,72 +26,100 @@ type Overlong struct{ head, tail []byte }
 
 func (*Overlong) Error() string { return "a line is over the limit" }
 
+const version = `(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?`
+
 var (
-	leadingID  = regexp.MustCompile(`^\s*\{(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?\s*"id"\s*:\s*(\d+)\s*,(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?\s*"(?:result|error)"`)
-	leadingKey = regexp.MustCompile(`^\s*\{(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?\s*"(?:result|error)"`)
-	trailingID = regexp.MustCompile(`,\s*"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$`)
+	leadingID  = regexp.MustCompile(`^\s*\{` + version + `\s*"id"\s*:\s*"?(\d+)"?\s*,` + version + `\s*"(?:result|error)"`)
+	leadingKey = regexp.MustCompile(`^\s*\{` + version + `\s*"(?:result|error)"`)
+	trailingID = regexp.MustCompile(`,\s*"id"\s*:\s*"?(\d+)"?\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$`)
 )
 
 // ResponseID returns the id of the response that the line held, if its edges show one.
-func (o *Overlong) ResponseID() (jsonrpc.ID, bool) {
+func (o *Overlong) ResponseID() (id int64, known bool) {
 	found := leadingID.FindSubmatch(o.head)
 	if found == nil && leadingKey.Match(o.head) {
 		found = trailingID.FindSubmatch(o.tail)
 	}
 	if found == nil {
-		return jsonrpc.ID{}, false
+		return 0, false
 	}
-	return parseID(found[1])
+	id, err := strconv.ParseInt(string(found[1]), 10, 64)
+	return id, err == nil
 }
+
+// SizeHint remembers how long a connection's last long line was. The next is often as long, and a
+// buffer of that size spares growing one in steps. Readers may share it.
+type SizeHint struct{ bytes atomic.Int64 }
 
 // LineReader splits a stream at newlines. Between lines it keeps only a small buffer.
 type LineReader struct {
 	source  io.Reader
 	limit   int
+	hint    *SizeHint
 	small   []byte
 	pending []byte // read but not returned; the room after it is for the next read
 	err     error
 }
 
 // NewLineReader returns a reader of lines of up to limit bytes.
-func NewLineReader(source io.Reader, limit int) *LineReader {
-	return &LineReader{source: source, limit: limit, small: make([]byte, smallBuffer)}
+func NewLineReader(source io.Reader, limit int, hint *SizeHint) *LineReader {
+	small := make([]byte, 0, smallBuffer)
+	return &LineReader{source: source, limit: limit, hint: hint, small: small, pending: small}
 }
 
 // Next returns a line without its newline, which the caller owns. A last line needs no newline.
 // After an *Overlong, reading can go on.
-func (r *LineReader) Next() ([]byte, error) {
+func (r *LineReader) Next() ([]byte, error) { return r.NextSized(0) }
+
+// NextSized is Next for a message whose length a header has given, and that may have no newline.
+// The length counts only if a bracket closes there.
+func (r *LineReader) NextSized(length int) ([]byte, error) {
 	var overlong *Overlong
 	for searched, skipped := 0, 0; ; r.fill() {
-		i := bytes.IndexByte(r.pending[searched:], '\n')
-		if i >= 0 || r.err != nil {
-			return r.take(searched, i, overlong)
+		newline := bytes.IndexByte(r.pending[searched:], '\n')
+		end := len(r.pending)
+		if newline >= 0 {
+			end = searched + newline
 		}
-		if searched = len(r.pending); searched > r.limit {
-			if overlong == nil {
-				overlong = &Overlong{head: bytes.Clone(r.pending[:min(searched, edgeBytes)])}
-			}
-			if skipped += searched; skipped/skipFactor > r.limit {
-				return nil, ErrEndless
-			}
-			searched = copy(r.pending, r.pending[max(searched-edgeBytes, 1):])
-			r.pending = r.pending[:searched]
+		switch {
+		case overlong == nil && length > 0 && length <= end && isCloser(r.pending[length-1]):
+			return r.take(length, length, nil)
+		case newline >= 0:
+			return r.take(end, end+1, overlong)
+		case r.err != nil && end == 0:
+			return nil, r.err
+		case r.err != nil:
+			return r.take(end, end, overlong)
 		}
+		searched = end
+		if searched <= r.limit {
+			continue
+		}
+		if overlong == nil {
+			overlong = &Overlong{head: bytes.Clone(r.pending[:min(searched, edgeBytes)])}
+		}
+		skipped += searched
+		if skipped/skipFactor > r.limit {
+			return nil, ErrEndless
+		}
+		searched = copy(r.pending, r.pending[max(searched-edgeBytes, 1):])
+		r.pending = r.pending[:searched]
 	}
 }
 
-func (r *LineReader) take(searched, newline int, overlong *Overlong) ([]byte, error) {
-	line, rest := r.pending, []byte(nil)
-	if newline >= 0 {
-		line, rest = r.pending[:searched+newline], r.pending[searched+newline+1:]
-	} else if len(line) == 0 {
-		return nil, r.err
-	}
+func isCloser(c byte) bool { return c == '}' || c == ']' }
+
+// take returns the bytes before end, and keeps those from next on.
+func (r *LineReader) take(end, next int, overlong *Overlong) ([]byte, error) {
+	line, rest := r.pending[:end:end], r.pending[next:]
 	if len(line) <= smallBuffer {
-		line = append([]byte{}, line...)
+		line = append([]byte{}, line...) // so that it neither shares the small buffer nor pins a large one
+	} else {
+		r.hint.bytes.Store(int64(min(len(line), maxGuess)))
 	}
-	if r.pending = rest; len(rest) < smallBuffer {
-		r.pending = r.small[:copy(r.small, rest)]
+	r.pending = rest
+	if len(rest) < smallBuffer {
+		r.pending = append(r.small[:0], rest...)
 	}
 	if overlong == nil && len(line) > r.limit {
 		overlong = &Overlong{head: line[:min(len(line), edgeBytes)]}
@@ -98,16 +128,14 @@ func (r *LineReader) take(searched, newline int, overlong *Overlong) ([]byte, er
 		overlong.tail = line[max(len(line)-edgeBytes, 0):]
 		return nil, overlong
 	}
-	return line[:len(line):len(line)], nil
+	return line, nil
 }
 
 func (r *LineReader) fill() {
-	if r.pending == nil {
-		r.pending = r.small[:0]
-	}
-	if n := len(r.pending); n == cap(r.pending) {
+	if full := len(r.pending); full == cap(r.pending) {
 		const growth = 4
-		r.pending = append(make([]byte, 0, min(n*growth, r.limit)+smallBuffer), r.pending...)
+		size := max(full*growth, int(r.hint.bytes.Load()))
+		r.pending = append(make([]byte, 0, min(size, r.limit)+smallBuffer), r.pending...)
 	}
 	n, err := r.source.Read(r.pending[len(r.pending):cap(r.pending)])
 	r.pending, r.err = r.pending[:len(r.pending)+n], err

@@ -170,13 +170,6 @@ func (c *Connector) listOwner(server config.Server) string {
 	return ""
 }
 
-func oauthSecrets(server config.Server) []string {
-	if server.OAuth == nil {
-		return nil
-	}
-	return []string{server.OAuth.ClientSecret, server.OAuth.IDPClientSecret}
-}
-
 // resolveAuth returns the OAuth client for the entry as it is now.
 func (c *Connector) resolveAuth(ctx context.Context) (*oauth.Client, error) {
 	server, failure := c.resolve(ctx, true)

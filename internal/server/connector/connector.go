@@ -4,28 +4,28 @@ package connector
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
-	"github.com/mcpkeep/mcpkeep/transport"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // Shared is what all the servers of one supervisor have in common. The functions may be nil.
@@ -38,6 +38,8 @@ type Shared struct {
 	OSV               *osv.Checker
 	Transport         func(ctx context.Context, server string) (mcp.Transport, error)
 	Resolve           func(ctx context.Context, name string, server config.Server) (config.Server, error)
+
+	starts startSlots
 }
 
 // The steps of a dial.
@@ -46,6 +48,7 @@ const (
 	StepSpawn     = "spawn"
 	StepHandshake = "handshake"
 	StepAuth      = "auth"
+	StepSetUp     = "set_up"
 	StepList      = "list"
 )
 
@@ -56,16 +59,22 @@ type Info struct {
 	Transport              config.Transport
 	Identity               string
 	Protocol, Instructions string
-	PID                    int
+	// Hello is the server's answer in the latest handshake that succeeded, as it was written.
+	Hello json.RawMessage
+	PID   int
 }
 
 // Connector is safe for concurrent use, but makes one dial at a time.
 type Connector struct {
 	*Shared
-	Owner   Owner // set before the first dial
-	Inbound *inbound.Handler
-	Stderr  *stderrlog.Log
-	Secrets *redact.Redactor
+	// These two, and Inbound.Hosts, are set before the first dial. SetUp may be nil.
+	Owner Owner
+	SetUp func(course.Leg) *fault.Error
+
+	Inbound   *inbound.Handler
+	Stderr    *stderrlog.Log
+	Secrets   *redact.Redactor
+	Tolerated wire.Tolerated
 	// Skipped counts the lines and events that were not JSON-RPC.
 	Skipped atomic.Int64
 
@@ -74,7 +83,6 @@ type Connector struct {
 	name    string
 	server  config.Server
 	logger  *slog.Logger
-	quirks  session.Quirks
 
 	mu   sync.Mutex
 	info Info
@@ -82,15 +90,17 @@ type Connector struct {
 	auth authState
 
 	// These belong to the dial under way.
-	dialled, preflighted bool
-	useSSE               bool
-	legacyUntil          time.Time
-	learntAbout          string // the URL or command that the above are about
+	dialled     bool
+	memory      *session.Memory
+	memoryAbout string // the URL or command
 }
 
 // New returns a connector for an entry that has its defaults filled in.
 func New(shared *Shared, name string, server config.Server, current func() (config.Server, bool), logger *slog.Logger) *Connector {
-	c := &Connector{current: current, Shared: shared, name: name, server: server, logger: logger, Secrets: redact.New(secretsOf(server)...)}
+	c := &Connector{
+		Shared: shared, current: current, name: name, server: server, logger: logger,
+		Secrets: redact.New(redact.InEntry(server)...),
+	}
 	logPath := ""
 	if shared.StateDir != "" {
 		logPath = filepath.Join(shared.StateDir, "logs", statefile.Name(name)+".log")
@@ -107,14 +117,6 @@ func TransportOf(server config.Server) config.Transport {
 		return config.HTTP
 	}
 	return server.Transport
-}
-
-func secretsOf(server config.Server) []string {
-	secrets := slices.Concat(redact.InEndpoint(server.URL, server.Args, server.Env, server.Headers), server.Secrets)
-	if h := server.IdentityHeader; !h.FromProfile {
-		secrets = append(secrets, redact.InSetting(h.Name, h.Value)...)
-	}
-	return append(secrets, oauthSecrets(server)...)
 }
 
 // Info returns what is known of the latest dial.
@@ -138,6 +140,18 @@ func (c *Connector) Enabled() bool {
 	return enabled
 }
 
+// Subscriptions returns the URIs of the resources that any host wants updates of.
+func (c *Connector) Subscriptions() (uris []string) {
+	for _, host := range c.Inbound.Hosts() {
+		uris = append(uris, host.Standing().Subscriptions...)
+	}
+	slices.Sort(uris)
+	return slices.Compact(uris)
+}
+
+// Subscribed implements driver.World.
+func (c *Connector) Subscribed() bool { return len(c.Subscriptions()) > 0 }
+
 // resolve returns the entry as the config's source and the host's resolver have it now.
 func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *fault.Error) {
 	server := c.server
@@ -145,14 +159,16 @@ func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *
 		server, _ = c.current()
 	}
 	if c.Resolve != nil {
-		var err error
-		if server, err = c.Resolve(ctx, c.name, server.WithDefaults()); err != nil {
-			return server, session.OnDial(fault.From(err, fault.Lost, fault.ResolveFailed))
+		given := server.WithDefaults()
+		resolved, err := guard.Await(ctx, c.Waits.HostGrace, func() (config.Server, error) { return c.Resolve(ctx, c.name, given) })
+		if err != nil {
+			return server, fault.OnDial(fault.From(err, fault.Lost, fault.ResolveFailed))
 		}
+		server = resolved
 	}
 	server = WithProfile(server.WithDefaults(), c.Profile)
 	if !reflect.DeepEqual(server, c.server) {
-		c.Secrets.Learn(secretsOf(server)...)
+		c.Secrets.Learn(redact.InEntry(server)...)
 	}
 	return server, nil
 }
@@ -163,57 +179,6 @@ func WithProfile(server config.Server, profile string) config.Server {
 		server.IdentityHeader.Value = profile
 	}
 	return server
-}
-
-func (c *Connector) newLink(ctx context.Context, server config.Server) (transport.Link, *fault.Error) {
-	if server.Transport != config.Custom {
-		link, err := transport.New(server)
-		if err != nil {
-			return nil, fault.From(err, fault.Fatal, fault.InvalidConfig)
-		}
-		return link, nil
-	}
-	t, err := c.Transport(ctx, c.name)
-	if err != nil {
-		return nil, session.OnDial(fault.From(err, fault.Lost, fault.ConnectionBroken))
-	} else if t == nil {
-		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "Options.Transport returned no transport")
-	}
-	return transport.Wrap(t), nil
-}
-
-// cacheKey covers all that the list depends on: who answers, who asks, and the filters.
-func (c *Connector) cacheKey(server config.Server, identity string) string {
-	if server.Transport == config.Custom {
-		identity = statefile.Digest(c.name)
-	}
-	owner := c.listOwner(server)
-	t := server.Tools
-	return statefile.Digest(identity, owner, strconv.FormatBool(t.Include == nil), statefile.Digest(t.Include...), statefile.Digest(t.Exclude...))
-}
-
-// Cached implements driver.World.
-func (c *Connector) Cached(ctx context.Context) *listing.Listing {
-	if !c.server.Lazy || c.StateDir == "" || c.IgnoreCache {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.server.ConnectTimeout)
-	defer cancel()
-	server, failure := c.resolve(ctx, false)
-	if failure != nil {
-		return nil
-	}
-	identity := ""
-	if server.Transport != config.Custom {
-		link, err := transport.New(server)
-		if err != nil {
-			return nil
-		}
-		identity = link.Identity()
-	}
-	c.update(func(i *Info) { i.Identity = identity })
-	c.recallLogin(ctx, server)
-	return listing.Load(c.StateDir, c.cacheKey(server, identity))
 }
 
 // Close implements driver.World.

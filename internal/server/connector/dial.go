@@ -3,44 +3,56 @@ package connector
 import (
 	"cmp"
 	"context"
-	"path/filepath"
-	"time"
+	"net/http"
+	"slices"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/child/osv"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
+// A dial is one attempt to connect. It implements session.Dialler.
+type dial struct {
+	*Connector
+	*driver.Dial
+	first bool
+	// entry is as it was resolved, and server has the helper's headers too.
+	entry, server config.Server
+	slot          *startSlot // nil unless it starts a child
+	stderr        *probeFilter
+	transport     config.Transport // of the latest route
+}
+
 // Dial implements driver.World.
-func (c *Connector) Dial(ctx context.Context, attended bool, pauses *timing.Pauses) (driver.Conn, *listing.Listing, *fault.Error) {
-	first := !c.dialled
+func (c *Connector) Dial(ctx context.Context, lifecycle *driver.Dial) (driver.Conn, *listing.Listing, *fault.Error) {
+	d := &dial{Connector: c, Dial: lifecycle, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
 	c.dialled = true
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
-	server, failure := c.resolve(ctx, !first)
-	if failure == nil {
-		failure = c.checkMalware(ctx, server, pauses)
-	}
-	if failure != nil {
+	if failure := d.prepare(ctx); failure != nil {
 		return nil, nil, failure
 	}
-	if target := cmp.Or(server.URL, server.Command); target != c.learntAbout {
-		c.learntAbout, c.useSSE, c.legacyUntil, c.preflighted = target, false, time.Time{}, false
-		c.quirks.Modern.Store(false)
+	if d.first {
+		unlock := c.lockFirstStart(ctx, d.entry, d.Pauses())
+		defer unlock()
 	}
-	if first {
-		defer c.takeTurn(ctx, pauses)()
+	if d.server.Transport == config.Stdio {
+		d.slot = c.starts.request()
+		defer d.slot.release()
+		if !d.AwaitTurn(ctx, d.slot.granted) {
+			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
+		}
 	}
 	var live *conn
 	var tools *listing.Listing
-	failure = c.withLogin(ctx, server, attended, pauses, func(auth wire.Authorizer) (failure *fault.Error) {
-		live, tools, failure = c.connect(ctx, server, auth)
+	failure := c.withLogin(ctx, d.server, d.Attended, d.Pauses(), func(auth wire.Authorizer) (failure *fault.Error) {
+		live, tools, failure = d.connect(ctx, auth)
 		return failure
 	})
 	if failure != nil {
@@ -50,183 +62,88 @@ func (c *Connector) Dial(ctx context.Context, attended bool, pauses *timing.Paus
 	return live, tools, nil
 }
 
-// takeTurn keeps processes that start together from all installing one package at once. It fails open.
-func (c *Connector) takeTurn(ctx context.Context, pauses *timing.Pauses) (unlock func()) {
-	if c.StateDir != "" {
-		defer pauses.Begin()()
-		ctx, cancel := context.WithTimeout(ctx, c.Waits.FirstDialLock)
-		defer cancel()
-		unlock, err := statefile.Lock(ctx, filepath.Join(c.StateDir, "locks", statefile.Name(c.name)+".lock"))
-		if err == nil {
-			return unlock
-		}
-		c.logger.Debug("dialling without the first-dial lock", "error", err)
+// prepare settles what to connect to.
+func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
+	if d.entry, failure = d.resolve(ctx, !d.first); failure != nil {
+		return failure
 	}
-	return func() {}
-}
-
-func (c *Connector) checkMalware(ctx context.Context, server config.Server, pauses *timing.Pauses) *fault.Error {
-	if !server.MalwareCheck || server.URL != "" {
-		return nil
+	if failure = d.refuseMalware(ctx, d.entry, d.Pauses()); failure != nil {
+		return failure
 	}
-	defer pauses.Begin()() // a slow OSV must not time the dial out
-	ctx, cancel := context.WithTimeout(ctx, c.Waits.MalwareCheck)
-	defer cancel()
-	for _, p := range osv.Packages(server.Command, server.Args) {
-		if advisory, err := c.OSV.Check(ctx, p); advisory != "" {
-			return fault.New(fault.Fatal, fault.Malware, "package %s is known malware (%s), and was not run", p.Name, advisory)
-		} else if err != nil {
-			c.logger.Warn("the malware check failed, so the server starts unchecked", "error", c.Secrets.Text(err.Error()))
-		}
+	if d.server, failure = withHelperHeaders(ctx, d.name, d.entry); failure != nil {
+		return failure
+	}
+	d.Secrets.Learn(d.server.Secrets...)
+	if target := cmp.Or(d.server.URL, d.server.Command); target != d.memoryAbout || d.memory == nil {
+		d.memory, d.memoryAbout = &session.Memory{}, target
 	}
 	return nil
 }
 
-// connect shakes hands and lists the tools.
-func (c *Connector) connect(ctx context.Context, server config.Server, auth wire.Authorizer) (*conn, *listing.Listing, *fault.Error) {
-	cfg := session.Config{
-		Waits: c.Waits, Client: c.Client, MaxMessage: server.MaxMessageBytes, Stderr: c.Stderr, Noise: c.noise,
-		Handlers: c.Inbound.Options, LogLevel: c.Inbound.LogLevel(ctx), Quirks: &c.quirks, Auth: auth,
-	}
-	s, failure := c.negotiate(ctx, server, cfg)
+// connect shakes hands, and readies the connection for calls.
+func (d *dial) connect(ctx context.Context, auth wire.Authorizer) (*conn, *listing.Listing, *fault.Error) {
+	s, failure := session.Open(ctx, session.Config{
+		Server: d.server, Client: d.Client, Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
+		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, Dialler: d,
+	})
 	if failure != nil {
-		return nil, nil, failure
+		return nil, nil, d.diagnose(ctx, failure)
 	}
 	hello := s.Hello()
 	const longestInstructions = 32 << 10
-	instructions := c.Secrets.Excerpt(hello.Instructions, longestInstructions)
-	c.update(func(i *Info) {
-		i.Step, i.Protocol, i.Instructions = StepList, hello.ProtocolVersion, instructions
-	})
-	live := &conn{Session: s, connector: c, cacheKey: c.cacheKey(server, c.Info().Identity)}
-	tools, failure := live.List(ctx)
-	if failure == nil && s.Changed() { // servers often add tools just after the handshake
-		tools, failure = live.List(ctx)
-	}
+	instructions := d.Secrets.Excerpt(hello.Instructions, longestInstructions)
+	d.update(func(i *Info) { i.Protocol, i.Instructions, i.Hello = hello.Version, instructions, hello.Raw })
+	live := &conn{Session: s, connector: d.Connector, entry: d.entry}
+	tools, failure := d.makeReady(ctx, live)
 	if failure != nil {
-		c.discard(s)
-		return nil, nil, session.OnDial(failure)
+		d.Discarded(s.Close())
+		return nil, nil, fault.OnDial(failure)
 	}
+	d.update(func(i *Info) { i.PID = s.PID() })
 	return live, tools, nil
 }
 
-// negotiate finds the era and the transport, with at most one more spawn, and remembers only what
-// that try confirms.
-func (c *Connector) negotiate(ctx context.Context, server config.Server, cfg session.Config) (*session.Session, *fault.Error) {
-	mayFallBack := server.Transport == ""
-	if mayFallBack && c.useSSE {
-		server.Transport = config.SSE
-	}
-	if server.Protocol == "" && time.Now().Before(c.legacyUntil) {
-		server.Protocol = config.Legacy
-	}
-	s, evidence, failure := c.shakeHands(ctx, server, cfg)
-	if evidence == session.DiedOnDiscover && server.URL != "" { // one reset says nothing, and asking again is cheap
-		s, evidence, failure = c.shakeHands(ctx, server, cfg)
-	}
-	switch {
-	case failure == nil:
-		if evidence == session.IgnoresDiscover {
-			c.legacyUntil = time.Now().Add(c.Waits.EraMemory)
-		}
-		return s, nil
-	case ctx.Err() != nil:
-		return nil, failure
-	case evidence == session.DiedOnDiscover && !c.quirks.Modern.Load():
-		server.Protocol = config.Legacy
-		if s, _, failure = c.shakeHands(ctx, server, cfg); failure == nil {
-			c.legacyUntil = time.Now().Add(c.Waits.EraMemory)
-		}
-	case evidence == session.SlowDiscover:
-		s, _, failure = c.shakeHands(ctx, server, cfg)
-	case evidence == session.NotStreamable && mayFallBack && !c.useSSE && server.Protocol != config.Modern:
-		server.Transport = config.SSE
-		var sseFailure *fault.Error
-		if s, _, sseFailure = c.shakeHands(ctx, server, cfg); sseFailure == nil || sseFailure.Class == fault.AuthFailed {
-			c.useSSE, failure = true, sseFailure
-		} else {
-			c.update(func(i *Info) { i.Transport = config.HTTP })
-		}
-	case failure.Cause != fault.ConnectionRefused && failure.Class != fault.AuthFailed:
-		// The server may have been replaced by one of another kind.
-		c.useSSE, c.legacyUntil = false, time.Time{}
-		if evidence == session.DiedOnDiscover {
-			c.quirks.Modern.Store(false)
+// makeReady lists the tools last, since a set-up may change them.
+func (d *dial) makeReady(ctx context.Context, live *conn) (*listing.Listing, *fault.Error) {
+	subscriptions := d.Subscriptions() // before the set-up adds its own, which have missed nothing
+	if d.SetUp != nil {
+		d.enter(StepSetUp)
+		peer := &inbound.Peer{Host: d.Inbound.Hosts()[0], Context: ctx, Pauses: d.Pauses()}
+		leg := course.Leg{Context: ctx, Conn: live, Peer: peer, Waits: d.Waits, Report: func(*client.Reply) {}}
+		if failure := d.SetUp(leg); failure != nil {
+			return nil, failure
 		}
 	}
-	return s, failure
+	d.enter(StepList)
+	live.Restore(ctx, subscriptions)
+	tools, failure := live.List(ctx)
+	if failure == nil && live.Changed() { // servers often add tools just after the handshake
+		return live.List(ctx)
+	}
+	return tools, failure
 }
 
-type preflighter interface{ Preflight(context.Context) error }
-
-func (c *Connector) shakeHands(ctx context.Context, server config.Server, cfg session.Config) (*session.Session, session.Evidence, *fault.Error) {
-	if server.Transport == config.Stdio {
-		c.enter(StepSpawn)
-		c.Stderr.Reset()
+// diagnose looks at a URL that has refused the handshake as a browser would.
+func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error {
+	refusals := []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
+	isWorthALook := d.server.URL != "" && !d.server.SkipPreflight && slices.Contains(refusals, failure.Status)
+	if !isWorthALook {
+		return failure
 	}
-	link, failure := c.newLink(ctx, server)
-	if failure != nil {
-		return nil, session.NoEvidence, failure
+	ctx, cancel := context.WithTimeout(ctx, min(d.Waits.Preflight, d.server.ConnectTimeout/2))
+	defer cancel()
+	route, err := carrier.NewRoute(d.server)
+	if err != nil || !carrier.ServesWebPage(ctx, route, carrier.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
+		return failure
 	}
-	c.update(func(i *Info) { i.Step, i.Transport, i.Identity = StepHandshake, TransportOf(server), link.Identity() })
-	if failure := c.preflight(ctx, server, link); failure != nil {
-		_ = link.Close() // it holds only idle sockets
-		return nil, session.NoEvidence, failure
-	}
-	if cfg.Protocol = server.Protocol; server.Transport == config.SSE {
-		cfg.Protocol = config.Legacy
-	}
-	s, evidence, failure := session.Open(ctx, link, cfg)
-	child, isChild := link.(wire.Child)
-	switch {
-	case failure == nil && isChild:
-		c.update(func(i *Info) { i.PID = child.PID() })
-	case failure == nil:
-	case isChild && child.PID() == 0:
-		c.enter(StepSpawn)
-		fallthrough
-	default:
-		if c.discard(s); ctx.Err() != nil {
-			c.quirks.Modern.Store(false) // it may have been replaced by a server that ignores server/discover
-		}
-		return nil, evidence, failure
-	}
-	return s, evidence, nil
+	return fault.New(fault.Fatal, fault.NotMCP, "the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
 }
 
-func (c *Connector) preflight(ctx context.Context, server config.Server, link transport.Link) *fault.Error {
-	checker, isHTTP := link.(preflighter)
-	if !isHTTP || c.preflighted || server.SkipPreflight || c.usesOAuth() || TransportOf(server) != config.HTTP {
-		return nil
-	}
-	hooks := wire.NewHooks()
-	hooks.Waits = new(*c.Waits)
-	hooks.Waits.Preflight = min(c.Waits.Preflight, server.ConnectTimeout/2)
-	if err := checker.Preflight(wire.WithHooks(ctx, hooks)); err != nil {
-		return fault.From(err, fault.Fatal, fault.NotMCP)
-	}
-	c.preflighted = true
-	return nil
-}
-
-func (c *Connector) discard(s *session.Session) {
-	if err := s.Close(); err != nil {
-		c.logger.Warn("a failed dial did not close cleanly", "error", err)
-	}
-	c.Stderr.Flush()
-}
-
-func (c *Connector) noise() {
-	if c.Skipped.Add(1) == 1 {
-		c.logger.Warn("the server sends output that is not JSON-RPC; it is skipped, and counted in status")
-	}
-}
-
-// A conn is a session whose tool lists are logged and cached.
+// A conn is a session whose tool lists are redacted and cached.
 type conn struct {
 	*session.Session
 	connector *Connector
-	cacheKey  string
+	entry     config.Server
 }
 
 func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
@@ -238,11 +155,7 @@ func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	for i, reason := range tools.Dropped {
 		tools.Dropped[i] = c.Secrets.Text(reason)
 	}
-	if c.server.Lazy && c.StateDir != "" {
-		if err := listing.Save(c.StateDir, k.cacheKey, tools); err != nil {
-			c.logger.Warn("the tool cache could not be written", "error", err)
-		}
-	}
+	c.store(k.entry, c.cacheKey(k.entry), tools)
 	return tools, nil
 }
 

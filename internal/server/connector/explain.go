@@ -18,7 +18,7 @@ type shown struct {
 
 func (s *shown) Error() string { return s.text }
 
-func (s *shown) Is(target error) bool { return errors.Is(s.cause, target) }
+func (s *shown) Is(target error) bool { return !fault.IsOutcome(target) && errors.Is(s.cause, target) }
 
 func (s *shown) As(target any) bool {
 	_, isExit := target.(**exec.ExitError)
@@ -32,7 +32,7 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 	}
 	text := c.Secrets.Excerpt(failure.Error(), maxMessageCharacters)
 	switch failure.Cause {
-	case fault.ChildExited, fault.ConnectTimeout, fault.Unresponsive:
+	case fault.ChildExited, fault.ConnectTimeout, fault.Unresponsive, fault.Stalled:
 		if tail := c.Stderr.Tail(); tail != "" {
 			text += "; stderr: " + tail
 		}

@@ -2,140 +2,260 @@ package driver
 
 import (
 	"context"
-	"errors"
+	"net/http"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // Caller is one call, as its supervisor sees it.
 type Caller interface {
-	// Prepare checks the call against the live server's tools, before each attempt, and may ask a person.
-	Prepare(ctx context.Context, live *listing.Listing) (Plan, *fault.Error)
+	// Prepare checks the call against the live server, before each attempt, and may ask a person.
+	Prepare(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *Plan) *fault.Error
 	// Interrupt is closed when the call should stop waiting for a connection.
 	Interrupt() <-chan struct{}
 }
 
-// Plan is what to send.
+// Plan is what to send, and for whom.
 type Plan struct {
-	session.Request
-	Timeout time.Duration
-	// Safe allows a resend even if the first may have run.
-	Safe bool
+	course.Call
+	// Run, if not nil, makes the requests in place of Call's. Its reply sums them up.
+	Run func(course.Leg) client.Reply
+	// Unqueued requests are bookkeeping, which must not wait behind a call: they skip the slots and the breaker.
+	Unqueued bool
+	// Due is the timeout that the config gives the call, where Timeout may be the caller's own.
+	// MaxTimeout, if longer than Timeout, is how far progress may extend it.
+	Due, MaxTimeout time.Duration
+	// For lacks its context and its clock, which each visit has its own of.
+	For inbound.Peer
 }
 
-// Outcome says how a call failed. The zero Outcome means that it did not.
+// Outcome is how a call ended. Its failure has not been explained yet.
 type Outcome struct {
-	// Failure has not been explained yet.
-	Failure *fault.Error
-	// MayHaveRun is false only on proof.
-	MayHaveRun bool
-	// Answered is set if the failure is the server's own JSON-RPC error, and nothing else.
-	Answered    bool
-	ServerError *jsonrpc.Error
-	// Interrupted calls were never sent, and may be made again on another server.
+	course.Outcome
+	// Connection is the id of the last one on which the call may have run, or 0. A later one's is higher.
+	Connection uint64
+	// Interrupted calls were never sent, and may be made again on the server that replaces this one.
 	Interrupted bool
 }
 
-// Call sends a call, and sends it once more only if it provably never ran or is safe.
-func (s *Server) Call(ctx context.Context, caller Caller) (*mcp.CallToolResult, Outcome) {
-	var first Outcome
+// Call makes a call, on the caller's goroutine.
+func (s *Server) Call(ctx context.Context, caller Caller) Outcome {
+	c := &call{server: s, ctx: ctx, caller: caller}
+	defer c.endVisit()
+	outcome := course.Run(c, c.attempt(nil))
+	return Outcome{
+		Outcome: outcome, Connection: c.ranOn,
+		Interrupted: c.interrupted && outcome.State == machines.NotSent,
+	}
+}
+
+// A call finds connections for one caller, as often as the call's table asks. It implements course.Line.
+type call struct {
+	server *Server
+	ctx    context.Context
+	caller Caller
+	plan   Plan
+
+	// visit is the latest, and is nil until a gate has let the call in.
+	visit *visit
+	ranOn uint64
+	// refused is set while the latest reply is a refusal of our own, and interrupted if it is that one.
+	refused, interrupted bool
+}
+
+func (c *call) Call() *course.Call                     { return &c.plan.Call }
+func (c *call) Resend(header http.Header) client.Reply { return c.attempt(header) }
+func (c *call) LastLeg() course.Leg                    { return c.visit.leg() }
+func (c *call) Ending() *fault.Error                   { return c.visit.ending() }
+func (c *call) Progressed()                            { c.visit.progressed() }
+
+// Passing holds when the connection failed or the request broke. A 5xx or a timeout may only happen again.
+func (c *call) Passing(reply *client.Reply) bool {
+	f := reply.Failure
+	return !c.refused && (f.Class != fault.Request || f.Cause == fault.ConnectionBroken)
+}
+
+func (c *call) endVisit() {
+	if c.visit != nil {
+		c.visit.end()
+	}
+}
+
+// attempt sends the call as its caller made it. Being turned away at a gate, and trying again, is no
+// attempt: nothing has left.
+func (c *call) attempt(header http.Header) client.Reply {
+	isRepeat := c.ranOn != 0 && header == nil
 	var waited time.Duration
 	for {
-		l, refusal := s.awaitLink(ctx, caller, &waited)
-		var plan Plan
-		if refusal.Failure == nil {
-			plan, refusal.Failure = caller.Prepare(ctx, l.listing.Load())
+		c.endVisit()
+		snapshot, failure := c.awaitConnection(&waited)
+		if failure == nil {
+			failure = c.prepare(snapshot.link, header, isRepeat)
 		}
-		if refusal.Failure == nil && first.MayHaveRun && !plan.Safe { // the new server no longer says that it is
-			return nil, first
+		if failure != nil {
+			c.refused = true
+			return client.Reply{Failure: failure}
 		}
-		if refusal.Failure != nil {
-			return nil, afterFirst(first, refusal)
-		}
-		result, outcome, then := l.attempt(ctx, plan)
-		switch {
-		case then == postponed:
+		if !c.beginVisit(snapshot.link, c.plan.Timeout, c.plan.MaxTimeout) {
+			c.awaitChange(snapshot, nil)
 			continue
-		case then == turnedAway:
-		case outcome.Failure == nil:
-			return result, outcome
-		case then == final || first.Failure != nil:
-			return nil, afterFirst(first, outcome)
-		default:
-			first, waited = outcome, 0
 		}
-		if then == turnedAway || outcome.Failure.Class != fault.Request {
-			select { // the loop is about to drop this link
-			case <-l.epoch.ctx.Done():
-			case <-ctx.Done():
-			}
+		if reply, admitted := c.send(c.plan.Request); admitted {
+			return reply
 		}
 	}
 }
 
-// afterFirst keeps the doubt of a first attempt that may have run.
-func afterFirst(first, second Outcome) Outcome {
-	if first.MayHaveRun && !second.MayHaveRun && !second.Answered {
-		return first
+func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error {
+	c.plan = Plan{}
+	if failure := c.caller.Prepare(c.ctx, l.usedTools(), l.conn.Hello(), &c.plan); failure != nil {
+		return failure
 	}
-	second.Interrupted = second.Interrupted && first.Failure == nil
-	return second
+	if isRepeat && !c.plan.Safe {
+		return fault.New(fault.Request, fault.UnknownTool, "the server no longer says that the tool is safe to repeat")
+	}
+	if header != nil {
+		c.plan.Header = header
+	}
+	return nil
 }
 
-func contextFailure(ctx context.Context, while string) *fault.Error {
-	cause := fault.Cancelled
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		cause = fault.CallerDeadline
+func (c *call) send(request client.Request) (reply client.Reply, admitted bool) {
+	v := c.visit
+	reply, admitted = v.sendInTurn(request)
+	c.refused = v.sentAt.IsZero()
+	if reply.Delivery == carrier.MayHaveRun {
+		c.ranOn = v.link.id
 	}
-	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
+	return reply, admitted
 }
 
-// awaitLink returns the live link, once any Retry-After is over. It adds its time to waited.
-func (s *Server) awaitLink(ctx context.Context, caller Caller, waited *time.Duration) (*link, Outcome) {
+// Send sends a later round, on the connection of the last if that is still there.
+func (c *call) Send(request client.Request) client.Reply {
 	for {
-		snapshot, held := s.Snapshot(), s.heldFor()
-		if ctx.Err() != nil {
-			return nil, Outcome{Failure: contextFailure(ctx, "before the call was sent"+snapshot.Why())}
+		if _, failure := c.Leg(); failure != nil {
+			return client.Reply{Failure: failure}
 		}
-		if snapshot.link != nil && held == 0 {
-			return snapshot.link, Outcome{}
+		if reply, admitted := c.send(request); admitted {
+			return reply
 		}
-		if snapshot.Refusing() {
-			return nil, Outcome{Failure: snapshot.Refusal(), Interrupted: interrupted(caller)}
-		} else if snapshot.State == states.Dormant {
-			s.demand()
+		if wait := c.server.throttledFor(); wait > 0 {
+			c.visit.sleep(wait)
 		}
-		limit := s.Patience(snapshot)
-		left := limit - *waited
-		if deadline, ok := ctx.Deadline(); held > 0 && (held > left || ok && held > time.Until(deadline)) {
-			failure := fault.New(fault.Request, fault.RateLimited, "the server asked for no requests for another %s", held.Round(time.Second))
-			failure.RetryAfter = held
-			return nil, Outcome{Failure: failure}
+	}
+}
+
+// Leg carries a call that has begun over to a new connection, for as long as its timeout lasts.
+// Even a parked server may come back with the call's task.
+func (c *call) Leg() (course.Leg, *fault.Error) {
+	last := c.visit
+	if last.Err() == nil && last.link.usable() {
+		return last.leg(), nil
+	}
+	left, used := last.link.deadlines.Left(&last.deadline)
+	if c.ctx.Err() != nil || last.timedOut() {
+		return course.Leg{}, last.ending()
+	}
+	c.endVisit()
+	since := time.Now()
+	timeout := time.NewTimer(left)
+	defer timeout.Stop()
+	for {
+		snapshot, waited := c.server.Snapshot(), time.Since(since)
+		switch {
+		case c.ctx.Err() != nil:
+			return course.Leg{}, course.ContextFailure(c.ctx, "while the call waited for a new connection")
+		case waited >= left:
+			return course.Leg{}, timeoutFailure(c.plan.Timeout)
+		case snapshot.State == states.Stopped:
+			return course.Leg{}, snapshot.Refusal()
+		case snapshot.State == states.Dormant:
+			c.server.demand()
+		case snapshot.link != nil && c.beginVisit(snapshot.link, left-waited, last.total-used-waited):
+			c.visit.markSent(false)
+			c.ranOn = snapshot.link.id
+			return c.visit.leg(), nil
 		}
-		if left <= 0 {
-			return nil, Outcome{Failure: fault.New(fault.Request, fault.NotReady, "no connection within %s%s", limit, snapshot.Why())}
-		} else if held > 0 {
-			left = held
-		}
-		timer, since := time.NewTimer(left), time.Now()
 		select {
 		case <-snapshot.Changed:
-		case <-timer.C:
-		case <-ctx.Done():
-		case <-caller.Interrupt():
-			timer.Stop()
-			return nil, Outcome{Failure: fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured"), Interrupted: true}
+		case <-timeout.C:
+		case <-c.ctx.Done():
 		}
-		if timer.Stop(); !snapshot.succeeding {
+	}
+}
+
+// awaitConnection returns a snapshot that has a link, once any Retry-After is over. It adds its time to waited.
+func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) {
+	s := c.server
+	for {
+		snapshot, throttled := s.Snapshot(), s.throttledFor()
+		switch {
+		case c.ctx.Err() != nil:
+			return nil, course.ContextFailure(c.ctx, "before the call was sent"+snapshot.Why())
+		case snapshot.link != nil && throttled == 0 && !snapshot.waitIsFree:
+			return snapshot, nil
+		case isClosed(c.caller.Interrupt()):
+			c.interrupted = true
+			return nil, fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
+		case snapshot.Refusing():
+			return nil, snapshot.Refusal()
+		case snapshot.State == states.Dormant:
+			s.demand()
+		}
+		wait, failure := c.nextWait(snapshot, throttled, *waited)
+		if failure != nil {
+			return nil, failure
+		}
+		since, timer := time.Now(), time.NewTimer(wait)
+		c.awaitChange(snapshot, timer.C)
+		timer.Stop()
+		if !snapshot.waitIsFree {
 			*waited += time.Since(since)
 		}
+	}
+}
+
+// nextWait returns how long to wait before looking again, or why waiting is of no use.
+func (c *call) nextWait(snapshot *Snapshot, throttled, waited time.Duration) (time.Duration, *fault.Error) {
+	patience := c.server.Patience(snapshot)
+	left := patience - waited
+	deadline, hasDeadline := c.ctx.Deadline()
+	outlastsTheCall := throttled > left || hasDeadline && throttled > time.Until(deadline)
+	switch {
+	case throttled > 0 && outlastsTheCall:
+		failure := fault.New(fault.Request, fault.RateLimited,
+			"the server asked for no requests for another %s", throttled.Round(time.Second))
+		failure.RetryAfter = throttled
+		return 0, failure
+	case throttled > 0:
+		return throttled, nil
+	case left <= 0:
+		return 0, fault.New(fault.Request, fault.NotReady, "no connection within %s%s", patience, snapshot.Why())
+	}
+	return left, nil
+}
+
+// awaitChange returns when there is a newer snapshot, or at timeout. With no timeout the caller has been
+// turned away at a gate, and so a newer one is on its way.
+func (c *call) awaitChange(snapshot *Snapshot, timeout <-chan time.Time) {
+	var interrupt <-chan struct{}
+	if timeout != nil {
+		interrupt = c.caller.Interrupt()
+	}
+	select {
+	case <-snapshot.Changed:
+	case <-timeout:
+	case <-interrupt:
+	case <-c.ctx.Done():
 	}
 }
 
@@ -147,35 +267,11 @@ func (s *Server) Patience(snapshot *Snapshot) time.Duration {
 	return s.cfg.Waits.Connection
 }
 
-func interrupted(caller Caller) bool {
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-caller.Interrupt():
+	case <-c:
 		return true
 	default:
 		return false
 	}
-}
-
-// Ready reports whether the server is serving, or has its tools listed and will connect on a call.
-func (s *Snapshot) Ready() bool {
-	return s.State.Serving() || s.State == states.Dormant && s.Listing != nil
-}
-
-// Refusing reports whether calls fail at once.
-func (s *Snapshot) Refusing() bool { return s.State == states.Parked || s.State == states.Stopped }
-
-// Why returns the last failure as the end of a sentence, or "".
-func (s *Snapshot) Why() string {
-	if s.Failure == nil {
-		return ""
-	}
-	return "; the last failure was: " + s.Failure.Error()
-}
-
-// Refusal says why a parked or stopped server takes no calls.
-func (s *Snapshot) Refusal() *fault.Error {
-	if s.Failure != nil {
-		return s.Failure
-	}
-	return fault.New(fault.Request, s.Cause, "the server is stopped (%s)", s.Cause)
 }

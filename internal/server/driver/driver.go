@@ -1,9 +1,8 @@
 // Package driver runs the lifecycle of one server: it turns what happens into events, and carries
 // out the effects that the table returns. It makes no lifecycle decision of its own.
 //
-// One loop owns the machine, the budget and the timers. It does no I/O and runs no host code, and
-// its goroutine exists only while there are events. Calls run on their callers' goroutines, against
-// a snapshot, and never step the machine.
+// loop.go steps the table, and link.go is one live connection. call.go and visit.go are a call's way
+// through its gates. The other files each carry out one family of effects.
 package driver
 
 import (
@@ -14,29 +13,29 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// World is all the I/O that a server's lifecycle needs. The driver calls it only off the loop.
+// World is all the I/O that a server's lifecycle needs. The driver calls it only off the loop, apart
+// from Subscribed.
 type World interface {
 	// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
-	// A person may be prompted only if attended, and while pauses is stopping the clock.
-	Dial(ctx context.Context, attended bool, pauses *timing.Pauses) (Conn, *listing.Listing, *fault.Error)
+	Dial(ctx context.Context, dial *Dial) (Conn, *listing.Listing, *fault.Error)
 	// Cached returns the stored tool list of a lazy server, or nil.
 	Cached(ctx context.Context) *listing.Listing
 	// Enabled reports whether the config's source still wants the server.
 	Enabled() bool
+	// Subscribed reports whether the host waits for updates, which only a connection can bring.
+	Subscribed() bool
 	// AwaitLogin reports true when a new login appears, and false if none can or ctx ends.
 	AwaitLogin(ctx context.Context) bool
 	// Explain returns a failure as it may be shown: redacted, and with what would help.
@@ -47,10 +46,10 @@ type World interface {
 
 // Conn is a live connection. *session.Session documents the methods.
 type Conn interface {
+	course.Conn
 	Serve(session.Events)
-	Do(context.Context, session.Request) (*mcp.CallToolResult, error)
-	Judge(wire.Fate, error) *fault.Error
 	Keepalive(context.Context) *fault.Error
+	Frozen() bool
 	List(context.Context) (*listing.Listing, *fault.Error)
 	Pauses() *timing.Pauses
 	Close() error
@@ -74,39 +73,25 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Snapshot is a server's state after one step. It is immutable.
-type Snapshot struct {
-	State states.State
-	Since time.Time
-	// Cause and Failure say why the server is not serving. Failure is nil if nothing failed.
-	Cause   string
-	Failure *fault.Error
-	// NextAttempt is when the next dial is due, if one is.
-	NextAttempt time.Time
-	// Listing is nil while no tools are published.
-	Listing *listing.Listing
-	Dials   int
-	// Changed is closed when there is a newer snapshot.
-	Changed chan struct{}
-
-	link *link
-	// succeeding is set while start waits for the server that this one replaces, which is bounded.
-	succeeding bool
-}
-
 // Server is one supervised server.
+//
+// One loop owns the machine, the budget and the timers. It does no I/O and runs no host code. Everyone
+// else reaches it by pushing a function into its mailbox, whose goroutine exists only while there is one.
+// After each step it publishes a snapshot. Calls run on their callers' goroutines, against that snapshot,
+// and never step the machine themselves.
 type Server struct {
 	cfg      Config
 	policy   lifecycle.Policy
 	mailbox  *pump.Pump[func()]
 	snapshot atomic.Pointer[Snapshot]
 	history  history
-	// heldUntil is the end of the server's Retry-After.
-	heldUntil atomic.Pointer[time.Time]
-	demanded  atomic.Bool
-	workers   sync.WaitGroup
-	done      chan struct{}
-	stuck     atomic.Pointer[error]
+	// throttledUntil is the end of the server's Retry-After.
+	throttledUntil atomic.Pointer[time.Time]
+	// demanded is set while a demand is in the mailbox.
+	demanded atomic.Bool
+	workers  sync.WaitGroup
+	done     chan struct{}
+	stuck    atomic.Pointer[error]
 
 	// listenersMu orders a new listener against the loop's publications.
 	listenersMu sync.Mutex
@@ -114,24 +99,26 @@ type Server struct {
 	published   *listing.Listing
 
 	// The rest belongs to the loop.
-	core    *lifecycle.Core
-	next    Snapshot
-	started bool
-	early   []states.Event // requests that came before start
-	lastAt  time.Time
-	epoch   *epoch
-	reaped  <-chan struct{}  // closed once the latest connection is wholly gone
-	offered *listing.Listing // what publish will publish
-	// draining is the last link to be dropped, whose calls stop must not wait for.
-	draining *link
-	untold   []Record // steps that the listeners have not heard of
-	log      journal
+	core     *lifecycle.Core
+	next     Snapshot // the one being prepared
+	lastStep time.Time
+	epoch    *epoch
+	started  bool
+	early    []states.Event // the host's requests that came before start
+	// lastGone is closed once the latest connection, or the server that this one replaces, is wholly gone.
+	lastGone <-chan struct{}
+	// lastDropped is the latest link to be dropped, whose calls a stop must not wait for.
+	lastDropped     *link
+	latestTools     *listing.Listing // what the effect publish will publish
+	distrustedUntil time.Time
+	unannounced     []Record // steps that the listeners have not heard of
+	journal         journal
 }
 
 // New returns a dormant server. It does nothing until Start.
 func New(cfg Config) *Server {
 	r := cfg.Server.Retry
-	s := &Server{cfg: cfg, done: make(chan struct{}), lastAt: time.Now(), log: journal{logger: cfg.Logger}}
+	s := &Server{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
 	s.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
 		FirstRetries: *r.FirstRetries, Retries: *r.Retries, Delay: r.Delay, MaxDelay: r.MaxDelay,
 		ProbeDelay: r.ProbeDelay, MaxProbeDelay: r.MaxProbeDelay, Jitter: *r.Jitter,
@@ -139,34 +126,41 @@ func New(cfg Config) *Server {
 	s.core = lifecycle.New(cfg.Table, s.policy)
 	s.mailbox = pump.New(0, func(work func(), _ int) { work() })
 	s.epoch = newEpoch()
-	s.next = Snapshot{State: states.Dormant, Since: s.lastAt}
+	s.next = Snapshot{State: states.Dormant, Since: s.lastStep}
 	s.publishSnapshot()
 	return s
 }
 
-// Start raises start, once the server that this one replaces, if any, is wholly gone.
+// Start raises start, or else preceded if the server replaces one whose end closes predecessor.
 func (s *Server) Start(predecessor <-chan struct{}) {
 	s.mailbox.Push(func() {
-		e := s.epoch
-		if s.reaped = predecessor; predecessor != nil {
-			s.next.succeeding, s.next.Cause = true, fault.Reconfigured
-			s.publishSnapshot()
+		s.lastGone = predecessor
+		if predecessor == nil {
+			s.prepareStart()
+		} else {
+			s.step(event{name: states.Preceded, cause: fault.Reconfigured})
 		}
-		s.workers.Go(func() {
-			if predecessor != nil {
-				select {
-				case <-predecessor:
-				case <-e.ctx.Done():
-				}
-			}
-			cached := s.cfg.World.Cached(e.ctx)
-			s.mailbox.Push(func() { s.begin(cached) })
-		})
 	})
 }
 
-func (s *Server) begin(cached *listing.Listing) {
-	s.started, s.offered, s.next.succeeding = true, cached, false
+// prepareStart raises start once the predecessor, if any, is gone and the cache has been read.
+func (s *Server) prepareStart() {
+	ctx, predecessor := s.epoch.ctx, s.lastGone
+	s.workers.Go(func() {
+		if predecessor != nil {
+			select {
+			case <-predecessor:
+			case <-ctx.Done():
+			}
+		}
+		cached := s.cfg.World.Cached(ctx)
+		s.mailbox.Push(func() { s.start(cached) })
+	})
+}
+
+func (s *Server) start(cached *listing.Listing) {
+	s.started, s.latestTools = true, cached
+	s.next.waitIsFree = false
 	s.step(event{name: states.Start, facts: fact(states.Cached, cached != nil)})
 	for _, name := range s.early {
 		s.request(name)
@@ -174,6 +168,7 @@ func (s *Server) begin(cached *listing.Listing) {
 	s.early = nil
 }
 
+// request raises one of the host's events, but never before start.
 func (s *Server) request(name states.Event) {
 	if !s.started {
 		if !slices.Contains(s.early, name) {
@@ -204,10 +199,11 @@ func (s *Server) Reconnect() {
 	<-stepped
 }
 
+// Drain raises drain, with a cause code, for a server that is about to be stopped.
+func (s *Server) Drain(cause string) { s.raise(event{name: states.Drain, cause: cause}) }
+
 // Stop raises stop, with a cause code. It must follow Start.
-func (s *Server) Stop(cause string) {
-	s.mailbox.Push(func() { s.step(event{name: states.Stop, cause: cause}) })
-}
+func (s *Server) Stop(cause string) { s.raise(event{name: states.Stop, cause: cause}) }
 
 // Done is closed once the server has stopped and left nothing behind.
 func (s *Server) Done() <-chan struct{} { return s.done }
@@ -227,7 +223,8 @@ func (s *Server) Snapshot() *Snapshot { return s.snapshot.Load() }
 func (s *Server) Attach(l Listener) (detach func()) {
 	s.listenersMu.Lock()
 	defer s.listenersMu.Unlock()
-	if s.listeners = append(s.listeners, l); s.published != nil || s.Snapshot().Refusing() {
+	s.listeners = append(s.listeners, l)
+	if s.published != nil || s.Snapshot().Refusing() {
 		l.Tools(s.published)
 	}
 	return func() {
@@ -237,28 +234,34 @@ func (s *Server) Attach(l Listener) (detach func()) {
 	}
 }
 
-// HeldUntil returns the end of a running Retry-After, or the zero time.
-func (s *Server) HeldUntil() time.Time {
-	if until := s.heldUntil.Load(); until != nil && time.Now().Before(*until) {
+// ThrottledUntil returns the end of a running Retry-After, or the zero time.
+func (s *Server) ThrottledUntil() time.Time {
+	if until := s.throttledUntil.Load(); until != nil && time.Now().Before(*until) {
 		return *until
 	}
 	return time.Time{}
 }
 
-func (s *Server) hold(d time.Duration) {
-	until := time.Now().Add(min(d, timing.MaxRetryAfter))
-	for current := s.heldUntil.Load(); d > 0 && (current == nil || until.After(*current)); current = s.heldUntil.Load() {
-		if s.heldUntil.CompareAndSwap(current, &until) {
-			return
-		}
-	}
-}
-
-func (s *Server) heldFor() time.Duration {
-	if until := s.HeldUntil(); !until.IsZero() {
+func (s *Server) throttledFor() time.Duration {
+	if until := s.ThrottledUntil(); !until.IsZero() {
 		return time.Until(until)
 	}
 	return 0
+}
+
+// throttle obeys a Retry-After, unless a longer one is running.
+func (s *Server) throttle(wait time.Duration) {
+	if wait <= 0 {
+		return
+	}
+	until := time.Now().Add(min(wait, timing.MaxRetryAfter))
+	for {
+		current := s.throttledUntil.Load()
+		isLonger := current == nil || until.After(*current)
+		if !isLonger || s.throttledUntil.CompareAndSwap(current, &until) {
+			return
+		}
+	}
 }
 
 // BreakerOpenUntil returns when an open breaker allows its trial call, or the zero time.

@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"context"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +11,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-const historySteps = 64
+const (
+	historySteps = 64
+	// recentSteps are the latest, which are kept however routine they are.
+	recentSteps = 8
+)
 
 // Record is one step of the machine.
 type Record struct {
@@ -25,88 +27,88 @@ type Record struct {
 	NextAttempt time.Time
 }
 
-// history is a ring of the latest steps.
+// history keeps the steps that tell a server's story. The loop adds to it, and anyone may read it.
+//
+// When it is full, routine goes first: a run of steps in which nothing failed, and which left the machine
+// as it found it. Its time passes to the step after it, so that what is left still replays.
 type history struct {
-	mu    sync.Mutex
-	ring  []Record
-	total int
+	mu      sync.Mutex
+	records []Record
+	// midLife is set once the first step has gone.
+	midLife bool
 }
 
 func (h *history) add(r Record) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.total < historySteps {
-		h.ring = append(h.ring, r)
-	} else {
-		h.ring[h.total%historySteps] = r
+	if len(h.records) == historySteps {
+		h.makeRoom()
 	}
-	h.total++
+	h.records = append(h.records, r)
 }
 
-// History returns the latest steps, oldest first, and how many came before them.
-func (s *Server) History() (records []Record, earlier int) {
+func (h *history) makeRoom() {
+	from, to, found := h.oldestRoutine()
+	if !found {
+		h.records, h.midLife = slices.Delete(h.records, 0, 1), true
+		return
+	}
+	h.records[to].Before = h.records[from].Before
+	for _, gone := range h.records[from:to] {
+		h.records[to].Input.Elapsed += gone.Input.Elapsed
+	}
+	h.records = slices.Delete(h.records, from, to)
+}
+
+// oldestRoutine finds a single keepalive or listing, or else a whole round of recycling.
+func (h *history) oldestRoutine() (from, to int, found bool) {
+	older := h.records[:len(h.records)-recentSteps]
+	for from = range older {
+		for to = from + 1; to <= len(older) && isRoutine(&older[to-1]); to++ {
+			if !awaitsAnswer(&older[to-1]) && returnsTo(older[from:to], h.records[to].Before) {
+				return from, to, true
+			}
+		}
+	}
+	return 0, 0, false
+}
+
+func isRoutine(r *Record) bool {
+	return r.Failure == nil && r.Input.Event != states.Start && r.Input.Event != states.Reconnect &&
+		r.Input.Event != states.Preceded && r.Input.Event != states.Login
+}
+
+func awaitsAnswer(r *Record) bool {
+	return slices.Contains(r.Outcome.Effects, states.Keepalive) || slices.Contains(r.Outcome.Effects, states.List)
+}
+
+// returnsTo reports whether a run of steps did nothing to the machine but let time pass.
+func returnsTo(run []Record, after lifecycle.Checkpoint) bool {
+	expected := run[0].Before
+	for _, r := range run {
+		expected.RedialIn = max(expected.RedialIn-r.Input.Elapsed, 0)
+	}
+	return expected == after
+}
+
+// History returns the steps that are kept, oldest first.
+func (s *Server) History() []Record {
+	s.history.mu.Lock()
+	defer s.history.mu.Unlock()
+	return slices.Clone(s.history.records)
+}
+
+// Trace returns the same steps as a trace that replays by itself.
+func (s *Server) Trace() *trace.Trace {
 	h := &s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	earlier = h.total - len(h.ring)
-	oldest := earlier % historySteps
-	return slices.Concat(h.ring[oldest:], h.ring[:oldest]), earlier
-}
-
-// Trace returns the latest steps as a trace that replays by itself.
-func (s *Server) Trace() *trace.Trace {
-	records, earlier := s.History()
 	t := &trace.Trace{Policy: s.policy}
-	if earlier > 0 {
-		t.From = &records[0].Before
+	if h.midLife {
+		t.From = new(h.records[0].Before)
 	}
-	for _, r := range records {
+	for _, r := range h.records {
 		t.Steps = append(t.Steps, trace.Step{Input: r.Input, Outcome: r.Outcome})
 	}
 	return t
-}
-
-// A journal logs steps: trouble warns once, retries are debug, and a revival is announced once.
-type journal struct {
-	logger    *slog.Logger
-	troubled  bool
-	parkedFor string
-	unwanted  bool
-}
-
-func (j *journal) note(r Record) {
-	level, message := j.rate(r)
-	if ctx := context.Background(); j.logger.Enabled(ctx, level) {
-		attrs := []slog.Attr{slog.String("event", string(r.Input.Event)), slog.String("state", string(r.Outcome.State))}
-		if r.Failure != nil {
-			attrs = append(attrs, slog.String("cause", r.Failure.Cause), slog.String("error", r.Failure.Error()))
-		}
-		if !r.NextAttempt.IsZero() {
-			attrs = append(attrs, slog.Duration("retry_in", r.NextAttempt.Sub(r.At).Round(time.Millisecond)))
-		}
-		j.logger.LogAttrs(ctx, level, message, attrs...)
-	}
-}
-
-func (j *journal) rate(r Record) (slog.Level, string) {
-	state, entered := r.Outcome.State, r.Outcome.State != r.Before.State
-	unwantedBefore := j.unwanted
-	j.unwanted = r.Input.Event == states.SelfProbe && !entered
-	switch {
-	case j.unwanted && !unwantedBefore:
-		return slog.LevelInfo, "probes are paused: the config's source no longer enables the server"
-	case !entered:
-	case state == states.Parked && j.parkedFor != r.Input.Cause:
-		j.troubled, j.parkedFor = true, r.Input.Cause
-		return slog.LevelWarn, "server parked; its tools are withdrawn until a probe succeeds"
-	case (state == states.Degraded || state == states.Suspect) && !j.troubled && !r.NextAttempt.IsZero():
-		j.troubled = true
-		return slog.LevelWarn, "server is not connected; retrying"
-	case state == states.Proven && j.troubled:
-		j.troubled, j.parkedFor = false, ""
-		return slog.LevelInfo, "server is back"
-	case state == states.Connected && !j.troubled:
-		return slog.LevelInfo, "server connected"
-	}
-	return slog.LevelDebug, "lifecycle step"
 }

@@ -10,187 +10,128 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
 var errDropped = errors.New("the connection was dropped")
 
-// A link is a live connection, the gate in front of it, and the evidence of life that it gathers.
+// lastLinkID numbers the links of all servers, so that a later one always has a higher id.
+var lastLinkID atomic.Uint64
+
+// A link is a live connection, and the gate in front of it.
+//
+// Calls come in on their own goroutines. The connection reports on its own, through the methods of
+// session.Events. Both hand anything that needs a decision to the loop, as an event.
+// mu guards the gate and the evidence, and is taken before the lock of deadlines, never after it.
 type link struct {
-	server  *Server
-	epoch   *epoch
-	conn    Conn
-	born    time.Time
-	reaped  chan struct{}
-	breaker *retry.Breaker
-	slots   chan struct{}
-	listing atomic.Pointer[listing.Listing]
-	// deadlines holds the timeouts of the calls.
-	deadlines timing.Deadlines
+	server *Server
+	epoch  *epoch
+	conn   Conn
+	id     uint64
+	born   time.Time
+	gone   chan struct{} // closed once conn is
+	tools  atomic.Pointer[fetchedTools]
 
-	served, doubted, changed atomic.Bool
-	failure                  atomic.Pointer[fault.Error]
+	breaker   *retry.Breaker
+	slots     chan struct{}
+	deadlines timing.Deadlines // the timeouts of the calls
 
+	// Each of these is set while its event has been raised, so that many causes lead to one.
+	served, doubted, changed, expiring atomic.Bool
+	failure                            atomic.Pointer[fault.Error]
 	// dropReason is set before any call is cancelled by a drop.
 	dropReason *fault.Error
 
-	mu      sync.Mutex
-	closed  bool
-	flights map[*flight]struct{}
-	// onQuiet runs, once each, when the last call in flight ends.
+	mu     sync.Mutex
+	gate   gate
+	visits map[*visit]struct{}
+	// onQuiet runs, once each, when the last visit ends.
 	onQuiet []func()
-	// callAnswers counts answered calls. lastAnswer counts keepalives too.
-	callAnswers         int
-	lastAnswer, lastEnd time.Time
-	abandoned           abandoned
-	// vouched is closed when a keepalive that has yet to be sent is answered.
-	vouched chan struct{}
+	// drainAt is when a new call will find the connection past its lifetime, or is zero.
+	drainAt time.Time
+	evidence
 
 	// These belong to the loop.
-	keepaliveOut        bool
-	unanswered          bool // the last keepalive was, and no call has been answered since
-	answersAtSilence    int
-	listOut             bool
-	listFailures        int
-	lastDoubt, lastList time.Time
+	keepalives keepalives
+	listing    listingState
 }
 
-// abandoned sums up the calls that were given up on, which the server may still be working on.
-type abandoned struct {
-	count               int
-	firstSent, lastSent time.Time
+type fetchedTools struct {
+	*listing.Listing
+	at time.Time
 }
 
-// A flight is one call on one link. It is the call's context too, which saves an allocation.
-type flight struct {
-	context.Context
-	cancel   context.CancelCauseFunc
-	receipt  wire.Receipt
-	deadline timing.Deadline
-	sentAt   time.Time // zero while it waits for a slot
-}
+// A gate says whether a new call may begin.
+type gate int
 
-func (f *flight) Value(key any) any {
-	if _, ok := key.(wire.ReceiptKey); ok {
-		return &f.receipt
-	}
-	return f.Context.Value(key)
-}
+const (
+	open gate = iota
+	held      // for a drain: the calls in flight go on
+	shut      // for good
+)
 
-func (s *Server) newLink(e *epoch, conn Conn, reaped chan struct{}) *link {
-	now := time.Now()
+func (s *Server) newLink(e *epoch, conn Conn, gone chan struct{}) *link {
+	cfg, now := &s.cfg.Server, time.Now()
 	l := &link{
-		server: s, epoch: e, conn: conn, born: now, lastAnswer: now, lastEnd: now, reaped: reaped,
-		slots: make(chan struct{}, s.cfg.Server.MaxConcurrentCalls), flights: map[*flight]struct{}{},
+		server: s, epoch: e, conn: conn, id: lastLinkID.Add(1), born: now, gone: gone,
+		slots: make(chan struct{}, cfg.MaxConcurrentCalls), visits: map[*visit]struct{}{},
+		evidence: evidence{lastAnswer: now, lastEnd: now},
 	}
 	l.deadlines.Shared = conn.Pauses()
-	if b := s.cfg.Server.Breaker; !b.Disabled {
-		l.breaker = retry.NewBreaker(b.Failures, b.Cooldown)
+	if !cfg.Breaker.Disabled {
+		l.breaker = retry.NewBreaker(cfg.Breaker.Failures, cfg.Breaker.Cooldown)
+	}
+	if cfg.MaxLifetime > 0 {
+		l.drainAt = now.Add(cfg.MaxLifetime)
 	}
 	return l
 }
 
-// enter fails once the gate is shut. That, expire's test for quiet, and shut all hold the same
-// lock, so a call is either seen by them or turned away.
-func (l *link) enter(f *flight) bool {
+// enter lets a visit in, unless the gate is not open; a newer snapshot will then follow. This, the test
+// for quiet and the shutting of the gate all hold mu, so a call is either seen by them or turned away.
+func (l *link) enter(v *visit) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || l.failure.Load() != nil {
+	hasBeenUsed := len(l.visits) > 0 || l.lastEnd.After(l.born)
+	isOverdue := !l.drainAt.IsZero() && hasBeenUsed && !time.Now().Before(l.drainAt)
+	if l.gate == open && isOverdue {
+		l.gate = held // so that no call slips in between this fact and the table's answer
+		l.server.raise(event{name: states.Drain, epoch: l.epoch, cause: fault.Recycled})
+	}
+	if l.gate != open || l.failure.Load() != nil {
 		return false
 	}
-	l.flights[f] = struct{}{}
+	l.visits[v] = struct{}{}
 	return true
 }
 
-func (l *link) sending(f *flight) {
+func (l *link) leave(v *visit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f.sentAt = time.Now()
-}
-
-// leave records how a call ended. A call that was given up on may still be running.
-func (l *link) leave(f *flight, answered, givenUp bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.flights, f)
+	delete(l.visits, v)
 	l.lastEnd = time.Now()
-	switch a := &l.abandoned; {
-	case answered:
-		l.callAnswers++
-		l.answered(f.sentAt, l.lastEnd)
-	case givenUp:
-		if a.count++; a.count == 1 || f.sentAt.Before(a.firstSent) {
-			a.firstSent = f.sentAt
-		}
-		a.lastSent = later(a.lastSent, f.sentAt)
+	if len(l.visits) > 0 {
+		return
 	}
-	if len(l.flights) == 0 {
-		for _, notify := range l.onQuiet {
-			notify()
-		}
-		l.onQuiet = nil
+	for _, notify := range l.onQuiet {
+		notify()
 	}
+	l.onQuiet = nil
 }
 
-// answered forgets abandoned calls once a later request is answered: they are not what holds the
-// server up, and a server that honours cancellation never answers them.
-func (l *link) answered(sentAt, now time.Time) {
-	if l.lastAnswer = now; sentAt.After(l.abandoned.lastSent) {
-		l.abandoned = abandoned{}
-	}
-}
-
-// busyUntil returns the time until which an unanswered call excuses the server's silence.
-func (l *link) busyUntil() time.Time {
-	var oldest time.Time
-	if l.abandoned.count > 0 {
-		oldest = l.abandoned.firstSent
-	}
-	_, asking := l.conn.Pauses().Total()
-	for f := range l.flights {
-		if f.sentAt.IsZero() {
-			continue
-		}
-		paused, running := l.deadlines.Paused(&f.deadline)
-		asking = asking || running
-		if sent := f.sentAt.Add(paused); oldest.IsZero() || sent.Before(oldest) {
-			oldest = sent
-		}
-	}
-	switch timeout := l.server.cfg.Server.Timeout; {
-	case asking:
-		return time.Now().Add(timeout)
-	case oldest.IsZero():
-		return oldest
-	default:
-		return later(oldest, l.lastAnswer).Add(timeout)
-	}
-}
-
-// active is the guard of that name, for a timer armed or a keepalive sent after that many answers.
-func (l *link) active(answersThen int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.callAnswers > answersThen || l.server.heldFor() > 0 || time.Now().Before(l.busyUntil())
-}
-
-func (l *link) answers() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.callAnswers
-}
-
-// shut closes the gate and cancels the calls in flight; if patient, only those not yet sent.
+// shut closes the gate and cancels the visits; if patient, only those with no request on the wire.
 // The channel is closed when none is left.
 func (l *link) shut(patient bool) <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closed = true
-	for f := range l.flights {
-		if !patient || f.sentAt.IsZero() {
-			f.cancel(errDropped)
+	l.gate = shut
+	if l.silenceTimer != nil {
+		l.silenceTimer.Stop()
+	}
+	for v := range l.visits {
+		if !patient || !v.onWire {
+			v.cancel(errDropped)
 		}
 	}
 	quiet := make(chan struct{})
@@ -198,64 +139,50 @@ func (l *link) shut(patient bool) <-chan struct{} {
 	return quiet
 }
 
-func (l *link) isShut() bool {
+// usable reports whether a visit that is inside can go on.
+func (l *link) usable() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.closed
+	return l.gate != shut && l.failure.Load() == nil
 }
 
+// whenQuiet runs notify once there is no visit. The caller holds mu, and notify runs under it.
 func (l *link) whenQuiet(notify func()) {
-	if len(l.flights) == 0 {
+	if len(l.visits) == 0 {
 		notify()
 	} else {
 		l.onQuiet = append(l.onQuiet, notify)
 	}
 }
 
-func (l *link) takeSlot(ctx context.Context) bool {
+// takeSlot reports whether it got one before ctx ended, and whether it had to wait.
+func (l *link) takeSlot(ctx context.Context) (taken, waited bool) {
 	select {
 	case l.slots <- struct{}{}:
-		return true
+		return true, false
 	default:
 	}
 	select {
 	case l.slots <- struct{}{}:
-		return true
+		return true, true
 	case <-ctx.Done():
-		return false
+		return false, true
 	}
 }
 
 func (l *link) freeSlot() { <-l.slots }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 // Failed raises the connection's one failure: fifty calls that fail on it cost one charge.
 func (l *link) Failed(failure *fault.Error) {
 	if l.failure.CompareAndSwap(nil, failure) {
-		l.server.raise(failed(l.epoch, l.server.cfg.World.Explain(failure)))
+		l.server.raiseFailure(l.epoch, failure)
 	}
 }
 
 // Throttled implements session.Events.
-func (l *link) Throttled(d time.Duration) { l.server.hold(d) }
+func (l *link) Throttled(wait time.Duration) { l.server.throttle(wait) }
 
-// LateAnswer implements session.Events.
-func (l *link) LateAnswer() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.lastAnswer = time.Now(); l.abandoned.count > 0 {
-		l.abandoned.count--
-		l.callAnswers++
-	}
-}
-
-// ToolsChanged coalesces the notices that come before the next listing begins.
+// ToolsChanged merges the notices that come before the next fetch begins.
 func (l *link) ToolsChanged() {
 	if l.changed.CompareAndSwap(false, true) {
 		l.server.raise(event{name: states.ToolsChanged, epoch: l.epoch})
@@ -264,16 +191,16 @@ func (l *link) ToolsChanged() {
 
 // Doubt raises doubt at most once in a while. One that comes too soon is deferred, not lost.
 func (l *link) Doubt() {
-	if s := l.server; l.doubted.CompareAndSwap(false, true) {
-		s.mailbox.Push(func() {
-			if l.epoch != s.epoch {
-				return
-			}
-			s.after(states.Doubt, time.Until(l.lastDoubt.Add(s.cfg.Waits.Doubt)), func() {
-				l.lastDoubt = time.Now()
-				l.doubted.Store(false)
-				s.step(event{name: states.Doubt})
-			})
-		})
+	if !l.doubted.CompareAndSwap(false, true) {
+		return
 	}
+	s := l.server
+	l.onLoop(func() {
+		wait := time.Until(l.keepalives.lastDoubt.Add(s.cfg.Waits.Doubt))
+		s.after(states.Doubt, wait, func() {
+			l.keepalives.lastDoubt = time.Now()
+			l.doubted.Store(false)
+			s.step(event{name: states.Doubt})
+		})
+	})
 }

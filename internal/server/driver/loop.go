@@ -1,63 +1,15 @@
 package driver
 
 import (
-	"context"
+	"slices"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
-
-// An epoch lasts from one dial or drop to the next. Work and timers belong to the epoch that
-// started them, and what they report later is stale.
-type epoch struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	link   *link // once its dial has succeeded
-	timers map[states.Event]*time.Timer
-	// stopWatching ends the wait for a login.
-	stopWatching context.CancelFunc
-}
-
-func newEpoch() *epoch {
-	e := &epoch{timers: map[states.Event]*time.Timer{}}
-	e.ctx, e.cancel = context.WithCancel(context.Background())
-	return e
-}
-
-func (s *Server) nextEpoch() {
-	s.epoch.cancel()
-	for _, timer := range s.epoch.timers {
-		timer.Stop()
-	}
-	s.epoch, s.next.NextAttempt = newEpoch(), time.Time{}
-}
-
-// arm sets the epoch's one timer of that name. When it fires, prepare runs off the loop, and what
-// it returns runs on the loop, unless the timer has been replaced or cancelled by then.
-func (s *Server) arm(name states.Event, wait time.Duration, prepare func() func()) {
-	e := s.epoch
-	if previous := e.timers[name]; previous != nil {
-		previous.Stop()
-	}
-	var timer *time.Timer
-	timer = time.AfterFunc(wait, func() {
-		fire := prepare()
-		s.mailbox.Push(func() {
-			if e == s.epoch && e.timers[name] == timer {
-				delete(e.timers, name)
-				fire()
-			}
-		})
-	})
-	e.timers[name] = timer
-}
-
-func (s *Server) after(name states.Event, wait time.Duration, fire func()) {
-	s.arm(name, wait, func() func() { return fire })
-}
 
 type event struct {
 	name states.Event
@@ -75,8 +27,8 @@ func fact(guard states.Guard, holds bool) []states.Guard {
 	return nil
 }
 
-// failed is the event of a failure whose class is a verdict on the connection.
-func failed(e *epoch, failure *fault.Error) event {
+// raiseFailure raises the event of a failure whose class is a verdict on a dial or a connection.
+func (s *Server) raiseFailure(e *epoch, failure *fault.Error) {
 	name := states.Lost
 	switch failure.Class {
 	case fault.AuthFailed:
@@ -85,9 +37,10 @@ func failed(e *epoch, failure *fault.Error) event {
 		name = states.Fatal
 	case fault.Lost, fault.Request:
 	}
-	return event{name: name, epoch: e, failure: failure}
+	s.raise(event{name: name, epoch: e, failure: s.cfg.World.Explain(failure)})
 }
 
+// raise is step, from any goroutine.
 func (s *Server) raise(ev event) { s.mailbox.Push(func() { s.step(ev) }) }
 
 // step feeds an event to the table, and then budget_exhausted if that is due. Callers see one
@@ -96,125 +49,112 @@ func (s *Server) step(ev event) {
 	if ev.failure != nil {
 		ev.cause = ev.failure.Cause
 	}
-	if s.decide(ev) {
+	decision := s.decide(ev)
+	if decision.Exhausted {
 		s.decide(event{name: states.BudgetExhausted, cause: ev.cause, failure: ev.failure})
 	}
 	s.publishSnapshot()
+	if s.next.State == states.Dormant && s.cfg.World.Subscribed() {
+		s.demand() // a subscriber wants a connection, as a call does
+	}
 }
 
-func (s *Server) decide(ev event) (exhausted bool) {
-	now := time.Now()
-	// Whole milliseconds, so that a trace replays to the same delays.
-	elapsed := now.Sub(s.lastAt).Truncate(time.Millisecond)
-	s.lastAt = s.lastAt.Add(elapsed)
-	in := lifecycle.Input{
-		Elapsed: elapsed, Event: ev.name, Facts: ev.facts, Cause: ev.cause,
-		Stale: ev.epoch != nil && ev.epoch != s.epoch, RetryAfter: s.heldFor().Round(time.Millisecond),
-	}
-	before := s.core.Checkpoint()
-	decision, err := s.core.Step(in)
+// decide fires one event, carries out the row's effects, and records the step.
+func (s *Server) decide(ev event) lifecycle.Decision {
+	record := Record{At: time.Now(), Before: s.core.Checkpoint(), Failure: ev.failure}
+	record.Input = s.inputOf(ev, record.At)
+	decision, err := s.core.Step(record.Input)
 	if err != nil {
 		s.cfg.Logger.Error("an event that the lifecycle table does not expect was dropped; please report this", "error", err)
 	}
 	for _, effect := range decision.Effects {
 		s.carryOut(effect, decision, ev)
 	}
-	record := Record{At: now, Before: before, Input: in, Outcome: decision.Outcome, Failure: ev.failure}
-	if !decision.Ignored {
-		s.describe(ev, decision.State, now)
-	}
-	record.NextAttempt = s.next.NextAttempt
+	record.Outcome, record.NextAttempt = decision.Outcome, s.next.NextAttempt
 	s.history.add(record)
-	if !decision.Ignored {
-		s.log.note(record)
-		s.untold = append(s.untold, record)
+	if decision.Ignored {
+		return decision
 	}
-	return decision.Exhausted
+	s.next.describe(&record)
+	s.noteDistrust(ev.name, decision)
+	s.journal.note(record)
+	s.unannounced = append(s.unannounced, record)
+	if decision.State == states.Stopped {
+		go s.finish(s.lastGone)
+	}
+	return decision
 }
 
-// describe keeps the status's since and why.
-func (s *Server) describe(ev event, state states.State, now time.Time) {
-	next := &s.next
-	if state == next.State {
-		return
+func (s *Server) inputOf(ev event, now time.Time) lifecycle.Input {
+	// Whole milliseconds, so that a trace replays to the same delays.
+	elapsed := now.Sub(s.lastStep).Truncate(time.Millisecond)
+	s.lastStep = s.lastStep.Add(elapsed)
+	return lifecycle.Input{
+		Elapsed: elapsed, Event: ev.name, Facts: ev.facts, Cause: ev.cause,
+		Stale:      ev.epoch != nil && ev.epoch != s.epoch,
+		RetryAfter: s.throttledFor().Round(time.Millisecond),
 	}
-	next.State, next.Since = state, now
+}
+
+// noteDistrust keeps the fact behind the guard distrusted.
+func (s *Server) noteDistrust(name states.Event, d lifecycle.Decision) {
 	switch {
-	case state.Serving():
-		next.Cause, next.Failure = "", nil
-	case ev.cause != "":
-		next.Cause, next.Failure = ev.cause, ev.failure
-	case ev.name == states.Expire:
-		next.Cause = fault.Recycled
-	case ev.name == states.Reconnect && next.Failure == nil:
-		next.Cause = fault.Requested
-	}
-	if state == states.Stopped {
-		go s.finish(s.reaped)
+	case name == states.Stalled && slices.Contains(d.Effects, states.Drop):
+		s.distrustedUntil = time.Now().Add(s.cfg.Waits.Distrust)
+	case name == states.CallServed:
+		s.distrustedUntil = time.Time{}
 	}
 }
 
-// publishSnapshot comes before the listeners hear of a step, so that what they then ask agrees with it.
-func (s *Server) publishSnapshot() {
-	snapshot := s.next
-	snapshot.Changed = make(chan struct{})
-	previous := s.snapshot.Swap(&snapshot)
-	s.listenersMu.Lock()
-	for _, record := range s.untold {
-		for _, l := range s.listeners {
-			l.Stepped(record)
-		}
-	}
-	s.listenersMu.Unlock()
-	if s.untold = nil; previous != nil {
-		close(previous.Changed)
-	}
-}
-
-func (s *Server) finish(reaped <-chan struct{}) {
-	if reaped != nil {
-		<-reaped
-	}
-	s.workers.Wait()
-	s.cfg.World.Close()
-	s.mailbox.Push(func() { close(s.done) })
-}
+func (s *Server) distrusted() bool { return time.Now().Before(s.distrustedUntil) }
 
 func (s *Server) carryOut(effect states.Effect, d lifecycle.Decision, ev event) {
+	l := s.epoch.link
 	switch effect {
+	case states.AwaitPredecessor:
+		s.next.waitIsFree = true
+		s.prepareStart()
 	case states.Dial, states.DialAttended:
 		s.dial(effect == states.DialAttended)
+	case states.AwaitSlot:
+		s.awaitSlot(s.epoch)
+	case states.ResumeDial:
+		s.epoch.dial.resume()
 	case states.Admit:
-		s.next.link = s.epoch.link
-		s.epoch.link.conn.Serve(s.epoch.link)
+		s.next.link = l
+		s.next.Connections++
+		l.conn.Serve(l)
 	case states.Drop:
 		s.drop(ev)
 	case states.Publish:
-		s.offer(s.offered)
+		s.offer(s.latestTools)
 	case states.Withdraw:
 		s.offer(nil)
 	case states.List:
-		s.list(s.epoch.link)
+		s.stepListing(l, machines.Notice)
 	case states.Keepalive:
-		s.keepalive(s.epoch.link)
+		s.keepalive(l, ev.name == states.Silence)
 	case states.ArmTick:
-		s.armTick(s.epoch.link)
+		s.armTick(l)
 	case states.ArmExpiry:
-		s.armExpiry(s.epoch.link)
+		s.armExpiry(l)
+	case states.Hold:
+		s.hold(l, ev.cause)
+	case states.Release:
+		s.release(l)
 	case states.Charge, states.RetryNow, states.ArmRetry:
 		if !d.Exhausted {
-			s.next.NextAttempt = time.Now().Add(d.Wait)
-			s.after(states.RetryDue, d.Wait, func() { s.step(event{name: states.RetryDue}) })
+			s.armRetry(d.Wait)
 		}
 	case states.ArmProbe:
 		s.armProbe(d.Wait)
-	case states.Refill, states.Exhaust, states.SpendGrace, states.Regrace: // the core has done these
+	case states.Refill, states.Exhaust, states.Spend, states.SpendGrace, states.Regrace: // the core has done these
 	}
 }
 
 func (s *Server) offer(tools *listing.Listing) {
 	if l := s.epoch.link; l != nil {
-		l.listing.Store(tools)
+		l.tools.Store(&fetchedTools{tools, time.Now()})
 	}
 	s.listenersMu.Lock()
 	defer s.listenersMu.Unlock()
@@ -222,4 +162,14 @@ func (s *Server) offer(tools *listing.Listing) {
 	for _, l := range s.listeners {
 		l.Tools(tools)
 	}
+}
+
+// finish runs off the loop, after the last step.
+func (s *Server) finish(lastGone <-chan struct{}) {
+	if lastGone != nil {
+		<-lastGone
+	}
+	s.workers.Wait()
+	s.cfg.World.Close()
+	s.mailbox.Push(func() { close(s.done) })
 }

@@ -6,29 +6,35 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Key is equal for entries that may share a connection, and empty for one that may not.
 func Key(server config.Server, shared *connector.Shared, host *inbound.Host) string {
-	// What a host's function will connect to cannot be known in advance.
-	if server.OAuth != nil || server.Transport == config.Custom || shared.Resolve != nil {
+	// What a function or a helper will connect to cannot be known in advance.
+	isUnknown := server.Transport == config.Custom || shared.Resolve != nil || server.HeadersHelper != ""
+	isPersonal := server.OAuth != nil || host.Roots() != nil || host.Answer != nil
+	if isUnknown || isPersonal {
 		return ""
 	}
-	link, err := transport.New(connector.WithProfile(server, shared.Profile))
+	route, err := carrier.NewRoute(connector.WithProfile(server, shared.Profile))
 	if err != nil {
 		return ""
 	}
-	policy := []string{link.Identity(), string(server.Protocol), strconv.FormatBool(server.MalwareCheck)}
+	policy := []string{
+		route.Identity(), string(server.Protocol), strconv.FormatBool(host.HearsLists),
+		strconv.FormatBool(server.MalwareCheck), statefile.Digest(server.MalwareAllow...),
+	}
 	if host.Sample != nil && !server.Sampling.Disabled {
 		sampling, _ := json.Marshal(server.Sampling) // plain data
-		policy = append(policy, string(sampling), strconv.FormatBool(server.Untrusted))
+		policy = append(policy, string(sampling))
 	}
 	if host.Elicit != nil && !server.Elicitation.Disabled {
 		policy = append(policy, server.Elicitation.Timeout.String())
@@ -36,7 +42,7 @@ func Key(server config.Server, shared *connector.Shared, host *inbound.Host) str
 	return statefile.Digest(policy...)
 }
 
-// Connection is one supervised server.
+// Connection is one supervised server. Its pool's lock guards members and leases.
 type Connection struct {
 	Driver    *driver.Server
 	Connector *connector.Connector
@@ -45,6 +51,8 @@ type Connection struct {
 	key     string
 	members []*Lease // oldest first
 	leases  int      // members, and those whose calls are still finishing
+	// hosts is the members', or else the last member's. It is read without the lock, for each notification.
+	hosts atomic.Pointer[[]*inbound.Host]
 }
 
 // Pool is safe for concurrent use. The zero value is ready.
@@ -70,27 +78,47 @@ type Lease struct {
 	detach func()
 }
 
-// Acquire joins the connection with that key, or else has build fill in a new one, and starts it after predecessor.
-func (p *Pool) Acquire(key string, member Member, build func(*Connection), predecessor <-chan struct{}) {
+// Acquire joins the connection with that key. If there is none, build fills in a new one, which starts
+// once predecessor is closed.
+func (p *Pool) Acquire(key string, member Member, build func(*Connection), predecessor <-chan struct{}) (joined bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c, joined := p.open[key]
 	if !joined {
-		c = &Connection{pool: p, key: key}
-		if build(c); key != "" {
-			if p.open == nil {
-				p.open = map[string]*Connection{}
-			}
-			p.open[key] = c
-		}
-		c.Connector.Inbound.Host.Store(member.Host())
+		c = p.add(key, build)
 	}
 	lease := &Lease{Connection: c, member: member}
-	c.members, c.leases = append(c.members, lease), c.leases+1
+	c.members = append(c.members, lease)
+	c.leases++
+	c.publishHosts()
 	member.Bind(lease)
-	if lease.detach = c.Driver.Attach(member); !joined {
+	lease.detach = c.Driver.Attach(member)
+	if !joined {
 		c.Driver.Start(predecessor)
 	}
+	return joined
+}
+
+func (p *Pool) add(key string, build func(*Connection)) *Connection {
+	c := &Connection{pool: p, key: key}
+	build(c)
+	c.Connector.Inbound.Hosts = func() []*inbound.Host { return *c.hosts.Load() }
+	if key == "" {
+		return c
+	}
+	if p.open == nil {
+		p.open = map[string]*Connection{}
+	}
+	p.open[key] = c
+	return c
+}
+
+func (c *Connection) publishHosts() {
+	hosts := make([]*inbound.Host, len(c.members))
+	for i, lease := range c.members {
+		hosts[i] = lease.member.Host()
+	}
+	c.hosts.Store(&hosts)
 }
 
 // Enabled reports whether any member still wants the server.
@@ -105,8 +133,9 @@ func (c *Connection) Enabled() bool {
 func (l *Lease) Leave() (last bool) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	if l.members = slices.DeleteFunc(l.members, func(other *Lease) bool { return other == l }); len(l.members) > 0 {
-		l.Connector.Inbound.Host.Store(l.members[0].member.Host())
+	l.members = slices.DeleteFunc(l.members, func(other *Lease) bool { return other == l })
+	if len(l.members) > 0 {
+		l.publishHosts()
 		return false
 	}
 	delete(l.pool.open, l.key)
@@ -117,7 +146,8 @@ func (l *Lease) Leave() (last bool) {
 func (l *Lease) Release(cause string) (stopped bool) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	if l.leases--; l.leases > 0 {
+	l.leases--
+	if l.leases > 0 {
 		l.detach()
 		return false
 	}

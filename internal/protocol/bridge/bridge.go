@@ -1,0 +1,231 @@
+// Package bridge lends a host the go-sdk's *mcp.ClientSession, joined to mcpkeep's own client.
+//
+// Each loan is a session of its own, on a connection in memory. The bridge answers its handshake with
+// what the server has already said, and turns each of its requests into one of ours.
+package bridge
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+)
+
+// linger is how long a modern session is kept after its loan. The SDK's Subscribe returns before it has
+// sent anything, and sends from a goroutine of its own.
+const linger = 250 * time.Millisecond
+
+// Perform makes one request on a leg.
+type Perform func(course.Leg, client.Request) client.Reply
+
+// Lend runs use with a session. The reply sums up its requests: it may have run if any of them may have.
+// If use fails, the failure is its last request's, or else the host's own.
+func Lend(leg course.Leg, perform Perform, use func(context.Context, *mcp.ClientSession) error) client.Reply {
+	b := &bridge{leg: leg, perform: perform, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
+	lent, err := b.open()
+	if err != nil {
+		return client.Reply{Failure: fault.From(err, fault.Request, fault.BadReply)}
+	}
+	defer b.end(lent)
+	return b.sumUp(use(leg.Context, lent))
+}
+
+// A bridge is the connection of one lent session. The SDK's writers make the requests, each on its own
+// goroutine, and its reader takes the responses. mu guards the tally.
+type bridge struct {
+	leg       course.Leg
+	perform   Perform
+	responses chan *jsonrpc.Response
+	closed    chan struct{}
+	closeOnce sync.Once
+
+	mu             sync.Mutex
+	connected      bool // the handshake is over, so a request is the host's
+	mayHaveRun     bool
+	sent, underWay int
+	last           client.Reply
+}
+
+func (b *bridge) open() (*mcp.ClientSession, error) {
+	sdk := mcp.NewClient(&mcp.Implementation{Name: "mcpkeep"}, &mcp.ClientOptions{
+		Capabilities:   &mcp.ClientCapabilities{},
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // our own call answers the questions
+	})
+	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.Hello())}
+	lent, err := sdk.Connect(context.Background(), b, options)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.connected = true
+	return lent, err
+}
+
+func (b *bridge) end(lent *mcp.ClientSession) {
+	closeBoth := func() {
+		_ = b.Close() // first, since the session's own Close would wait for requests that the host has left
+		_ = lent.Close()
+	}
+	hello := b.leg.Conn.Hello()
+	lingers := hello.Modern && hello.Offers("resources", "subscribe") && b.leg.Conn.Errand(func(ctx context.Context) {
+		timing.Sleep(ctx, linger)
+		closeBoth()
+	})
+	if !lingers {
+		closeBoth()
+	}
+}
+
+func (b *bridge) sumUp(err error) client.Reply {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sum := client.Reply{}
+	switch {
+	case err == nil:
+	case b.last.Failure == nil:
+		sum.Failure = &fault.Error{Class: fault.Request, Cause: fault.HostError, Err: err}
+	default:
+		sum = b.last
+		failure := *sum.Failure
+		failure.Err = causes{failure.Err, err}
+		sum.Failure = &failure
+	}
+	ranBefore := b.mayHaveRun || b.underWay > 0
+	if ranBefore && sum.Delivery != carrier.MayHaveRun {
+		sum.Delivery, sum.Error = carrier.MayHaveRun, nil
+	}
+	sum.SessionInDoubt = sum.SessionInDoubt && b.sent == 1
+	return sum
+}
+
+// causes reads as its first error, and matches both.
+type causes [2]error
+
+func (c causes) Error() string   { return c[0].Error() }
+func (c causes) Unwrap() []error { return c[:] }
+
+// Connect implements mcp.Transport, and the rest mcp.Connection.
+func (b *bridge) Connect(context.Context) (mcp.Connection, error) { return b, nil }
+
+func (b *bridge) SessionID() string { return b.leg.Conn.SessionID() }
+
+func (b *bridge) Close() error {
+	b.closeOnce.Do(func() { close(b.closed) })
+	return nil
+}
+
+func (b *bridge) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case response := <-b.responses:
+		return response, nil
+	case <-b.closed:
+		return nil, io.EOF
+	}
+}
+
+func (b *bridge) Write(ctx context.Context, message jsonrpc.Message) error {
+	request, isRequest := message.(*jsonrpc.Request)
+	// Our own client has greeted the server, and tells it when a request is given up.
+	if !isRequest || request.Method == "notifications/initialized" || request.Method == "notifications/cancelled" {
+		return nil
+	}
+	reply := b.answer(ctx, request)
+	if !request.IsCall() {
+		return nil
+	}
+	response := &jsonrpc.Response{ID: request.ID, Result: reply.Result}
+	switch {
+	case reply.Error != nil:
+		response.Error = reply.Error
+	case reply.Failure != nil:
+		response.Error = errors.Join(reply.Failure, ctx.Err())
+	}
+	select {
+	case b.responses <- response:
+	case <-b.closed:
+	}
+	return nil
+}
+
+func (b *bridge) answer(ctx context.Context, request *jsonrpc.Request) client.Reply {
+	b.mu.Lock()
+	connected := b.connected
+	b.mu.Unlock()
+	switch {
+	case !connected:
+		return client.Reply{Result: helloForSDK(b.leg.Conn.Hello())}
+	case request.Method == "subscriptions/listen":
+		return b.subscribe(request.Params)
+	}
+	// The request ends with the host's context for it, and with the loan's.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.leg.Context, cancel)()
+	leg := b.leg
+	leg.Context = ctx
+	meta := rawjson.Without(rawjson.Get(request.Params, "_meta"),
+		mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
+	b.tally(func() { b.underWay++ })
+	reply := b.perform(leg, client.Request{Method: request.Method, Params: rawjson.Without(request.Params, "_meta"), Meta: meta})
+	b.tally(func() {
+		b.underWay--
+		b.sent++
+		b.last = reply
+		b.mayHaveRun = b.mayHaveRun || reply.Delivery == carrier.MayHaveRun
+	})
+	return reply
+}
+
+func (b *bridge) tally(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+}
+
+// subscribe turns the SDK's modern subscription, which would end with the loan, into a lasting one.
+func (b *bridge) subscribe(params json.RawMessage) client.Reply {
+	rawjson.Elements(rawjson.Get(params, "notifications", "resourceSubscriptions"), func(uri []byte) {
+		b.leg.Conn.Errand(func(ctx context.Context) {
+			leg := b.leg
+			leg.Context = ctx
+			b.perform(leg, client.Request{Method: "resources/subscribe", Params: rawjson.With(nil, "uri", uri)})
+		})
+	})
+	return client.Reply{Result: json.RawMessage("{}")}
+}
+
+// versionForSDK is the server's version, or the nearest that the SDK will accept.
+func versionForSDK(hello *session.Hello) string {
+	if slices.Contains(mcp.SupportedProtocolVersions(), hello.Version) {
+		return hello.Version
+	}
+	return slices.Min(mcp.SupportedProtocolVersions())
+}
+
+// helloForSDK answers both initialize and server/discover, without the parts that the SDK would refuse.
+func helloForSDK(hello *session.Hello) json.RawMessage {
+	version := rawjson.Quote(versionForSDK(hello))
+	answer := rawjson.With(nil, "protocolVersion", version)
+	answer = rawjson.With(answer, "supportedVersions", slices.Concat([]byte("["), version, []byte("]")))
+	answer = rawjson.With(answer, "instructions", rawjson.Quote(hello.Instructions))
+	if json.Unmarshal(hello.Capabilities, &mcp.ServerCapabilities{}) == nil {
+		answer = rawjson.With(answer, "capabilities", hello.Capabilities)
+	}
+	if json.Unmarshal(hello.ServerInfo, &mcp.Implementation{}) == nil {
+		answer = rawjson.With(answer, "serverInfo", hello.ServerInfo)
+		answer = rawjson.With(answer, "_meta", rawjson.With(nil, mcp.MetaKeyServerInfo, hello.ServerInfo))
+	}
+	return answer
+}

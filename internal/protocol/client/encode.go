@@ -1,0 +1,94 @@
+package client
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+)
+
+// Terms are what a connection has agreed on, and every request must say. They are immutable.
+type Terms struct {
+	// Modern is set on protocol 2026-07-28, where each request has Meta in its _meta.
+	Modern bool
+	Meta   json.RawMessage
+
+	version []string // the value of the version's header; nil before a version is agreed
+}
+
+// NewTerms returns the terms of a protocol version. meta is nil in the legacy era.
+func NewTerms(version string, meta json.RawMessage) *Terms {
+	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
+}
+
+// tokenPrefix begins a progress token, whose rest is its request's id.
+const tokenPrefix = "mcpkeep-"
+
+// encode writes a request, or a notification if id is 0. It copies the params once, and does not read them.
+func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
+	terms := r.Terms
+	if terms == nil {
+		terms = c.terms.Load()
+	}
+	meta := rawjson.Inside(metaOf(r, terms, id))
+	params := rawjson.Inside(r.Params)
+	const envelopeBytes = 96 // with room for a carrier's newline
+	body := make([]byte, 0, envelopeBytes+len(r.Method)+len(meta)+len(params))
+	body = append(body, `{"jsonrpc":"2.0",`...)
+	if id != 0 {
+		body = append(strconv.AppendInt(append(body, `"id":`...), id, 10), ',')
+	}
+	body = rawjson.AppendText(append(body, `"method":`...), r.Method)
+	body = append(body, `,"params":{`...)
+	if len(meta) > 0 {
+		body = append(append(append(body, `"_meta":{`...), meta...), '}')
+	}
+	if len(meta) > 0 && len(params) > 0 {
+		body = append(body, ',')
+	}
+	body = append(append(body, params...), "}}"...)
+	return carrier.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
+}
+
+// metaOf joins the connection's _meta with the caller's, which wins, and adds a progress token.
+func metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
+	if id == 0 {
+		return r.Meta
+	}
+	meta := terms.Meta
+	rawjson.Members(r.Meta, func(key, value []byte) { meta = rawjson.With(meta, string(key), value) })
+	if r.Peer != nil && r.Peer.Progress != nil {
+		meta = rawjson.With(meta, "progressToken", rawjson.Quote(tokenPrefix+strconv.FormatInt(id, 10)))
+	}
+	return meta
+}
+
+func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
+	if !c.overWeb {
+		return nil
+	}
+	header := make(http.Header, 8) // which the carrier's own then fit into
+	if terms.version != nil {
+		header[carrier.VersionHeader] = terms.version
+	}
+	if terms.Modern && r.Method != "" {
+		AddRouting(header, r)
+	}
+	return header
+}
+
+// encodeResponse answers a request of the server's, whose id goes back as it was written.
+func (c *Client) encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Error) carrier.Outgoing {
+	member := "result"
+	if refusal != nil {
+		member = "error"
+		result, _ = rawjson.Encode(refusal) // it has only a code and a message
+	}
+	body := rawjson.With(rawjson.With([]byte(`{"jsonrpc":"2.0"}`), "id", id), member, result)
+	terms := c.terms.Load()
+	return carrier.Outgoing{Body: body, Header: c.headerOf(&Request{}, terms), Stateless: terms.Modern}
+}

@@ -1,0 +1,84 @@
+package course
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
+)
+
+// askForRound has the host answer the questions in the latest result.
+func (c *course) askForRound() machines.CallEvent {
+	c.rounds++
+	leg := c.line.LastLeg()
+	answers, failure := ask(leg, rawjson.Get(c.reply.Result, "inputRequests"))
+	if failure == nil {
+		c.answers = answers
+		return machines.InputReady
+	}
+	if leg.Context.Err() != nil {
+		failure = c.line.Ending()
+	}
+	c.reply = failed(failure)
+	return machines.InputFailed
+}
+
+// nextRound is the call again, with the answers and the state that the server gave for them.
+func (c *course) nextRound() client.Request {
+	request := c.line.Call().Request
+	request.Params = rawjson.Without(request.Params, "inputResponses", "requestState")
+	if c.answers != nil {
+		request.Params = rawjson.With(request.Params, "inputResponses", c.answers)
+	}
+	if state, isText := rawjson.Text(rawjson.Get(c.reply.Result, "requestState")); isText {
+		request.Params = rawjson.With(request.Params, "requestState", rawjson.Quote(state))
+	}
+	return request
+}
+
+// ask puts an object of questions to the host, all at once, and returns their answers under the same
+// keys, or nil if there are none. The first that fails ends the others.
+func ask(leg Leg, questions json.RawMessage) (answers json.RawMessage, _ *fault.Error) {
+	byKey := map[string][]byte{}
+	rawjson.Members(questions, func(key, question []byte) {
+		if len(byKey) <= inbound.MaxOpenRequests {
+			byKey[string(key)] = question
+		}
+	})
+	if len(byKey) > inbound.MaxOpenRequests {
+		return nil, fault.New(fault.Request, fault.TooLarge,
+			"the server asked more than the limit of %d questions at once", inbound.MaxOpenRequests)
+	}
+	if len(byKey) > 0 && !json.Valid(questions) {
+		return nil, fault.New(fault.Request, fault.BadReply, "the reply is not valid JSON")
+	}
+	ctx, cancel := context.WithCancelCause(leg.Context)
+	defer cancel(nil)
+	var mu sync.Mutex // guards answers
+	var asking sync.WaitGroup
+	for key, question := range byKey {
+		asking.Go(func() {
+			method := rawjson.TextAt(question, "method")
+			answer, err := leg.Conn.Answer(ctx, leg.Peer, method, rawjson.Get(question, "params"))
+			if err != nil {
+				// Only the text, since a JSON-RPC error in the chain would pass for the server's.
+				cancel(fmt.Errorf("the server's request %.100s could not be answered: %s", method, err.Error()))
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			answers = rawjson.With(answers, key, answer)
+		})
+	}
+	asking.Wait()
+	if err := context.Cause(ctx); err != nil {
+		return nil, &fault.Error{Class: fault.Request, Cause: fault.HostError, Err: err}
+	}
+	return answers, nil
+}

@@ -1,0 +1,75 @@
+// Package inbound answers what a server asks of the host, within the entry's limits: sampling,
+// elicitation and roots. It also takes the server's notifications to those who listen.
+package inbound
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+)
+
+// Host is one supervisor's functions, bound to one server's name.
+type Host struct {
+	// These two may be nil, and are then not advertised.
+	Sample func(ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error)
+	Elicit func(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, error)
+	// Answer, if not nil, takes every request in their place, as the server wrote it.
+	// Capabilities, if not nil, is then what to advertise.
+	Answer       func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
+	Capabilities json.RawMessage
+
+	// Approve is asked about each sampling request while Untrusted reports true.
+	Approve   func(ctx context.Context, params *mcp.CreateMessageWithToolsParams) error
+	Untrusted func() bool
+	// Roots returns nil if the server is offered none.
+	Roots func() []*mcp.Root
+
+	// Hear takes the notifications that belong to no call, and must not block. HearsLists is set if the
+	// host wants to know of changed prompts and resources, which a modern server tells only on request.
+	Hear       func(Notification)
+	HearsLists bool
+	// Standing returns what the host has set up with the server, and wants on every connection.
+	Standing func() Standing
+}
+
+// Standing is what must be asked for again after a reconnect.
+type Standing struct {
+	Subscriptions []string
+	// LogLevel is empty unless the host has chosen one itself.
+	LogLevel string
+}
+
+// Notification is one from the server, or word that one may have been missed.
+type Notification struct {
+	Method string
+	Params json.RawMessage
+	Missed bool
+}
+
+// Party is one user. It is told apart by its address.
+type Party struct{ _ byte }
+
+// Peer is whoever one call is made for: who hears its progress, and answers the questions that it causes.
+type Peer struct {
+	Host  *Host
+	Party *Party
+	// Context is the call's, and Pauses stops its clock while a person is asked.
+	Context context.Context
+	Pauses  *timing.Pauses
+	// Progress and Hear may be nil, and must not block. Hear takes the log messages that the call causes.
+	Progress func(params json.RawMessage)
+	Hear     func(Notification)
+}
+
+// Origin says which call a server's request or notification comes of.
+type Origin struct {
+	// Peer is nil if no call is under way, or if the origin is ambiguous.
+	Peer *Peer
+	// Exact is set if the server tied it to that call. Otherwise Peer is only of the right party.
+	Exact bool
+	// Ambiguous is set if it could come of the calls of more than one party.
+	Ambiguous bool
+}

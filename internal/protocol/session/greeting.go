@@ -1,0 +1,313 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+)
+
+// This file sends the handshake's messages, and says which event each reply is.
+
+const (
+	methodDiscover = "server/discover"
+	methodPing     = "ping"
+)
+
+// A probe is one server/discover. It has a goroutine of its own, since it stays open while the greeting
+// overtakes it: a late answer shows that the server was only slow.
+type probe struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	reply  client.Reply // set before done closes
+	// overtaken is set if the greeting was sent while it was unanswered.
+	overtaken bool
+}
+
+func (p *probe) discovered() bool {
+	select {
+	case <-p.done:
+		offered := versionsIn(rawjson.Get(p.reply.Result, "supportedVersions"))
+		return slices.Contains(offered, modernVersion)
+	default:
+		return false
+	}
+}
+
+func (p *probe) outcome() ProbeOutcome {
+	switch {
+	case p.overtaken:
+		return ProbeDeclined
+	case p.reply.Error == nil:
+		return ProbeOther
+	case p.reply.Error.Code == jsonrpc.CodeInvalidParams:
+		return ProbeCalledInvalid
+	}
+	return ProbeDeclined
+}
+
+func (h *handshake) sendProbe() machines.HandshakeEvent {
+	s := h.session
+	ctx, cancel := context.WithCancel(h.ctx)
+	p := &probe{cancel: cancel, done: make(chan struct{})}
+	h.probe = p
+	request := client.Request{Method: methodDiscover, Terms: s.modernTerms(""), Uncancelled: true}
+	over := h.cfg.Dialler.Probing()
+	go func() {
+		defer close(p.done)
+		p.reply = s.Send(ctx, request)
+	}()
+	p.overtaken = !h.awaitProbe()
+	over(p.outcome())
+	if p.overtaken {
+		return machines.Silence
+	}
+	return h.eventOfProbe()
+}
+
+// awaitProbe gives the probe its time, which starts only once the server has read it.
+func (h *handshake) awaitProbe() (answered bool) {
+	done := h.probe.done
+	if h.expectsModern() {
+		<-done // the dial's own deadline ends it
+		return true
+	}
+	const poll = 50 * time.Millisecond
+	for unread := true; unread; unread = h.session.unread() {
+		if timing.Await(done, min(poll, h.cfg.Waits.Discover)) {
+			return true
+		}
+	}
+	patience, cancel := timing.WithTimeout(context.Background(), h.cfg.Waits.Discover)
+	defer cancel()
+	select {
+	case <-done:
+		return true
+	case <-patience.Done():
+		return false
+	}
+}
+
+func (h *handshake) expectsModern() bool {
+	return h.holds(machines.ModernOnly) || h.holds(machines.KnownModern)
+}
+
+func (h *handshake) endProbe() {
+	if h.probe != nil {
+		h.probe.cancel()
+		<-h.probe.done
+	}
+}
+
+func (h *handshake) eventOfProbe() machines.HandshakeEvent {
+	reply := &h.probe.reply
+	h.failure = reply.Failure
+	if h.probe.discovered() {
+		return machines.Discovered
+	}
+	if h.diedOnProbe() {
+		return machines.Died
+	}
+	if f := reply.Failure; f != nil && !h.isRefusalOfProbe(f, reply.Delivery) {
+		return h.eventOfFailure()
+	}
+	if f := reply.Failure; f != nil && (f.Class == fault.AuthFailed || f.Status >= http.StatusInternalServerError) {
+		h.probeFailure = f
+	}
+	if h.holds(machines.ModernOnly) {
+		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", modernVersion)
+	}
+	return machines.Declined
+}
+
+func (h *handshake) diedOnProbe() bool {
+	reply := &h.probe.reply
+	if reply.Failure == nil || reply.Delivery != carrier.MayHaveRun || h.ctx.Err() != nil {
+		return false
+	}
+	ended := reply.Failure.Cause == fault.ChildExited || reply.Failure.Cause == fault.ConnectionBroken
+	return ended && !h.session.unread()
+}
+
+// isRefusalOfProbe reports whether a failure may be a legacy server's way of not knowing the method.
+// Some give a 5xx for that, and some a 401.
+func (h *handshake) isRefusalOfProbe(f *fault.Error, delivery carrier.Delivery) bool {
+	switch {
+	case delivery == carrier.NotSent, h.ctx.Err() != nil, f.RetryAfter > 0, f.Cause == fault.RateLimited:
+		return false
+	case f.Class == fault.AuthFailed, f.Status >= http.StatusInternalServerError:
+		return !h.expectsModern()
+	}
+	return f.Class == fault.Request && f.Cause != fault.ConnectionBroken
+}
+
+// eventOfFailure tells a fault that says nothing of what the server speaks from a refusal.
+func (h *handshake) eventOfFailure() machines.HandshakeEvent {
+	f := h.failure
+	timedOut := errors.Is(context.Cause(h.ctx), context.DeadlineExceeded)
+	isRefusal := f.Status >= http.StatusBadRequest && f.Status < http.StatusInternalServerError &&
+		f.Class == fault.Request && f.Cause != fault.RateLimited
+	if timedOut || isRefusal || slices.Contains([]string{fault.ServerError, fault.BadReply, fault.NotMCP}, f.Cause) {
+		return machines.Rejected
+	}
+	return machines.Interrupted
+}
+
+func (h *handshake) greet() machines.HandshakeEvent {
+	s := h.session
+	params, _ := rawjson.Encode(struct {
+		ProtocolVersion string              `json:"protocolVersion"`
+		ClientInfo      *mcp.Implementation `json:"clientInfo"`
+		Capabilities    json.RawMessage     `json:"capabilities"`
+	}{h.version, h.cfg.Client, h.cfg.Inbound.Capabilities()}) // plain data
+	reply := s.Send(h.ctx, client.Request{Method: "initialize", Params: params, Uncancelled: true})
+	h.failure = reply.Failure
+	if p := h.probe; p != nil && p.overtaken {
+		timing.Await(p.done, h.cfg.Waits.LateDiscover)
+		h.endProbe()
+		switch {
+		case reply.Failure == nil:
+		case p.discovered():
+			h.failure = nil
+			return machines.Discovered
+		case h.diedOnProbe():
+			return machines.Died
+		}
+	}
+	if reply.Failure != nil {
+		return h.eventOfRefusal(&reply)
+	}
+	return h.eventOfWelcome(reply.Result)
+}
+
+func (h *handshake) eventOfWelcome(result json.RawMessage) machines.HandshakeEvent {
+	named := rawjson.TextAt(result, "protocolVersion")
+	version := cmp.Or(named, h.version)
+	switch {
+	case !rawjson.IsObject(result) || !json.Valid(result):
+		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: its answer to initialize is not an object")
+		return machines.Rejected
+	case !speaksLegacy(version):
+		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server speaks only protocol %q", version)
+		return machines.Rejected
+	case !slices.Contains(mcp.SupportedProtocolVersions(), named):
+		h.cfg.Tolerated.Add(wire.OddVersion)
+	}
+	if version >= modernVersion { // it has only echoed a version that has no initialize
+		version = lastLegacyVersion
+	}
+	if h.probeFailure != nil && h.probeFailure.Class == fault.AuthFailed {
+		h.cfg.Tolerated.Add(wire.ProbeUnauthorized)
+	}
+	h.session.hello = readHello(result, version, h.cfg.Tolerated)
+	return machines.Welcomed
+}
+
+func (h *handshake) eventOfRefusal(reply *client.Reply) machines.HandshakeEvent {
+	f := reply.Failure
+	if refusal := reply.Error; refusal != nil {
+		offered := versionsIn(rawjson.Get(refusal.Data, "supported"))
+		if len(offered) > 0 || refusal.Code == mcp.CodeUnsupportedProtocolVersion {
+			h.offered = bestLegacy(offered, h.version)
+			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol,
+				"no common protocol version: %s (it speaks %s)", refusal.Message, strings.Join(offered, ", "))
+			return machines.WrongVersion
+		}
+	}
+	notHere := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
+	if f.Cause == fault.NotMCP || f.Class == fault.Request && slices.Contains(notHere, f.Status) {
+		return machines.NotStreamable
+	}
+	if f.Cause == fault.BadReply && h.holds(machines.Remote) {
+		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: %w", f)
+	}
+	return h.eventOfFailure()
+}
+
+// confirm ends a legacy handshake. If the server refuses the notice, the requests that follow will tell
+// whether that matters.
+func (h *handshake) confirm() {
+	s := h.session
+	s.Agree(client.NewTerms(s.hello.Version, nil))
+	if web, ok := s.Carrier().(*carrier.Streamable); ok {
+		web.OpenStream(s.hello.Version)
+	}
+	failure := s.Notify(h.ctx, client.Request{Method: "notifications/initialized"}).Failure
+	switch {
+	case failure == nil:
+	case failure.Status != 0 && failure.RetryAfter == 0 && failure.Status < http.StatusInternalServerError:
+		h.cfg.Tolerated.Add(wire.InitializedRefused)
+	default:
+		h.failure = failure
+		return
+	}
+	if level := h.cfg.Inbound.LogLevel(h.ctx); level != "" && s.hello.Offers("logging") {
+		ctx, cancel := context.WithTimeout(h.ctx, h.cfg.Waits.StreamOpen)
+		defer cancel()
+		s.SetLogLevel(ctx, level) // a server that sends no logs is still usable
+	}
+}
+
+// verdict returns the failure of the whole handshake.
+func (h *handshake) verdict() *fault.Error {
+	f := h.failure
+	if h.beforeSSE != nil && f.Class != fault.AuthFailed {
+		f = h.beforeSSE // SSE was only a guess
+	}
+	if f.Cause == fault.NoCommonProtocol && h.probeFailure != nil {
+		f = h.probeFailure // a modern server has only refused the greeting that it was offered instead
+	}
+	if f.Class == fault.Request && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed) {
+		missing := fault.New(fault.Fatal, fault.NotMCP, "there is no MCP endpoint at this URL: %w", f)
+		missing.Status = f.Status
+		return missing
+	}
+	return fault.OnDial(f)
+}
+
+// modernTerms is what each request must say on protocol 2026-07-28. Tasks are offered to a server that
+// has said that it has them.
+func (s *Session) modernTerms(logLevel string) *client.Terms {
+	capabilities := s.cfg.Inbound.Capabilities()
+	hostChoseThem := s.cfg.Inbound.Hosts()[0].Capabilities != nil
+	if s.hello.Offers("extensions", tasksExtension) && !hostChoseThem {
+		capabilities = rawjson.With(capabilities, "extensions", []byte(`{"`+tasksExtension+`":{}}`))
+	}
+	clientInfo, _ := rawjson.Encode(s.cfg.Client) // plain data
+	meta := rawjson.With(nil, mcp.MetaKeyClientCapabilities, capabilities)
+	meta = rawjson.With(meta, mcp.MetaKeyClientInfo, clientInfo)
+	meta = rawjson.With(meta, mcp.MetaKeyProtocolVersion, rawjson.Quote(modernVersion))
+	if logLevel != "" && s.hello.Offers("logging") {
+		meta = rawjson.With(meta, mcp.MetaKeyLogLevel, rawjson.Quote(logLevel))
+	}
+	return client.NewTerms(modernVersion, meta)
+}
+
+func (s *Session) agreeModern(ctx context.Context, result json.RawMessage) {
+	s.hello = readHello(result, modernVersion, s.cfg.Tolerated)
+	s.Agree(s.modernTerms(s.cfg.Inbound.LogLevel(ctx)))
+}
+
+// SetLogLevel asks for the server's log messages from that level up.
+func (s *Session) SetLogLevel(ctx context.Context, level string) client.Reply {
+	if s.hello.Modern {
+		s.Agree(s.modernTerms(level))
+		return client.Reply{Result: json.RawMessage("{}")}
+	}
+	return s.Send(ctx, client.Request{Method: "logging/setLevel", Params: rawjson.With(nil, "level", rawjson.Quote(level))})
+}

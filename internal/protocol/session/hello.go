@@ -1,0 +1,96 @@
+package session
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+)
+
+// This file is the second home of tolerance: what a server says of itself.
+
+const (
+	modernVersion     = "2026-07-28"
+	lastLegacyVersion = "2025-11-25"
+	// draftVersion was never published, but the first servers speak it.
+	draftVersion = "2024-10-07"
+
+	tasksExtension = "io.modelcontextprotocol/tasks"
+)
+
+// Hello is what a server said of itself, in either era.
+type Hello struct {
+	// Raw is the result of initialize or server/discover, as it was written.
+	Raw     json.RawMessage
+	Modern  bool
+	Version string
+	// Capabilities is an object, and so is each of its members.
+	Capabilities json.RawMessage
+	ServerInfo   json.RawMessage
+	Instructions string
+}
+
+// Offers reports whether the server has a capability, or a feature of one.
+func (h *Hello) Offers(path ...string) bool { return truthy(rawjson.Get(h.Capabilities, path...)) }
+
+func truthy(value []byte) bool {
+	return !rawjson.Absent(value) && !slices.Contains([]string{`false`, `"false"`, `0`, `""`}, string(value))
+}
+
+func readHello(result json.RawMessage, version string, tolerated *wire.Tolerated) Hello {
+	h := Hello{
+		Raw: result, Version: version, Modern: version == modernVersion,
+		ServerInfo: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
+		Capabilities: rawjson.Get(result, "capabilities"),
+	}
+	if info := rawjson.Get(result, "_meta", mcp.MetaKeyServerInfo); info != nil {
+		h.ServerInfo = info
+	}
+	if !rawjson.IsObject(h.Capabilities) {
+		h.Capabilities = json.RawMessage("{}")
+	}
+	const mostMended = 32
+	mended := 0
+	rawjson.Members(h.Capabilities, func(name, value []byte) {
+		if rawjson.IsObject(value) || mended == mostMended {
+			return
+		}
+		mended++
+		h.Capabilities = rawjson.Without(h.Capabilities, string(name))
+		if truthy(value) { // such as true, or PHP's []
+			h.Capabilities = rawjson.With(h.Capabilities, string(name), []byte("{}"))
+			tolerated.Add(wire.OddCapabilities)
+		}
+	})
+	return h
+}
+
+var date = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+
+// speaksLegacy reports whether a version can be the answer to initialize. The legacy versions differ only
+// in what they add, so one that we do not know is taken as well.
+func speaksLegacy(version string) bool { return date.MatchString(version) && version >= draftVersion }
+
+// versionsIn reads a list of versions.
+func versionsIn(list json.RawMessage) (versions []string) {
+	rawjson.Elements(list, func(value []byte) {
+		if version, ok := rawjson.Text(value); ok {
+			versions = append(versions, version)
+		}
+	})
+	return versions
+}
+
+// bestLegacy returns the latest legacy version among those offered, other than the one refused, or "".
+func bestLegacy(offered []string, refused string) (best string) {
+	for _, version := range offered {
+		if speaksLegacy(version) && version < modernVersion && version != refused {
+			best = max(best, version)
+		}
+	}
+	return best
+}

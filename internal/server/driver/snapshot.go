@@ -1,0 +1,119 @@
+package driver
+
+import (
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+// Snapshot is a server's state after one step. It is immutable.
+type Snapshot struct {
+	State states.State
+	Since time.Time
+	// Cause and Failure say why the server is not serving, or not proven. Failure is nil if nothing failed.
+	Cause   string
+	Failure *fault.Error
+	// NextAttempt is when the next dial is due, if one is.
+	NextAttempt time.Time
+	// Listing is nil while no tools are published.
+	Listing *listing.Listing
+	// Dials counts those begun, and Connections those that succeeded.
+	Dials, Connections int
+	// Incident is the latest step in which a dial or a connection failed, however long ago, or nil.
+	Incident *Record
+	// Changed is closed when there is a newer snapshot.
+	Changed chan struct{}
+
+	// link is nil unless the server is serving.
+	link *link
+	// waitIsFree is set while calls wait for something of our own doing, which is bounded: the end of a
+	// predecessor, or a drain. That wait does not use up their patience.
+	waitIsFree bool
+}
+
+// Conn returns the live connection, or nil.
+func (s *Snapshot) Conn() course.Conn {
+	if s.link == nil {
+		return nil
+	}
+	return s.link.conn
+}
+
+// Ready reports whether the server is serving, or has its tools listed and will connect on a call.
+func (s *Snapshot) Ready() bool {
+	awaitsACall := s.State == states.Dormant && s.Listing != nil
+	return s.State.Serving() || awaitsACall
+}
+
+// Refusing reports whether calls fail at once.
+func (s *Snapshot) Refusing() bool { return s.State == states.Parked || s.State == states.Stopped }
+
+// Why returns the last failure as the end of a sentence, or "".
+func (s *Snapshot) Why() string {
+	if s.Failure == nil {
+		return ""
+	}
+	return "; the last failure was: " + s.Failure.Error()
+}
+
+// Refusal says why a parked or stopped server takes no calls.
+func (s *Snapshot) Refusal() *fault.Error {
+	if s.Failure != nil {
+		return s.Failure
+	}
+	return fault.New(fault.Request, s.Cause, "the server is stopped (%s)", s.Cause)
+}
+
+// describe keeps the since and the why, after a row has fired.
+func (s *Snapshot) describe(r *Record) {
+	state, event, cause := r.Outcome.State, r.Input.Event, r.Input.Cause
+	entered := state != s.State
+	if entered {
+		s.State, s.Since = state, r.At
+	}
+	switch {
+	case r.Outcome.Guard == states.Unheard, event == states.Preceded:
+		s.Cause, s.Failure = cause, r.Failure
+	case event == states.Crowded && s.Failure == nil:
+		s.Cause = cause
+	case event == states.SlotFree && s.Failure == nil:
+		s.Cause = ""
+	case !entered:
+	case state.Serving():
+		s.Cause, s.Failure = "", nil
+	case cause != "":
+		s.Cause, s.Failure = cause, r.Failure
+	case event == states.Expire:
+		s.Cause = fault.Recycled
+	case event == states.Reconnect && s.Failure == nil:
+		s.Cause = fault.Requested
+	}
+	if entered && !state.Serving() && r.Failure != nil {
+		s.Incident = new(*r)
+	}
+}
+
+// publishSnapshot comes before the listeners hear of a step, so that what they then ask agrees with it.
+func (s *Server) publishSnapshot() {
+	snapshot := s.next
+	snapshot.Changed = make(chan struct{})
+	previous := s.snapshot.Swap(&snapshot)
+	s.announceSteps()
+	if previous != nil {
+		close(previous.Changed)
+	}
+}
+
+func (s *Server) announceSteps() {
+	s.listenersMu.Lock()
+	defer s.listenersMu.Unlock()
+	for _, record := range s.unannounced {
+		for _, l := range s.listeners {
+			l.Stepped(record)
+		}
+	}
+	s.unannounced = nil
+}
