@@ -1,5 +1,5 @@
 // Package debugpage serves a read-only, live view of a supervisor: every server's state, cause and
-// next attempt, its place on the state diagram, its recent transitions, and its trace.
+// next attempt, its last incident, its place on the state diagram, its transitions, and its trace.
 //
 // Mount it like pprof, under any path that ends in a slash:
 //
@@ -17,51 +17,86 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
 //go:embed assets
 var assets embed.FS
 
+const loadsNothingElse = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; " +
+	"img-src data:; frame-ancestors 'none'"
+
 // Handler serves the page, and beside it:
 //
 //	status.json              an array of mcpkeep.Status
 //	history.json?server=NAME an array of mcpkeep.Transition
 //	trace?server=NAME        the server's trace
-func Handler(sup *mcpkeep.Supervisor) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
-		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Cache-Control", "no-store")
-		if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			header.Set("Allow", "GET, HEAD")
-			http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)
-			return
-		}
-		server := r.URL.Query().Get("server")
-		switch _, name := path.Split(r.URL.Path); name {
-		case "":
-			http.ServeFileFS(w, r, assets, "assets/page.html")
-		case "page.js", "page.css", "lifecycle.svg":
-			http.ServeFileFS(w, r, assets, "assets/"+name)
-		case "status.json":
-			writeJSON(w, sup.Status())
-		case "history.json":
-			writeJSON(w, sup.History(server))
-		case "trace":
-			writeTrace(w, server, sup.Trace(server))
-		default:
-			http.NotFound(w, r)
-		}
-	})
+//	program.json             the program's clock as "now", and any "config_error"
+func Handler(sup *mcpkeep.Supervisor) http.Handler { return Page{Supervisor: sup} }
+
+// Page is [Handler] for a program that watches its config file.
+type Page struct {
+	Supervisor *mcpkeep.Supervisor
+	// ConfigError, if set, returns why the latest edit was refused, or nil if it was not. That is the last
+	// error value that Config.Watch yielded, which never reaches the supervisor. Requests call it concurrently.
+	ConfigError func() error
 }
 
-func writeJSON[T any](w http.ResponseWriter, items []T) {
+// ServeHTTP serves the routes of [Handler].
+func (p Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", loadsNothingElse)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)
+		return
+	}
+	server := r.URL.Query().Get("server")
+	_, name := path.Split(r.URL.Path)
+	switch name {
+	case "":
+		http.ServeFileFS(w, r, assets, "assets/page.html")
+	case "page.js", "page.css", "lifecycle.svg", "detail.js", "dom.js", "health.js", "list.js", "time.js":
+		http.ServeFileFS(w, r, assets, "assets/"+name)
+	case "status.json":
+		writeJSON(w, p.Supervisor.Status())
+	case "history.json":
+		writeJSON(w, append([]mcpkeep.Transition{}, p.Supervisor.History(server)...)) // never null
+	case "program.json":
+		writeJSON(w, p.program())
+	case "trace":
+		writeTrace(w, server, p.Supervisor.Trace(server))
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+// program is what the page shows that belongs to no server.
+type program struct {
+	Now         time.Time `json:"now"`
+	ConfigError string    `json:"config_error,omitempty"`
+}
+
+func (p Page) program() program {
+	shown := program{Now: time.Now()}
+	if p.ConfigError == nil {
+		return shown
+	}
+	if err := p.ConfigError(); err != nil {
+		shown.ConfigError = redact.New().Text(err.Error())
+	}
+	return shown
+}
+
+func writeJSON[T any](w http.ResponseWriter, value T) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(append([]T{}, items...)) // fails only if the client has gone
+	_ = json.NewEncoder(w).Encode(value) // fails only if the client has gone
 }
 
 func writeTrace(w http.ResponseWriter, server, trace string) {
@@ -78,16 +113,23 @@ func writeTrace(w http.ResponseWriter, server, trace string) {
 // That keeps a web page from reading a loopback port through a DNS name of its own.
 func OnlyHosts(next http.Handler, names ...string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host, _, err := net.SplitHostPort(r.Host)
-		if err != nil {
-			host = strings.Trim(r.Host, "[]")
-		}
-		named := func(name string) bool { return name != "" && strings.EqualFold(name, host) }
-		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-		if ip := net.ParseIP(host); named("localhost") || ip.IsLoopback() || local != nil && local.IP.Equal(ip) || slices.ContainsFunc(names, named) {
-			next.ServeHTTP(w, r)
+		if !hostIsKnown(r, names) {
+			http.Error(w, "unknown Host header", http.StatusForbidden)
 			return
 		}
-		http.Error(w, "unknown Host header", http.StatusForbidden)
+		next.ServeHTTP(w, r)
 	})
+}
+
+func hostIsKnown(r *http.Request, names []string) bool {
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	isHost := func(name string) bool { return name != "" && strings.EqualFold(name, host) }
+	ip := net.ParseIP(host)
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	isLoopback := isHost("localhost") || ip.IsLoopback()
+	isOwnAddress := local != nil && local.IP.Equal(ip)
+	return isLoopback || isOwnAddress || slices.ContainsFunc(names, isHost)
 }

@@ -59,12 +59,8 @@ func (a *app) demo(ctx context.Context, debugAddr string) error {
 		default: // the story is over
 		}
 	}}
-	return supervise(ctx, &config.Config{Servers: map[string]config.Server{"demo": server}}, opts, func(sup *mcpkeep.Supervisor) error {
-		stop, err := a.serveDebugPage(ctx, sup, debugAddr)
-		if err != nil {
-			return err
-		}
-		defer stop()
+	cfg := &config.Config{Servers: map[string]config.Server{"demo": server}}
+	return a.superviseLive(ctx, live{config: cfg, options: opts, debugAddr: debugAddr}, func(sup *mcpkeep.Supervisor) error {
 		story, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		d.sup = sup
