@@ -1,136 +1,144 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-func describe(message jsonrpc.Message) string {
-	switch m := message.(type) {
-	case *jsonrpc.Request:
-		return fmt.Sprintf("request %v %s %s", m.ID.Raw(), m.Method, m.Params)
-	case *jsonrpc.Response:
-		if failure, ok := errors.AsType[*fault.Error](m.Error); ok {
-			return fmt.Sprintf("unusable %v %s", m.ID.Raw(), failure.Cause)
-		} else if m.Error != nil {
-			return fmt.Sprintf("error %v %v", m.ID.Raw(), m.Error)
-		}
-		return fmt.Sprintf("result %v %s", m.ID.Raw(), m.Result)
+func describe(m Message) string {
+	id := string(m.ID)
+	if text, isText := rawjson.Text(m.ID); isText {
+		id = text
 	}
-	return "noise"
+	if m.Number != 0 {
+		id = strconv.FormatInt(m.Number, 10)
+	}
+	if m.ID == nil {
+		id = "<nil>"
+	}
+	switch {
+	case !m.IsResponse():
+		return fmt.Sprintf("request %s %s %s", id, m.Method, m.Params)
+	case m.Failure != nil:
+		return fmt.Sprintf("unusable %s %s", id, m.Failure.Cause)
+	case m.Error != nil:
+		return fmt.Sprintf("error %s %s", id, m.Error.Message)
+	case m.Quoted:
+		return fmt.Sprintf("quoted result %s %s", id, m.Result)
+	}
+	return fmt.Sprintf("result %s %s", id, m.Result)
 }
 
-func envelopes() map[string]string {
-	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
-	return map[string]string{
-		`{"jsonrpc":"2.0","id":1,"result":{"a":"}\"\\"}}`:                  `result 1 {"a":"}\"\\"}`,
-		` { "result" : 5 , "id" : "a\u0062" , "jsonrpc" : "2.0" }` + "\r":  `result ab 5`,
-		`{"jsonrpc":"2.0","id":9007199254740993,"result":{},"error":null}`: `result 9007199254740993 {}`,
-		`{"jsonrpc":"2.0","id":2,"error":{"code":-1,"message":"no"}}`:      `error 2 no`,
-		`{"jsonrpc":"2.0","id":2,"error":"no"}`:                            `unusable 2 bad_reply`,
-		`{"jsonrpc":"2.0","id":2}`:                                         `unusable 2 bad_reply`,
-		`{"jsonrpc":"2.0","id":3,"result":` + nested(MaxDepth-1) + `}`:     `result 3 ` + nested(MaxDepth-1),
-		`{"jsonrpc":"2.0","id":3,"result":` + nested(MaxDepth) + `}`:       `unusable 3 too_large`,
-		`{"jsonrpc":"2.0","id":4,"method":"ping"}`:                         `request 4 ping `,
-		`{"jsonrpc":"2.0","method":"a\/b","params":{}}`:                    `request <nil> a/b {}`,
-		`{"jsonrpc":"2.0","id":null,"error":{"code":-32700}}`:              "noise",
-		`{"level":"info","id":1,"result":"started"}`:                       "noise",
-		`{"jsonrpc":"2.0","id":1,"result":{}} and more`:                    "noise",
-		`{"jsonrpc":"2.0","id":1,"result":"cut`:                            "noise",
-		`Listening on stdio`:                                               "noise",
+// decoded describes every message in a line, and returns all of their deviations.
+func decoded(line string) (description string, deviations Deviations) {
+	var messages []string
+	found := Decode([]byte(line), func(m Message) {
+		messages = append(messages, describe(m))
+		deviations |= m.Deviations
+	})
+	if !found {
+		messages = append(messages, "noise")
 	}
+	return strings.Join(messages, "; "), deviations
+}
+
+func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+
+const reply = `{"jsonrpc":"2.0","id":1,"result":{}}`
+
+var envelopes = []struct {
+	line, want string
+	deviations Deviations
+}{
+	{`{"jsonrpc":"2.0","id":1,"result":{"a":"}\"\\"}}`, `result 1 {"a":"}\"\\"}`, 0},
+	{` { "result" : 5 , "id" : "a\u0062" , "jsonrpc" : "2.0" }` + "\r", `result ab 5`, 0},
+	{`{"jsonrpc":"2.0","id":9007199254740993,"result":{},"error":null}`, `result 9007199254740993 {}`, NullError},
+	{`{"jsonrpc":"2.0","id":2,"error":{"code":-1,"message":"no"}}`, `error 2 no`, 0},
+	{`{"jsonrpc":"2.0","id":2,"result":{},"error":{"code":-1,"message":"no"}}`, `error 2 no`, 0},
+	{`{"jsonrpc":"2.0","id":2,"error":"no"}`, `unusable 2 bad_reply`, 0},
+	{`{"jsonrpc":"2.0","id":2}`, `unusable 2 bad_reply`, 0},
+	{`{"jsonrpc":"2.0","id":3,"result":` + nested(MaxDepth-1) + `}`, `result 3 ` + nested(MaxDepth-1), 0},
+	{`{"jsonrpc":"2.0","id":3,"result":` + nested(MaxDepth) + `}`, `unusable 3 too_large`, 0},
+	{`{"jsonrpc":"2.0","id":4,"method":"ping"}`, `request 4 ping `, 0},
+	{`{"jsonrpc":"2.0","method":"a\/b","params":{}}`, `request <nil> a/b {}`, 0},
+	{`{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}`, "error <nil> no", 0},
+	{`{"jsonrpc":"2.0","id":"3","result":{}}`, "result 3 {}", TextID},
+	{`{"jsonrpc":"2.0","id":3.0,"result":{}}`, "result 3 {}", 0},
+	{`{"id":3,"result":{}}`, "result 3 {}", NoVersion},
+	{"\uFEFF" + reply, "result 1 {}", 0},
+	{`[` + reply + `, 7, {"jsonrpc":"2.0","id":2,"result":2}]`, "result 1 {}; result 2 2", Batched},
+	{"\x1b]0;title\x07\x1b[2K" + reply, "result 1 {}", TextBeside},
+	{reply + reply, "result 1 {}; result 1 {}", TextBeside},
+	{reply + " and more", "result 1 {}", TextBeside},
+	{"[info] {working}... " + reply, "quoted result 1 {}", TextBeside},
+	{`received {"jsonrpc":"2.0","id":4,"method":"ping"}`, "noise", 0},
+	{`{"level":"debug","sent":` + reply + `}`, "noise", 0},
+	{`{"level":"info","id":1,"result":"started"}`, "noise", 0},
+	{`{"jsonrpc":"2.0","id":1,"result":"cut`, "noise", 0},
+	{`Listening on stdio`, "noise", 0},
 }
 
 func TestDecode(t *testing.T) {
-	for line, want := range envelopes() {
-		if got := describe(Decode([]byte(line))); got != want {
-			t.Errorf("%.80s: got %.80s, want %.80s", line, got, want)
+	for _, c := range envelopes {
+		got, deviations := decoded(c.line)
+		if got != c.want || deviations != c.deviations {
+			t.Errorf("%.80s: got %.80s, %q; want %.80s, %q",
+				c.line, got, deviations.Describe(), c.want, c.deviations.Describe())
 		}
-	}
-	batch := DecodeAll([]byte(`[{"jsonrpc":"2.0","id":1,"result":1}, 7, {"jsonrpc":"2.0","id":2,"result":2}]`))
-	if len(batch) != 2 || describe(batch[1]) != "result 2 2" {
-		t.Errorf("a batch gave %v", batch)
 	}
 }
 
-// FuzzDecode checks that whatever the SDK encodes is read back alike, and written alike.
+// describeTheirs is describe for one of the SDK's messages.
+func describeTheirs(message jsonrpc.Message) string {
+	if request, isRequest := message.(*jsonrpc.Request); isRequest {
+		return fmt.Sprintf("request %v %s %s", request.ID.Raw(), request.Method, request.Params)
+	}
+	response := message.(*jsonrpc.Response)
+	if response.Error != nil {
+		return fmt.Sprintf("error %v %v", response.ID.Raw(), response.Error)
+	}
+	return fmt.Sprintf("result %v %s", response.ID.Raw(), response.Result)
+}
+
+// FuzzDecode checks that a response has one outcome, and that whatever the SDK encodes is read back alike.
 func FuzzDecode(f *testing.F) {
-	for line := range envelopes() {
-		f.Add([]byte(line))
+	for _, c := range envelopes {
+		f.Add([]byte(c.line))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		DecodeAll(data)
-		CallID(data)
-		Decode(data)
+		Decode(data, func(m Message) {
+			outcomes := 0
+			for _, has := range []bool{m.Result != nil, m.Error != nil, m.Failure != nil, !m.IsResponse()} {
+				if has {
+					outcomes++
+				}
+			}
+			if outcomes != 1 {
+				t.Fatalf("%s gave %+v", data, m)
+			}
+		})
 		theirs, err := jsonrpc.DecodeMessage(data)
 		if err != nil || len(data) > 2*MaxDepth {
 			return
 		}
 		encoded, err := jsonrpc.EncodeMessage(theirs)
-		if theirs, _ = jsonrpc.DecodeMessage(encoded); err != nil || theirs == nil {
+		if err != nil {
 			return
 		}
+		theirs, _ = jsonrpc.DecodeMessage(encoded)
 		response, isResponse := theirs.(*jsonrpc.Response)
-		if isResponse && response.Result == nil && response.Error == nil {
+		if theirs == nil || isResponse && response.Result == nil && response.Error == nil {
 			return
 		}
-		line, err := AppendLine(nil, theirs)
-		if err != nil || bytes.IndexByte(line, '\n') != len(line)-1 {
-			t.Fatalf("wrote %q, %v", line, err)
-		}
-		for _, text := range [][]byte{encoded, line} {
-			if got, want := describe(Decode(text)), describe(theirs); got != want {
-				t.Fatalf("%s: got %s, want %s", text, got, want)
-			}
-		}
-		request, isRequest := theirs.(*jsonrpc.Request)
-		if id, isCall := CallID(encoded); isCall != (isRequest && request.IsCall()) || isCall && id != request.ID {
-			t.Fatalf("%s: CallID gave %v, %v", encoded, id, isCall)
+		got, deviations := decoded(string(encoded))
+		if want := describeTheirs(theirs); got != want && deviations != TextID {
+			t.Fatalf("%s: got %s, want %s", encoded, got, want)
 		}
 	})
-}
-
-// FuzzWithheld checks that a withheld result is decoded exactly as the SDK would have.
-func FuzzWithheld(f *testing.F) {
-	for _, result := range []string{
-		`{"content":[{"type":"text","text":"é\n"},{"type":"image","data":"aGk=","mimeType":"image/png"}],"isError":true}`,
-		`{"_meta":{"a":1},"structuredContent":{"big":9007199254740993,"list":[1.50,null]},"resultType":"complete"}`,
-		`{"structuredContent":[1],"content":[{"type":"unknown"}]}`, `{"content":5}`, `{"structuredContent":{"a":tru}}`,
-	} {
-		if withhold([]byte(result+strings.Repeat(" ", withheldFrom))) == nil {
-			f.Errorf("%s is not withheld", result)
-		}
-		f.Add(result)
-	}
-	f.Fuzz(func(t *testing.T, result string) {
-		padded := []byte(result + strings.Repeat(" ", withheldFrom))
-		withheld := withhold(padded)
-		if withheld == nil || len(result) > 2*MaxDepth {
-			return
-		}
-		got, err := withheld.Decode()
-		want := new(mcp.CallToolResult)
-		if wantErr := want.UnmarshalJSON(padded); (err == nil) != (wantErr == nil) || err == nil && !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %+v, %v; want %+v, %v", got, err, want, wantErr)
-		}
-	})
-}
-
-func TestAResultThatAsksForInputIsLeftToTheSDK(t *testing.T) {
-	long, _ := json.Marshal(strings.Repeat("x", withheldFrom))
-	for _, member := range []string{`"resultType":"input_required"`, `"inputRequests":{}`, `"requestState":"s"`} {
-		if withhold(fmt.Appendf(nil, `{%s,"_meta":{"a":%s}}`, member, long)) != nil {
-			t.Errorf("withheld a result with %s", member)
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -32,7 +33,7 @@ func FuzzLineReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, chunk, extra uint16, stretch uint8) {
 		text = strings.Replace(text, "*", strings.Repeat("x", 20*int(stretch)), 4)
 		limit := 2*edgeBytes + int(extra)
-		reader := NewLineReader(&chunked{text, int(chunk) + 1}, limit)
+		reader := NewLineReader(&chunked{text, int(chunk) + 1}, limit, &SizeHint{})
 		var got, want [][]byte
 		for line := range strings.Lines(text) {
 			line = strings.TrimSuffix(line, "\n")
@@ -47,7 +48,8 @@ func FuzzLineReader(f *testing.F) {
 				got, want = append(got, next), append(want, []byte(line))
 			}
 		}
-		if _, err := reader.Next(); !errors.Is(err, io.EOF) || !bytes.Equal(bytes.Join(got, []byte("\n")), bytes.Join(want, []byte("\n"))) {
+		_, err := reader.Next()
+		if !errors.Is(err, io.EOF) || !slices.EqualFunc(got, want, bytes.Equal) {
 			t.Fatalf("got %q and then %v, want %q", got, err, want)
 		}
 	})
@@ -55,31 +57,32 @@ func FuzzLineReader(f *testing.F) {
 
 func TestAnOverlongResponseShowsItsID(t *testing.T) {
 	filler := `"` + strings.Repeat("x", 5000) + `"`
-	for line, want := range map[string]any{
-		`{"jsonrpc":"2.0","id":7,"result":` + filler + `}`:              int64(7),
-		`{"result":` + filler + `,"jsonrpc":"2.0","id":8}`:              int64(8),
-		`{"jsonrpc":"2.0","id":9,"method":"m","params":` + filler + `}`: nil,
+	for line, want := range map[string]int64{
+		`{"jsonrpc":"2.0","id":7,"result":` + filler + `}`:              7,
+		`{"result":` + filler + `,"jsonrpc":"2.0","id":8}`:              8,
+		`{"jsonrpc":"2.0","id":9,"method":"m","params":` + filler + `}`: 0,
 	} {
-		_, err := NewLineReader(strings.NewReader(line+"\n"), 1000).Next()
+		_, err := NewLineReader(strings.NewReader(line+"\n"), 1000, &SizeHint{}).Next()
 		overlong, ok := errors.AsType[*Overlong](err)
 		if !ok {
 			t.Fatalf("got %v", err)
 		}
-		if id, _ := overlong.ResponseID(); id.Raw() != want {
-			t.Errorf("%.40s: got id %v, want %v", line, id.Raw(), want)
+		if id, _ := overlong.ResponseID(); id != want {
+			t.Errorf("%.40s: got id %v, want %v", line, id, want)
 		}
 	}
 }
 
 func TestNoLargeBufferOutlivesItsLine(t *testing.T) {
-	reader := NewLineReader(strings.NewReader(strings.Repeat("x", 1<<20)+"\nrest"), 2<<20)
-	if line, err := reader.Next(); len(line) != 1<<20 || err != nil || cap(reader.pending) > smallBuffer {
+	reader := NewLineReader(strings.NewReader(strings.Repeat("x", 1<<20)+"\nrest"), 2<<20, &SizeHint{})
+	line, err := reader.Next()
+	if len(line) != 1<<20 || err != nil || cap(reader.pending) > smallBuffer {
 		t.Errorf("read %d bytes, %v, and kept %d", len(line), err, cap(reader.pending))
 	}
 }
 
 func readEvents(source io.Reader, limit int) (events []Event, err error) {
-	for reader := NewEventReader(source, limit); ; {
+	for reader := NewEventReader(source, limit, &SizeHint{}); ; {
 		event, err := reader.Next()
 		if err != nil {
 			return events, err
@@ -88,7 +91,8 @@ func readEvents(source io.Reader, limit int) (events []Event, err error) {
 	}
 }
 
-const sampleStream = "\uFEFF: comment\r\n\r\nevent: message\r\nid: 1\r\ndata: a\r\ndata:b\r\n\r\nretry: 50\n\nunknown: x\ndata: last"
+const sampleStream = "\uFEFF: comment\r\n\r\nevent: message\r\nid: 1\r\ndata: a\r\ndata:b\r\n\r\n" +
+	"retry: 50\n\nunknown: x\ndata: last"
 
 func TestEventReader(t *testing.T) {
 	got, err := readEvents(iotest.OneByteReader(strings.NewReader(sampleStream)), 100)
@@ -96,23 +100,33 @@ func TestEventReader(t *testing.T) {
 	if !errors.Is(err, io.EOF) || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	for _, stream := range []string{"data: " + strings.Repeat("x", 101) + "\n\n", strings.Repeat("data: xxxxxxxxxx\n", 11)} {
+	oneLine, manyLines := "data: "+strings.Repeat("x", 101)+"\n\n", strings.Repeat("data: xxxxxxxxxx\n", 11)
+	for _, stream := range []string{oneLine, manyLines} {
 		if _, err := readEvents(strings.NewReader(stream), 100); !errors.Is(err, ErrEventTooLarge) {
 			t.Errorf("%.30q gave %v", stream, err)
 		}
 	}
 }
 
-// FuzzEventReader checks that an event which is passed on to the SDK is still the same one event.
+// write is the plainest way to write an event.
+func (e *Event) write() string {
+	text := "event: " + e.Name + "\nid: " + e.ID + "\nretry: " + e.Retry + "\n"
+	if e.Data != nil {
+		text += "data: " + strings.ReplaceAll(string(e.Data), "\n", "\ndata: ") + "\n"
+	}
+	return text + "\n"
+}
+
+// FuzzEventReader checks that an event is within the limit, and is the same one event when written out again.
 func FuzzEventReader(f *testing.F) {
 	f.Add(sampleStream)
 	f.Fuzz(func(t *testing.T, stream string) {
 		const limit = 1 << 10
+		same := func(a, b string) bool { return strings.ReplaceAll(a, "\r", "") == strings.ReplaceAll(b, "\r", "") }
 		events, _ := readEvents(strings.NewReader(stream), limit)
 		for _, event := range events {
-			again, _ := readEvents(event.Reader(), 2*limit)
-			same := func(a, b string) bool { return strings.ReplaceAll(a, "\r", "") == strings.ReplaceAll(b, "\r", "") }
-			if len(event.Data) > limit || len(again) != 1 || !same(string(again[0].Data), string(event.Data)) || !same(again[0].ID, event.ID) {
+			again, _ := readEvents(strings.NewReader(event.write()), 2*limit)
+			if len(event.Data) > limit || len(again) != 1 || !same(again[0].write(), event.write()) {
 				t.Fatalf("%q came back as %q", event, again)
 			}
 		}
