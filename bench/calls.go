@@ -27,13 +27,15 @@ func (c callCase) String() string {
 
 // limit is the most that mcpkeep may take, as a share of the bare go-sdk's time.
 func (c callCase) limit() float64 {
-	switch {
-	case c.transport == overHTTP:
-		return 1.1
-	case c.payload.large:
-		return 0.5
+	limits := map[string][2]float64{ // on stdio, and over HTTP
+		"32 B": {0.65, 0.9}, "1 MiB": {0.2, 0.3},
+		"2 KiB escaped": {0.5, 0.9}, "1 MiB escaped": {0.35, 0.8},
+		"2 KiB structured": {0.5, 0.9}, "1 MiB structured": {0.5, 0.7},
+	}[c.payload.name]
+	if c.transport == overHTTP {
+		return limits[1]
 	}
-	return 0.9
+	return limits[0]
 }
 
 func callCases() (cases []callCase) {
@@ -120,7 +122,7 @@ func (c callCase) report(all []*series) {
 		slices.Sort(ratios)
 		quartile := len(ratios) / 4
 		cells = append(cells, fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
-			fmt.Sprintf("%.1f, %s", c.limit(), verdict(met)))
+			fmt.Sprintf("%g, %s", c.limit(), verdict(met)))
 	}
 	row(cells...)
 }

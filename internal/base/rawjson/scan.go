@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/segmentio/encoding/ascii"
 	fastjson "github.com/segmentio/encoding/json"
 )
 
@@ -79,11 +80,31 @@ func Get(data []byte, path ...string) json.RawMessage {
 }
 
 // Text returns the text of a JSON string, and false for any other value.
+// A very long one may share value's bytes, which must then never change.
 func Text(value []byte) (text string, ok bool) {
+	const sharedFrom = 256 << 10 // below this, a copy is cheap and may free a far larger buffer
 	if !has(value, 0, '"') {
 		return "", false
 	}
-	rest, err := fastjson.Parse(value, &text, 0)
+	isLong := len(value) >= sharedFrom
+	inside, isClosed := bytes.CutSuffix(value[1:], []byte(`"`))
+	if isClosed && !isLong && isPlain(inside) {
+		return string(inside), true
+	}
+	return parseText(value, isLong)
+}
+
+// isPlain reports whether the inside of a string is its own text.
+func isPlain(inside []byte) bool {
+	return ascii.ValidPrint(inside) && bytes.IndexByte(inside, '\\') < 0 && bytes.IndexByte(inside, '"') < 0
+}
+
+func parseText(value []byte, share bool) (text string, ok bool) {
+	var flags fastjson.ParseFlags
+	if share {
+		flags = fastjson.DontCopyString
+	}
+	rest, err := fastjson.Parse(value, &text, flags)
 	return text, err == nil && len(rest) == 0
 }
 

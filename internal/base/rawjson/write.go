@@ -12,14 +12,24 @@ import (
 )
 
 // Encode is json.Marshal, except that it leaves <, > and & as they are.
-func Encode(value any) (json.RawMessage, error) {
-	var encoded bytes.Buffer
+func Encode(value any) (json.RawMessage, error) { return Append(nil, value) }
+
+// Append is Encode onto the end of to. The result has room for one more byte.
+func Append(to []byte, value any) ([]byte, error) {
+	encoded := appender(to)
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
-	return encoded.Bytes()[:encoded.Len()-1], nil // the encoder ends with a newline
+	return encoded[:len(encoded)-1], nil // the encoder ends with a newline
+}
+
+type appender []byte
+
+func (a *appender) Write(data []byte) (int, error) {
+	*a = append(*a, data...)
+	return len(data), nil
 }
 
 // AppendText appends text as a JSON string.

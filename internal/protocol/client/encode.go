@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -36,21 +37,26 @@ func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
 	}
 	meta := rawjson.Inside(metaOf(r, terms, id))
 	params := rawjson.Inside(r.Params)
-	const envelopeBytes = 96 // with room for a carrier's newline
-	body := make([]byte, 0, envelopeBytes+len(r.Method)+len(meta)+len(params))
-	body = append(body, `{"jsonrpc":"2.0",`...)
+	var room [128]byte // most heads fit, and so cost no allocation
+	head := append(room[:0], `{"jsonrpc":"2.0",`...)
 	if id != 0 {
-		body = append(strconv.AppendInt(append(body, `"id":`...), id, 10), ',')
+		head = append(head, `"id":`...)
+		head = strconv.AppendInt(head, id, 10)
+		head = append(head, ',')
 	}
-	body = rawjson.AppendText(append(body, `"method":`...), r.Method)
-	body = append(body, `,"params":{`...)
+	head = append(head, `"method":`...)
+	head = rawjson.AppendText(head, r.Method)
+	head = append(head, `,"params":{`...)
+	var afterMeta []byte
 	if len(meta) > 0 {
-		body = append(append(append(body, `"_meta":{`...), meta...), '}')
+		head = append(head, `"_meta":{`...)
+		afterMeta = []byte("},")
+		if len(params) == 0 {
+			afterMeta = []byte("}")
+		}
 	}
-	if len(meta) > 0 && len(params) > 0 {
-		body = append(body, ',')
-	}
-	body = append(append(body, params...), "}}"...)
+	line := bytes.Join([][]byte{head, meta, afterMeta, params, []byte("}}\n")}, nil)
+	body := line[:len(line)-1] // which leaves room for a carrier's newline
 	return carrier.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
 }
 
