@@ -10,7 +10,6 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/keeptest"
-	"github.com/mcpkeep/mcpkeep/render"
 )
 
 // A server freezes and then dies. The call that it never answered is not repeated.
@@ -36,9 +35,11 @@ func Example() {
 	_, err = sup.Call(ctx, "mcp__notes__save", nil)
 	fmt.Println("outcome unknown:", errors.Is(err, mcpkeep.ErrOutcomeUnknown))
 
-	text, _ := render.Renderer{}.Text(sup.Call(ctx, "mcp__notes__save", nil))
-	fmt.Println(text, server.Calls("save"))
+	_, err = sup.Call(ctx, "mcp__notes__save", nil)
+	fmt.Println("next call:", err)
+	fmt.Println("times run:", server.Calls("save"))
 	// Output:
 	// outcome unknown: true
-	// saved 1
+	// next call: <nil>
+	// times run: 1
 }
