@@ -192,6 +192,21 @@ func TestALazyServersLiveListIsCheckedBeforeTheCallThatWakesIt(t *testing.T) {
 	})
 }
 
+func TestSupervisorsThatShareAChildKeepTheirOwnPins(t *testing.T) {
+	entry, server := child(t, script{})
+	shared := new(mcpkeep.Pool)
+	inPool := func(o *mcpkeep.Options) { o.Pool = shared }
+	trusting := start(t, entry, inPool).ready()
+	entry.Tools.Pin = true
+	careful := start(t, entry, inPool).ready()
+	trusting.text("echo", args{Then: "add_tool", Text: "later"})
+	eventually(t, "a withheld tool", func() bool { return len(careful.Withheld()) == 1 })
+	fails(t, careful.try("later", nil), mcpkeep.ErrNotSent, "withheld")
+	trusting.awaitTool("later")
+	must(t, trusting.try("later", nil))
+	equal(t, "spawns", server.Count("spawn"), 1)
+}
+
 func TestADamagedPinFileWithholdsEverythingAndIsKept(t *testing.T) {
 	damages := []string{"", "{}", "null", "\x00\x00\x00", `{"version":1}`, `{"version":1,"tools":[{"name":`}
 	for _, damage := range damages {
