@@ -71,6 +71,8 @@ type Server struct {
 	TLS            TLS
 	// OAuth turns OAuth on when it is not nil.
 	OAuth *OAuth
+	// NoOAuth keeps an entry with no OAuth from signing in, as it otherwise does when its server asks.
+	NoOAuth bool
 	// SkipPreflight skips the check for a URL that is only a web page.
 	SkipPreflight bool
 

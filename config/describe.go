@@ -24,7 +24,7 @@ type Setting struct {
 func (s Server) Settings() []Setting {
 	bare := Server{URL: s.URL, Transport: s.Transport, OAuth: &OAuth{}}.WithDefaults()
 	bare.URL, bare.Transport = "", ""
-	defaults := nativeKeys(&bare, bare.OAuth, new(false))
+	defaults := nativeKeys(&bare, bare.OAuth, new(authAuto))
 	if s = s.WithDefaults().masked(); s.KeepaliveInterval > 0 {
 		s.KeepaliveInterval = max(s.KeepaliveInterval, timing.KeepaliveFloor)
 	}
@@ -37,7 +37,7 @@ func (s Server) Settings() []Setting {
 	return settings
 }
 
-func (s Server) keys() []key { return nativeKeys(&s, cmp.Or(s.OAuth, &OAuth{}), new(s.OAuth != nil)) }
+func (s Server) keys() []key { return nativeKeys(&s, cmp.Or(s.OAuth, &OAuth{}), new(s.authMode())) }
 
 //go:embed schema_frame.json
 var schemaFrame string

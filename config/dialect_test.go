@@ -229,7 +229,7 @@ func TestOtherClientsOAuth(t *testing.T) {
 		`"oauth": {"redirectUri": "http://a/b", "callbackPort": 1}`: {RedirectURI: "http://a/b", RedirectPort: 1},
 	} {
 		t.Run(members, func(t *testing.T) {
-			same(t, clean(t, parse(t, "c.json", foreign(`"url": "`+endpoint+`", `+members)))["s"], config.Server{URL: endpoint, OAuth: want})
+			same(t, clean(t, parse(t, "c.json", foreign(`"url": "`+endpoint+`", `+members)))["s"], config.Server{URL: endpoint, OAuth: want, NoOAuth: want == nil})
 		})
 	}
 }

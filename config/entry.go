@@ -17,12 +17,12 @@ import (
 // An entry decodes one server, and gathers its problems.
 type entry struct {
 	*document
-	name     string
-	node     *node
-	server   Server
-	keys     []key
-	oauth    OAuth
-	useOAuth bool
+	name   string
+	node   *node
+	server Server
+	keys   []key
+	oauth  OAuth
+	auth   authMode
 
 	key      string // being decoded
 	field    string // the native key that it stands for
@@ -37,7 +37,7 @@ type entry struct {
 
 func (d *document) decodeEntry(m member) (Server, []Problem) {
 	e := &entry{document: d, name: m.key, node: m.value, line: m.line, lines: map[string]int{"": m.line}}
-	e.keys = nativeKeys(&e.server, &e.oauth, &e.useOAuth)
+	e.keys = nativeKeys(&e.server, &e.oauth, &e.auth)
 	if m.value.kind != mapping {
 		e.fail("must be a mapping with a command or a url, not %s", m.value.kind)
 		return Server{Err: e.errs[0]}, nil
@@ -204,7 +204,8 @@ func (e *entry) finish() {
 	s := &e.server
 	e.finishForeign()
 	e.settlePlaceholders()
-	if e.useOAuth {
+	s.NoOAuth = e.auth == authNone && s.URL != ""
+	if e.auth == authOAuth {
 		s.OAuth = &e.oauth
 	} else if e.lines["oauth"] > 0 && e.isNative() {
 		e.at("oauth").warn("has no effect without `auth: oauth`")

@@ -116,13 +116,13 @@ func readAuthProvider(e *entry, n *node) {
 	if n.text != "dynamic_discovery" { // Gemini's name for plain OAuth
 		e.fail("is not supported; give the credentials in headers or oauth")
 	}
-	e.useOAuth = true
+	e.auth = authOAuth
 }
 
 func readAuth(e *entry, n *node) {
 	switch {
 	case n.get("CLIENT_ID") != nil: // Cursor's static client
-		e.useOAuth = true
+		e.auth = authOAuth
 		e.section("auth.", n)
 	case !n.isEmpty():
 		e.nativeKey("auth", n)
@@ -143,10 +143,12 @@ func (e *entry) finishForeign() {
 	}
 	e.restrict()
 	oauthOn, oauthSwitched := parseFlag(e.expanded(e.node.get("oauth", "enabled")))
-	if oauthSwitched {
-		e.useOAuth = oauthOn
-	} else if !e.isNative() && e.lines["oauth"] > 0 && e.lines["auth"] == 0 {
-		e.useOAuth = true
+	hasOnlySettings := !e.isNative() && e.lines["oauth"] > 0 && e.lines["auth"] == 0
+	switch {
+	case oauthSwitched && !oauthOn:
+		e.auth = authNone
+	case oauthSwitched, hasOnlySettings:
+		e.auth = authOAuth
 	}
 	if s.Transport == "" && e.node.get("httpUrl") != nil {
 		s.Transport = HTTP

@@ -17,7 +17,7 @@ type key struct {
 	doc string
 }
 
-func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
+func nativeKeys(s *Server, o *OAuth, auth *authMode) []key {
 	remote := s.URL != ""
 	keys := []key{
 		{"enabled", negatedFlag(&s.Disabled), "False: never started, and reported as disabled."},
@@ -62,7 +62,8 @@ func nativeKeys(s *Server, o *OAuth, useOAuth *bool) []key {
 			choice[bool]{true, "profile"}), "Send value, or the supervisor's profile name."},
 		{"identity_header.value", textValue(&s.IdentityHeader.Value), "The static value."},
 
-		{"auth", choiceValue(useOAuth, choice[bool]{false, "none header"}, choice[bool]{true, "oauth"}), "oauth turns OAuth on."},
+		{"auth", choiceValue(auth, choice[authMode]{authAuto, "auto"}, choice[authMode]{authNone, "none header"},
+			choice[authMode]{authOAuth, "oauth"}), "oauth always signs in, none never does, and auto does if the server asks."},
 	}
 	return slices.Concat(keys, o.keys(), policyKeys(s))
 }

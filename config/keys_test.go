@@ -53,7 +53,7 @@ func TestDefaults(t *testing.T) {
 		"enabled": "true", "protocol": `"auto"`, "lazy": "false", "trust": `"full"`, "timeout": "300", "connect_timeout": "60",
 		"idle_timeout_seconds": "", "max_lifetime_seconds": "", "supports_parallel_tool_calls": "false",
 		"max_message_bytes": "67108864", "malware_check": "false", "allow_shell_download": "false",
-		"skip_preflight": "false", "ssl_verify": "true", "auth": `"none"`,
+		"skip_preflight": "false", "ssl_verify": "true", "auth": `"auto"`,
 		"retry.first_retries": "3", "retry.retries": "5", "retry.delay": "1", "retry.max_delay": "60",
 		"retry.probe_delay": "30", "retry.max_probe_delay": "300", "retry.jitter": "0.2",
 		"breaker.enabled": "true", "breaker.failures": "3", "breaker.cooldown": "60",

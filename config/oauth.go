@@ -258,3 +258,22 @@ func (o *OAuth) checkAuthorizeParams(fail report) {
 		}
 	}
 }
+
+// An authMode is the value of the key auth.
+type authMode int
+
+const (
+	authAuto authMode = iota
+	authNone
+	authOAuth
+)
+
+func (s Server) authMode() authMode {
+	switch {
+	case s.OAuth != nil:
+		return authOAuth
+	case s.NoOAuth:
+		return authNone
+	}
+	return authAuto
+}

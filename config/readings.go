@@ -19,7 +19,7 @@ func as(native string) reading {
 // asOAuth is as, for a key whose presence turns OAuth on.
 func asOAuth(native string) reading {
 	return func(e *entry, n *node) {
-		e.useOAuth = true
+		e.auth = authOAuth
 		e.nativeKey(native, n)
 	}
 }

@@ -138,6 +138,9 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	if !reflect.DeepEqual(now.OAuth, was.OAuth) {
 		server.OAuth = now.OAuth
 	}
+	if now.NoOAuth != was.NoOAuth {
+		server.NoOAuth = now.NoOAuth
+	}
 	if now.Transport != was.Transport {
 		server.Transport = now.Transport
 	}

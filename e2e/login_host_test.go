@@ -57,6 +57,14 @@ func TestLoginNeverReplacesAnEntrysOwnCredentials(t *testing.T) {
 	refused(t, p.tryLogin(), "credentials of its own")
 }
 
+func TestAuthNoneUsesNoStoredLogin(t *testing.T) {
+	p := withOnlyAURL(t, "/mcp", settings{Points: true}).login()
+	p.entry.NoOAuth = true
+	p.start(attended).parksFor("unauthorized", "401")
+	equal(t, "logins", p.Count("authorize"), 1)
+	refused(t, p.tryLogin(), "auth: none")
+}
+
 func TestPooledConnectionNeverCarriesALogin(t *testing.T) {
 	p := withOnlyAURL(t, "/mcp", settings{Points: true}).login()
 	p.start(attended, func(o *mcpkeep.Options) { o.Pool = &mcpkeep.Pool{} }).parksFor("unauthorized", "auth: oauth")

@@ -73,6 +73,8 @@ func (c *Connector) whyNoOAuth(server config.Server) string {
 	switch {
 	case server.URL == "" || err != nil:
 		return "it has no url"
+	case server.NoOAuth:
+		return "it has `auth: none`"
 	case address.User != nil || hasAuthorization(server):
 		return "it has credentials of its own; remove them, or give it `auth: oauth`"
 	case c.Owner.Pooled:
