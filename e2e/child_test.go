@@ -34,3 +34,15 @@ func TestPortableSchemaOfAServersOddTool(t *testing.T) {
 	contains(t, fmt.Sprint(caveats), `property name "$filter"`, `list of types in "$filter"`)
 	equal(t, "caveats", len(caveats), 2)
 }
+
+func TestMachineSettingsDoNotChangeWhoAServerIs(t *testing.T) {
+	dir := t.TempDir()
+	entry, server := child(t, script{})
+	entry.Lazy = true
+	start(t, entry, stateDir(dir)).proven().close()
+	t.Setenv("NO_PROXY", "127.0.0.2")
+	f := start(t, entry, stateDir(dir))
+	f.awaitTool("echo")
+	equal(t, "the list is from the cache", f.Tools()[0].Cached, true)
+	equal(t, "spawns", server.Count("spawn"), 1)
+}
