@@ -3,9 +3,11 @@ package debugpage_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,12 +23,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// mount returns once each server is ready or parked.
-func mount(t *testing.T, servers map[string]config.Server) (*mcpkeep.Supervisor, http.Handler) {
-	sup, err := mcpkeep.New(&config.Config{Servers: servers}, nil)
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// mount returns once each server is ready or parked.
+func mount(t *testing.T, servers map[string]config.Server) (*mcpkeep.Supervisor, http.Handler) {
+	sup, err := mcpkeep.New(&config.Config{Servers: servers}, nil)
+	must(t, err)
 	t.Cleanup(func() {
 		if err := sup.Close(context.Background()); err != nil {
 			t.Error(err)
@@ -44,31 +51,73 @@ func request(t *testing.T, handler http.Handler, method, url string) *httptest.R
 	return w
 }
 
+const (
+	base = "/debug/mcpkeep/"
+	// awkward is a server's name, and forAwkward the query for it.
+	awkward    = "a\"\r\n/b"
+	forAwkward = "?server=a%22%0D%0A%2Fb"
+)
+
 func TestRoutes(t *testing.T) {
-	_, page := mount(t, map[string]config.Server{"a\"\r\n/b": mcptest.Child(mcptest.Script{})})
-	const base, query = "/debug/mcpkeep/", "?server=a%22%0D%0A%2Fb"
-	for path, want := range map[string]string{
-		"": "text/html", "page.js": "text/javascript", "page.css": "text/css", "lifecycle.svg": "image/svg+xml",
-		"status.json": "application/json", "history.json": "application/json", "trace" + query: "text/plain",
-	} {
+	_, page := mount(t, map[string]config.Server{awkward: mcptest.Child(mcptest.Script{})})
+	types := map[string]string{
+		"": "text/html", "page.css": "text/css", "lifecycle.svg": "image/svg+xml", "trace" + forAwkward: "text/plain",
+		"status.json": "application/json", "history.json": "application/json", "program.json": "application/json",
+	}
+	scripts, err := filepath.Glob("assets/*.js")
+	must(t, err)
+	for _, script := range scripts {
+		types[filepath.Base(script)] = "text/javascript"
+	}
+	for path, want := range types {
 		w := request(t, page, http.MethodGet, base+path)
-		if w.Code != http.StatusOK || !strings.HasPrefix(w.Header().Get("Content-Type"), want) || !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
+		isTyped := strings.HasPrefix(w.Header().Get("Content-Type"), want)
+		isConfined := strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'")
+		if w.Code != http.StatusOK || !isTyped || !isConfined {
 			t.Errorf("%q: %d %v", path, w.Code, w.Header())
 		}
 	}
-	var history []mcpkeep.Transition
-	if err := json.Unmarshal(request(t, page, http.MethodGet, base+"history.json"+query).Body.Bytes(), &history); err != nil || len(history) != 2 {
-		t.Errorf("history: %v, %v", history, err)
+	if code := request(t, page, http.MethodPost, base).Code; code != http.StatusMethodNotAllowed {
+		t.Errorf("a POST got %d", code)
 	}
-	w := request(t, page, http.MethodGet, base+"trace"+query)
-	if disposition := w.Header().Get("Content-Disposition"); strings.ContainsAny(disposition, "\r\n/") || strings.Count(disposition, `"`) != 2 {
+}
+
+func TestHistoryAndTrace(t *testing.T) {
+	_, page := mount(t, map[string]config.Server{awkward: mcptest.Child(mcptest.Script{})})
+	var history []mcpkeep.Transition
+	must(t, json.NewDecoder(request(t, page, http.MethodGet, base+"history.json"+forAwkward).Body).Decode(&history))
+	if len(history) != 2 {
+		t.Errorf("history: %v", history)
+	}
+	w := request(t, page, http.MethodGet, base+"trace"+forAwkward)
+	disposition := w.Header().Get("Content-Disposition")
+	if strings.ContainsAny(disposition, "\r\n/") || strings.Count(disposition, `"`) != 2 {
 		t.Errorf("Content-Disposition: %q", disposition)
 	}
-	if trace, err := conformance.Parse(w.Body); err != nil || conformance.Replay(trace, conformance.Reference()) != nil {
-		t.Errorf("the trace does not replay: %v", err)
+	trace, err := conformance.Parse(w.Body)
+	must(t, err)
+	must(t, conformance.Replay(trace, conformance.Reference()))
+	if code := request(t, page, http.MethodGet, base+"trace?server=x").Code; code != http.StatusNotFound {
+		t.Errorf("an unknown server's trace got %d", code)
 	}
-	if request(t, page, http.MethodPost, base).Code != http.StatusMethodNotAllowed || request(t, page, http.MethodGet, base+"trace?server=x").Code != http.StatusNotFound {
-		t.Error("a POST, or an unknown server's trace, was served")
+}
+
+func TestNothingIsAnEmptyArray(t *testing.T) {
+	_, page := mount(t, nil)
+	for _, path := range []string{"status.json", "history.json?server=x"} {
+		if body := request(t, page, http.MethodGet, base+path).Body.String(); body != "[]\n" {
+			t.Errorf("%s is %q", path, body)
+		}
+	}
+}
+
+func TestARefusedEditShowsNoToken(t *testing.T) {
+	sup, _ := mount(t, nil)
+	refusal := errors.New(`mcpkeep.yaml:3: cannot read "Bearer abcdef0123456789"`)
+	page := debugpage.Page{Supervisor: sup, ConfigError: func() error { return refusal }}
+	body := request(t, page, http.MethodGet, "/program.json").Body.String()
+	if !strings.Contains(body, "mcpkeep.yaml:3") || strings.Contains(body, "abcdef") {
+		t.Errorf("got %s", body)
 	}
 }
 

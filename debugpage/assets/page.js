@@ -1,95 +1,115 @@
-// Whatever a server says reaches the page only as text nodes.
-"use strict";
+// Asks the program for its status each second, and draws the latest answer.
+// The chosen server is kept only in the address, as #server=NAME, so that the address can be shared.
 
-const refreshMs = 1000;
-const shownTransitions = 16;
-const byId = (id) => document.getElementById(id);
+import { hasDiagram, setDiagram, showDetail } from "./detail.js";
+import { byId, hasSelection, setText } from "./dom.js";
+import { firstLink, linkOf, showList } from "./list.js";
+import { duration, moment } from "./time.js";
 
-function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text; // so that a selection survives a refresh
-}
+const refreshMilliseconds = 1000;
+const patienceMilliseconds = 4000;
+const sideBySide = matchMedia("(min-width: 60rem)"); // as in page.css
 
-function span(ms) {
-  const s = Math.max(0, Math.round(ms / 1000));
-  if (s < 120) return `${s} s`;
-  if (s < 7200) return `${Math.round(s / 60)} min`;
-  return s < 172800 ? `${Math.round(s / 3600)} h` : `${Math.round(s / 86400)} days`;
-}
+let latest = null; // the last whole answer
+let lastAsked = 0; // numbers the refreshes, so that a slow one cannot overwrite a later one
 
-// fill updates rows in place, so that focus and clicks survive too.
-function fill(body, rows, stateColumn) {
-  while (body.rows.length > rows.length) body.deleteRow(-1);
-  rows.forEach((cells, i) => {
-    const row = body.rows[i] ?? body.insertRow();
-    cells.forEach((text, j) => {
-      const label = (row.cells[j] ?? row.insertCell()).firstChild ?? row.cells[j].appendChild(document.createElement("span"));
-      setText(label, String(text ?? ""));
-      if (j === stateColumn) label.className = `state ${text}`;
-    });
-  });
-}
+const serverIn = (url) => new URLSearchParams(new URL(url).hash.slice(1)).get("server");
+const chosenServer = () => serverIn(location.href);
 
 async function get(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(5000) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(patienceMilliseconds) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response;
 }
 
-function nextAttempt(status) {
-  const at = status.next_attempt ?? status.throttled_until ?? status.breaker_open_until;
-  return at ? `in ${span(new Date(at) - Date.now())}` : "";
-}
+const getJSON = async (url) => (await get(url)).json();
 
-function showServers(statuses, selected) {
-  fill(byId("servers"), statuses.map((s) => [
-    s.server, s.state, span(Date.now() - new Date(s.since)), [s.transport, s.protocol].filter(Boolean).join(", "), s.tools,
-    s.cause ?? (s.breaker_open_until ? "breaker_open" : s.throttled_until ? "rate_limited" : ""), nextAttempt(s),
-  ]), 1);
-  statuses.forEach((status, i) => {
-    const row = byId("servers").rows[i];
-    row.className = status === selected ? "selected" : "";
-    row.tabIndex = 0;
-    row.onclick = () => { location.hash = new URLSearchParams({ server: status.server }); };
-    row.onkeydown = (event) => { if (event.key === "Enter") row.click(); };
-  });
-  const serving = statuses.filter((s) => s.state === "connected" || s.state === "proven").length;
-  setText(byId("summary"), `${serving} of ${statuses.length} servers serving`);
-}
-
-async function showDetail(status) {
-  const query = new URLSearchParams({ server: status.server });
-  const history = await (await get(`history.json?${query}`)).json();
-  if (!byId("diagram").firstChild) {
-    const svg = new DOMParser().parseFromString(await (await get("lifecycle.svg")).text(), "image/svg+xml");
-    byId("diagram").replaceChildren(svg.documentElement);
-  }
-  for (const node of byId("diagram").querySelectorAll(".node")) node.classList.toggle("current", node.id === `state-${status.state}`);
-  setText(byId("name"), status.server);
-  setText(byId("error"), [status.error, ...(status.dropped ?? []), ...(status.warnings ?? [])].filter(Boolean).join("\n"));
-  byId("trace").href = `trace?${query}`;
-  byId("trace").hidden = history.length === 0;
-  fill(byId("history"), history.slice(-shownTransitions).reverse().map((t) => [
-    new Date(t.at).toLocaleTimeString(), t.guard ? `${t.event} [${t.guard}]` : t.event, t.to, t.cause,
-  ]), 2);
+async function ask(server) {
+  const [program, statuses, transitions] = await Promise.all([
+    getJSON("program.json"),
+    getJSON("status.json"),
+    server === null ? [] : getJSON(`history.json?${new URLSearchParams({ server })}`),
+  ]);
+  if (!hasDiagram()) setDiagram(await (await get("lifecycle.svg")).text());
+  const now = new Date(program.now);
+  return { now, refusal: program.config_error, statuses, server, transitions, receivedAt: performance.now() };
 }
 
 async function refresh() {
+  const asked = ++lastAsked;
+  let answer;
   try {
-    const statuses = await (await get("status.json")).json();
-    const wanted = new URLSearchParams(location.hash.slice(1)).get("server");
-    const selected = statuses.find((s) => s.server === wanted) ?? statuses[0];
-    showServers(statuses, selected);
-    if (selected) await showDetail(selected);
-    byId("detail").hidden = !selected;
-    byId("summary").className = "";
+    answer = await ask(chosenServer());
   } catch (error) {
-    setText(byId("summary"), `Not updating: ${error.message}`);
-    byId("summary").className = "offline";
+    if (asked === lastAsked) showStale(error);
+    return;
+  }
+  if (asked !== lastAsked) return;
+  latest = answer;
+  showStale(null);
+  draw();
+}
+
+function draw() {
+  if (!latest) return;
+  const { now, statuses } = latest;
+  const server = chosenServer();
+  const transitions = latest.server === server ? latest.transitions : [];
+  showRefusal(latest.refusal);
+  showList(statuses, server, now);
+  showDetail(server, statuses.find((status) => status.server === server), transitions, now);
+}
+
+function showRefusal(refusal) {
+  if (hasSelection(byId("refusal-why"))) return;
+  byId("refusal").hidden = !refusal;
+  setText(byId("refusal-why"), refusal);
+}
+
+function showStale(error) {
+  document.body.classList.toggle("stale", Boolean(error));
+  document.title = error ? "mcpkeep (not updating)" : "mcpkeep";
+  byId("stale").hidden = !error;
+  if (!error) return;
+  let why = `(${error.message})`;
+  if (latest) {
+    const waited = duration(performance.now() - latest.receivedAt);
+    why = `This is how things stood at ${moment(latest.now, latest.now)}, ${waited} ago ${why}.`;
+  }
+  setText(byId("stale-why"), why);
+}
+
+// followChoice takes the eye and the focus to the details, or back to the row that they came from.
+function followChoice(event) {
+  draw();
+  if (chosenServer() === null) {
+    linkOf(serverIn(event.oldURL))?.focus();
+  } else {
+    byId("detail").scrollTop = 0;
+    if (!sideBySide.matches) byId("name").focus(); // the list, which had the focus, has made way
+  }
+  refresh();
+}
+
+// chooseAtStart fills the room for details with the worst server's. After that only the user chooses.
+function chooseAtStart() {
+  if (chosenServer() !== null) {
+    linkOf(chosenServer())?.scrollIntoView({ block: "nearest" });
+  } else if (sideBySide.matches && firstLink()) {
+    location.replace(firstLink().href);
   }
 }
 
-addEventListener("hashchange", refresh);
-(async function loop() {
+addEventListener("hashchange", followChoice);
+byId("filter").addEventListener("input", draw);
+byId("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  firstLink()?.click();
+});
+
+await refresh();
+chooseAtStart();
+for (;;) {
+  await new Promise((resolve) => setTimeout(resolve, refreshMilliseconds));
   await refresh();
-  setTimeout(loop, refreshMs);
-})();
+}

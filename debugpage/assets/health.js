@@ -1,0 +1,90 @@
+// What a status means to an operator.
+
+import { counted } from "./dom.js";
+import { age, countdown } from "./time.js";
+
+// A server that is back stays near the top for this long, so that one which flaps does not jump about.
+const recentMilliseconds = 5 * 60 * 1000;
+
+const meanings = {
+  dormant: "not connected; a call wakes it",
+  connecting: "a dial is under way",
+  connected: "serving, but not yet proven by a call or a keepalive",
+  proven: "serving",
+  degraded: "lost; it will be dialled again",
+  suspect: "its credentials were refused; they get one more try",
+  parked: "its tools are withdrawn, and it is probed slowly",
+  stopped: "not supervised",
+  invalid: "not started; correct its entry in the config",
+};
+
+// stateOf tells an entry with a mistake from one that was turned off, though both are stopped.
+export function stateOf(status) {
+  const isInvalid = status.state === "stopped" && status.cause === "invalid_config";
+  return isInvalid ? "invalid" : status.state;
+}
+
+export function meaningOf(status) {
+  if (isServing(status) && causeOf(status)) return "it has a connection, but calls may fail or wait";
+  return meanings[stateOf(status)];
+}
+
+export function causeOf(status) {
+  if (status.cause) return status.cause;
+  if (status.breaker_open_until) return "breaker_open";
+  return status.throttled_until ? "rate_limited" : "";
+}
+
+export function nextAttempt(status, now) {
+  const at = status.next_attempt ?? status.throttled_until ?? status.breaker_open_until;
+  return at ? countdown(at, now) : "";
+}
+
+const isServing = (status) => status.state === "connected" || status.state === "proven";
+
+function isFailing(status) {
+  if (status.state === "stopped") return stateOf(status) === "invalid";
+  const isBetweenDials = ["degraded", "suspect", "parked"].includes(status.state);
+  return isBetweenDials || Boolean(status.error || status.breaker_open_until || status.throttled_until);
+}
+
+// doubts are the reasons to look at a server that works.
+function doubts(status, now) {
+  const incident = status.last_incident;
+  const failedRecently = incident && now - new Date(incident.at) < recentMilliseconds;
+  return [
+    failedRecently && `${incident.cause} ${age(incident.at, now)} ago`,
+    status.withheld && `${status.withheld.length} withheld`,
+    status.dropped && `${status.dropped.length} malformed`,
+    status.warnings && counted(status.warnings.length, "warning"),
+  ].filter(Boolean);
+}
+
+// The groups, worst first. A server is in the first that holds it.
+export const groups = [
+  { name: "failing", label: "failing", holds: isFailing },
+  { name: "doubtful", label: "to check", holds: (status, now) => !isOff(status) && doubts(status, now).length > 0 },
+  { name: "serving", label: "serving", holds: isServing },
+  { name: "starting", label: "starting", holds: (status) => status.state === "connecting" },
+  { name: "idle", label: "idle", holds: (status) => !isOff(status) },
+  { name: "off", label: "off", holds: isOff },
+];
+
+function isOff(status) {
+  return status.state === "stopped";
+}
+
+export const groupOf = (status, now) => groups.find((group) => group.holds(status, now));
+
+// outline is a server's line in the list.
+export function outline(status, now) {
+  const next = nextAttempt(status, now);
+  return [
+    causeOf(status),
+    next && `next attempt ${next}`,
+    ...(isFailing(status) ? [] : doubts(status, now)),
+    (status.tools > 0 || isServing(status)) && counted(status.tools, "tool"),
+    status.restarts && counted(status.restarts, "restart"),
+    status.transport,
+  ].filter(Boolean).join(" · ");
+}
