@@ -40,7 +40,8 @@ type Tool struct {
 
 // PortableSchema returns InputSchema in the form that Anthropic, OpenAI and Gemini models all take:
 // an object root with properties, no $ref, no combinator at the root, and items on every array.
-// It accepts the same arguments, unless caveats says how it differs. It is computed on each call.
+// It accepts the same arguments, unless caveats says how it differs. caveats also names what a provider
+// may still refuse. It is computed on each call.
 func (t Tool) PortableSchema() (schema json.RawMessage, caveats []string) {
 	return portable.Convert(t.InputSchema)
 }

@@ -37,7 +37,7 @@ func (dir FileStore) Load(_ context.Context, key string) ([]byte, error) {
 	} else if err == nil && info.Size() > maxRecordBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", dir.path(key), maxRecordBytes)
 	}
-	return os.ReadFile(dir.path(key))
+	return statefile.Read(dir.path(key))
 }
 
 // Save implements Store.

@@ -143,7 +143,7 @@ func (f File) lock(ctx context.Context) (unlock func(), err error) {
 
 // keepDamaged copies the file, where a rename would leave a moment with none, which means first use.
 func (f File) keepDamaged() error {
-	data, err := os.ReadFile(string(f))
+	data, err := statefile.Read(string(f))
 	if err != nil {
 		return err
 	}

@@ -141,7 +141,7 @@ func joined(files map[string]string) string {
 }
 
 func TestFailuresPageHasEveryCauseAndOnlyRealTests(t *testing.T) {
-	page, tests := joined(read(t, "docs/failures.md")), joined(read(t, "*_test.go", "*/*_test.go", "internal/*/*_test.go"))
+	page, tests := joined(read(t, "docs/failures.md")), joined(read(t, "*_test.go", "*/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go"))
 	_, codes, _ := strings.Cut(joined(read(t, "internal/base/fault/fault.go")), "// Cause codes.")
 	causes := regexp.MustCompile(`= "(\w+)"`).FindAllStringSubmatch(codes, -1)
 	if len(causes) == 0 {
