@@ -91,6 +91,7 @@ func TestThePageFollowsTheProgram(t *testing.T) {
 	b.shows("#error", "the database system is starting up")
 	b.shows("#history", "budget_exhausted")
 	b.shows(row("postgres"), "child_exited · next attempt in 5 min")
+	b.shows("#stderr", "FATAL")
 	if *screenshot != "" {
 		b.save(*screenshot)
 	}
@@ -215,7 +216,8 @@ func TestTheChoiceAndTheFocusStayWithTheirServer(t *testing.T) {
 }
 
 func TestAnIncidentIsThereAfterTheRecovery(t *testing.T) {
-	sup, page := mount(t, map[string]config.Server{"files": mcptest.Child(mcptest.Script{Stderr: "indexing 12 folders"})})
+	talkative := mcptest.Child(mcptest.Script{Stderr: "indexing 12 folders"})
+	sup, page := mount(t, map[string]config.Server{"files": talkative})
 	b := newTab(t, page, desktop)
 	b.open("")
 	b.shows("#stderr", "indexing 12 folders")
@@ -257,7 +259,7 @@ func TestSelectedTextOutlastsAChange(t *testing.T) {
 }
 
 func TestThePageIsPlainlyStaleWhileTheProgramDoesNotAnswer(t *testing.T) {
-	_, page := mount(t, map[string]config.Server{"files": mcptest.Child(mcptest.Script{}), "db": crashing("no database")})
+	_, page := mount(t, map[string]config.Server{"github": remote(t), "db": crashing("no database")})
 	var frozen atomic.Bool
 	b := newTab(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if frozen.Load() {
@@ -281,7 +283,7 @@ func TestThePageIsPlainlyStaleWhileTheProgramDoesNotAnswer(t *testing.T) {
 	b.inView("#stale")
 	b.until(isGreyed, true)
 	b.picture("stale")
-	b.choose("files") // what was last known can still be read
+	b.choose("github") // what was last known can still be read
 }
 
 func TestAnInvalidEntryAndARefusedEditAreProblems(t *testing.T) {
@@ -341,6 +343,10 @@ func TestAFlappingServerShowsAllItsHistoryAndAReadableDiagram(t *testing.T) {
 		if smallest < 11 {
 			t.Errorf("%s: a label is %.1f px high", s.name, smallest)
 		}
+		b.until(`() => {
+			const marked = document.querySelector("#diagram .current").getBoundingClientRect();
+			return marked.left >= 0 && marked.right <= innerWidth;
+		}`)
 		b.picture("flapping-" + s.name)
 		b.do(chromedp.ScrollIntoView(chromedp.CSS("#history li:nth-child(30)")))
 		b.picture("history-" + s.name)
@@ -405,5 +411,6 @@ func TestWhatIsWrongWithAConnectedServerShows(t *testing.T) {
 	b.picture("connected")
 	b.choose("silent")
 	b.shows("#error", "no answer to a keepalive")
+	b.shows("#state.hindered", "connected")
 	b.hides("#withheld")
 }

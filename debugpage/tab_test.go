@@ -47,7 +47,8 @@ func newTab(t *testing.T, page http.Handler, s screen) tab {
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.DisableGPU, chromedp.NoFirstRun,
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-sync", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-sync", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
@@ -133,8 +134,8 @@ func (b tab) text(selector string) string {
 // listed returns the names that the list displays, from the top.
 func (b tab) listed() []string {
 	b.t.Helper()
-	return run(b, chromedp.Evaluate[[]string](
-		`[...document.querySelectorAll("#servers .name")].filter((n) => n.checkVisibility()).map((n) => n.textContent)`))
+	return run(b, chromedp.Evaluate[[]string](`[...document.querySelectorAll("#servers .name")]
+		.filter((name) => name.checkVisibility()).map((name) => name.textContent)`))
 }
 
 func row(server string) string { return `#servers a[title="` + server + `"]` }

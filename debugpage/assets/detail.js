@@ -1,14 +1,13 @@
 // All that is known of the chosen server.
 
 import { byId, element, hasSelection, setChildren, setText } from "./dom.js";
-import { causeOf, meaningOf, nextAttempt, stateOf } from "./health.js";
+import { causeOf, lookOf, meaningOf, nextAttempt, stateOf } from "./health.js";
 import { age, moment } from "./time.js";
 
 let shownServer = null;
 
 // showDetail takes a null server if none is chosen, and no status if the chosen one does not exist.
 export function showDetail(server, status, transitions, now) {
-  const detail = byId("detail");
   const isSameServer = server === shownServer;
   const paused = isSameServer && hasSelection(byId("report"));
   byId("paused").hidden = !paused;
@@ -16,12 +15,12 @@ export function showDetail(server, status, transitions, now) {
   if (paused) return;
 
   shownServer = server;
-  detail.hidden = server === null;
+  byId("detail").hidden = server === null;
   setText(byId("name"), server ?? "");
   byId("report").hidden = !status;
   if (!status) return;
-  if (!isSameServer && hasSelection(detail)) getSelection().removeAllRanges();
   showState(status);
+  if (!isSameServer) startAfresh();
   showFacts(status, now);
   showIncident(status, now);
   showNotes(status);
@@ -34,8 +33,15 @@ export function setDiagram(svg) {
 
 export const hasDiagram = () => byId("diagram").hasChildNodes();
 
+// startAfresh drops what belonged to the server before: a selection, and the places scrolled to.
+function startAfresh() {
+  if (hasSelection(byId("detail"))) getSelection().removeAllRanges();
+  byId("diagram").querySelector(".current")?.scrollIntoView({ inline: "center" }); // for a narrow screen
+  byId("detail").scrollTop = 0;
+}
+
 function showState(status) {
-  byId("state").className = `pill ${stateOf(status)}`;
+  byId("state").className = `pill ${lookOf(status)}`;
   setText(byId("state"), stateOf(status));
   setText(byId("meaning"), meaningOf(status));
   setText(byId("error"), status.error);

@@ -16,6 +16,7 @@ const meanings = {
   parked: "its tools are withdrawn, and it is probed slowly",
   stopped: "not supervised",
   invalid: "not started; correct its entry in the config",
+  hindered: "it has a connection, but calls may fail or wait",
 };
 
 // stateOf tells an entry with a mistake from one that was turned off, though both are stopped.
@@ -24,10 +25,13 @@ export function stateOf(status) {
   return isInvalid ? "invalid" : status.state;
 }
 
-export function meaningOf(status) {
-  if (isServing(status) && causeOf(status)) return "it has a connection, but calls may fail or wait";
-  return meanings[stateOf(status)];
+// lookOf names a state's colour and meaning. A server that is connected but has a cause must not look well.
+export function lookOf(status) {
+  const isHindered = isServing(status) && causeOf(status) !== "";
+  return isHindered ? "hindered" : stateOf(status);
 }
+
+export const meaningOf = (status) => meanings[lookOf(status)];
 
 export function causeOf(status) {
   if (status.cause) return status.cause;
@@ -41,9 +45,10 @@ export function nextAttempt(status, now) {
 }
 
 const isServing = (status) => status.state === "connected" || status.state === "proven";
+const isOff = (status) => status.state === "stopped";
 
 function isFailing(status) {
-  if (status.state === "stopped") return stateOf(status) === "invalid";
+  if (isOff(status)) return stateOf(status) === "invalid";
   const isBetweenDials = ["degraded", "suspect", "parked"].includes(status.state);
   return isBetweenDials || Boolean(status.error || status.breaker_open_until || status.throttled_until);
 }
@@ -70,10 +75,6 @@ export const groups = [
   { name: "off", label: "off", holds: isOff },
 ];
 
-function isOff(status) {
-  return status.state === "stopped";
-}
-
 export const groupOf = (status, now) => groups.find((group) => group.holds(status, now));
 
 // outline is a server's line in the list.
@@ -85,6 +86,5 @@ export function outline(status, now) {
     ...(isFailing(status) ? [] : doubts(status, now)),
     (status.tools > 0 || isServing(status)) && counted(status.tools, "tool"),
     status.restarts && counted(status.restarts, "restart"),
-    status.transport,
   ].filter(Boolean).join(" · ");
 }

@@ -1,7 +1,7 @@
 // The list of servers, and the counts above it.
 
 import { byId, counted, element, setChildren, setText } from "./dom.js";
-import { causeOf, groupOf, groups, outline, stateOf } from "./health.js";
+import { causeOf, groupOf, groups, lookOf, outline, stateOf } from "./health.js";
 import { age } from "./time.js";
 
 // rows holds each server's item by its name. An item lasts as long as its server, so the focus stays with it.
@@ -56,7 +56,7 @@ function addRow(server) {
 function fillRow(row, status, group, now) {
   const [name, state, line, since] = row.firstChild.children;
   row.dataset.group = group.name;
-  state.className = `state pill ${stateOf(status)}`;
+  state.className = `state pill ${lookOf(status)}`;
   setText(name, status.server);
   setText(state, stateOf(status));
   setText(line, outline(status, now));

@@ -84,9 +84,8 @@ function followChoice(event) {
   draw();
   if (chosenServer() === null) {
     linkOf(serverIn(event.oldURL))?.focus();
-  } else {
-    byId("detail").scrollTop = 0;
-    if (!sideBySide.matches) byId("name").focus(); // the list, which had the focus, has made way
+  } else if (!sideBySide.matches) {
+    byId("name").focus(); // the list, which had the focus, has made way
   }
   refresh();
 }
