@@ -84,7 +84,8 @@ func (s *Supervisor) Status() []Status {
 }
 
 func (e *entry) status() Status {
-	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: connector.TransportOf(*e.config())}
+	transport := connector.TransportOf(*e.config())
+	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: transport}
 	if e.problem != nil {
 		status.Cause = e.problem.Cause
 		if !e.config().Disabled {
@@ -133,6 +134,8 @@ func addConnection(status *Status, c *connector.Connector) {
 	status.Stderr, status.SkippedLines = c.Stderr.Tail(), int(c.Skipped.Load())
 	status.Tolerated = c.Tolerated.All().Describe()
 	status.Sampling = SamplingCounts{
-		Requests: int(c.Inbound.Requests.Load()), Errors: int(c.Inbound.Errors.Load()), ToolUses: int(c.Inbound.ToolUses.Load()),
+		Requests: int(c.Inbound.Requests.Load()),
+		Errors:   int(c.Inbound.Errors.Load()),
+		ToolUses: int(c.Inbound.ToolUses.Load()),
 	}
 }

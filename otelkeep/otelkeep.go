@@ -30,6 +30,10 @@ import (
 const (
 	scope     = "github.com/mcpkeep/mcpkeep/otelkeep"
 	serverKey = attribute.Key("mcpkeep.server")
+	stateKey  = attribute.Key("mcpkeep.state")
+	toolKey   = attribute.Key("gen_ai.tool.name")
+	// other is OpenTelemetry's word for a value outside the known set.
+	other = "_OTHER"
 )
 
 // Providers says where telemetry goes. Nil providers mean the global ones.
@@ -58,8 +62,12 @@ func New(cfg *config.Config, opts *mcpkeep.Options, providers Providers) (*mcpke
 		propagator: cmp.Or[propagation.TextMapPropagator](providers.Propagator, propagation.TraceContext{}),
 	}.intercept
 	instrumented.OnTransition = func(t mcpkeep.Transition) {
-		transitions.Add(context.Background(), 1, metric.WithAttributes(serverKey.String(t.Server), attribute.String("mcpkeep.event", string(t.Event)),
-			attribute.String("mcpkeep.state.from", string(t.From)), attribute.String("mcpkeep.state.to", string(t.To))))
+		transitions.Add(context.Background(), 1, metric.WithAttributes(
+			serverKey.String(t.Server),
+			attribute.String("mcpkeep.event", string(t.Event)),
+			attribute.String("mcpkeep.state.from", string(t.From)),
+			attribute.String("mcpkeep.state.to", string(t.To)),
+		))
 		if own.OnTransition != nil {
 			own.OnTransition(t)
 		}
@@ -83,7 +91,8 @@ func observeStates(sup *mcpkeep.Supervisor, meter metric.Meter, gauge metric.Int
 				if state == status.State {
 					value = 1
 				}
-				observer.ObserveInt64(gauge, value, metric.WithAttributes(serverKey.String(status.Server), attribute.String("mcpkeep.state", string(state))))
+				series := metric.WithAttributes(serverKey.String(status.Server), stateKey.String(string(state)))
+				observer.ObserveInt64(gauge, value, series)
 			}
 		}
 		return nil
@@ -103,6 +112,7 @@ func observeStates(sup *mcpkeep.Supervisor, meter metric.Meter, gauge metric.Int
 	return nil
 }
 
+// calls puts a span around each call, outside the host's own interceptor.
 type calls struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
@@ -110,25 +120,16 @@ type calls struct {
 	own        mcpkeep.Options
 }
 
-func (c calls) intercept(ctx context.Context, server, tool string, next mcpkeep.CallFunc) (result *mcp.CallToolResult, err error) {
-	attrs := []attribute.KeyValue{serverKey.String(server), attribute.String("mcp.method.name", "tools/call"), attribute.String("gen_ai.tool.name", tool)}
-	ctx, span := c.tracer.Start(ctx, "tools/call "+tool, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...))
+func (c calls) intercept(ctx context.Context, server, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
+	attrs := []attribute.KeyValue{serverKey.String(server), attribute.String("mcp.method.name", "tools/call")}
+	ctx, span := c.tracer.Start(ctx, "tools/call "+tool, trace.WithSpanKind(trace.SpanKindClient),
+		trace.WithAttributes(attrs...), trace.WithAttributes(toolKey.String(tool)))
 	defer span.End()
-	traced := func(ctx context.Context, extra mcp.Meta) (*mcp.CallToolResult, error) {
-		carrier, meta := propagation.MapCarrier{}, mcp.Meta{}
-		c.propagator.Inject(ctx, carrier)
-		for key, value := range carrier {
-			meta[key] = value
-		}
-		maps.Copy(meta, extra)
-		return next(ctx, meta)
-	}
+
 	start := time.Now()
-	if c.own.Intercept != nil {
-		result, err = c.own.Intercept(ctx, server, tool, traced)
-	} else {
-		result, err = traced(ctx, nil)
-	}
+	result, err := c.call(ctx, server, tool, c.withTraceContext(next))
+	took := time.Since(start)
+
 	outcome, errorType := classify(result, err)
 	attrs = append(attrs, attribute.String("mcpkeep.outcome", outcome))
 	if errorType != "" {
@@ -137,14 +138,34 @@ func (c calls) intercept(ctx context.Context, server, tool string, next mcpkeep.
 	}
 	span.SetAttributes(attrs...)
 	if errorType == fault.UnknownTool { // a made-up name must not make a new series
-		attrs[2] = attribute.String("gen_ai.tool.name", "_OTHER")
+		tool = other
 	}
-	c.duration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(attrs...))
+	c.duration.Record(ctx, took.Seconds(), metric.WithAttributes(append(attrs, toolKey.String(tool))...))
 	return result, err
 }
 
+func (c calls) call(ctx context.Context, server, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
+	if c.own.Intercept == nil {
+		return next(ctx, nil)
+	}
+	return c.own.Intercept(ctx, server, tool, next)
+}
+
+// withTraceContext adds the current span to _meta. The host's own keys win.
+func (c calls) withTraceContext(next mcpkeep.CallFunc) mcpkeep.CallFunc {
+	return func(ctx context.Context, extra mcp.Meta) (*mcp.CallToolResult, error) {
+		carrier, meta := propagation.MapCarrier{}, mcp.Meta{}
+		c.propagator.Inject(ctx, carrier)
+		for key, value := range carrier {
+			meta[key] = value
+		}
+		maps.Copy(meta, extra)
+		return next(ctx, meta)
+	}
+}
+
 func classify(result *mcp.CallToolResult, err error) (outcome, errorType string) {
-	detail := &mcpkeep.Error{Cause: "_OTHER"}
+	detail := &mcpkeep.Error{Cause: other}
 	errors.As(err, &detail)
 	switch {
 	case err == nil && result != nil && result.IsError:

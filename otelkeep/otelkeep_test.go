@@ -57,14 +57,19 @@ func collect(t *testing.T, reader metric.Reader) (points []string) {
 
 func TestSpansAndMetrics(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		spans, reader, server, heard := tracetest.NewSpanRecorder(), metric.NewManualReader(), mcptest.New(mcptest.Script{}), 0
-		sup, err := otelkeep.New(&config.Config{Servers: map[string]config.Server{"s": {Transport: config.Custom}}}, &mcpkeep.Options{
+		spans, reader := tracetest.NewSpanRecorder(), metric.NewManualReader()
+		server, heard := mcptest.New(mcptest.Script{}), 0
+		cfg := &config.Config{Servers: map[string]config.Server{"s": {Transport: config.Custom}}}
+		sup, err := otelkeep.New(cfg, &mcpkeep.Options{
 			Transport:    func(context.Context, string) (mcp.Transport, error) { return server.InMemory(), nil },
 			OnTransition: func(mcpkeep.Transition) { heard++ },
 			Intercept: func(ctx context.Context, _, _ string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
 				return next(ctx, mcp.Meta{"tenant": "own"})
 			},
-		}, otelkeep.Providers{Tracer: trace.NewTracerProvider(trace.WithSpanProcessor(spans)), Meter: metric.NewMeterProvider(metric.WithReader(reader))})
+		}, otelkeep.Providers{
+			Tracer: trace.NewTracerProvider(trace.WithSpanProcessor(spans)),
+			Meter:  metric.NewMeterProvider(metric.WithReader(reader)),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -79,18 +84,23 @@ func TestSpansAndMetrics(t *testing.T) {
 		synctest.Wait()
 
 		first, second := spans.Ended()[0], spans.Ended()[1]
-		parent := fmt.Sprintf(`"traceparent":"00-%s-%s-01"`, first.SpanContext().TraceID(), first.SpanContext().SpanID())
-		if first.Name() != "tools/call echo" || !strings.Contains(meta, parent) || !strings.Contains(meta, `"tenant":"own"`) {
+		ids := first.SpanContext()
+		parent := fmt.Sprintf(`"traceparent":"00-%s-%s-01"`, ids.TraceID(), ids.SpanID())
+		hasBothKeys := strings.Contains(meta, parent) && strings.Contains(meta, `"tenant":"own"`)
+		if first.Name() != "tools/call echo" || !hasBothKeys {
 			t.Errorf("span %q sent %s", first.Name(), meta)
 		}
-		if first.Status().Code == codes.Error || second.Status() != (trace.Status{Code: codes.Error, Description: "connection_broken"}) {
+		broken := trace.Status{Code: codes.Error, Description: "connection_broken"}
+		if first.Status().Code == codes.Error || second.Status() != broken {
 			t.Errorf("statuses: %v, %v", first.Status(), second.Status())
 		}
 		points := collect(t, reader)
 		const duration = "mcp.client.operation.duration "
 		for _, want := range []string{
-			duration + "echo ok 1", duration + "write unknown 1", duration + "echo tool_error 1", duration + "_OTHER not_sent 1",
-			"mcpkeep.transitions s dial_ok 2", "mcpkeep.transitions s lost 1", "mcpkeep.server.state proven 1", "mcpkeep.server.state parked 0",
+			duration + "echo ok 1", duration + "write unknown 1",
+			duration + "echo tool_error 1", duration + "_OTHER not_sent 1",
+			"mcpkeep.transitions s dial_ok 2", "mcpkeep.transitions s lost 1",
+			"mcpkeep.server.state proven 1", "mcpkeep.server.state parked 0",
 		} {
 			if !slices.Contains(points, want) {
 				t.Errorf("no %q in %q", want, points)
@@ -99,7 +109,8 @@ func TestSpansAndMetrics(t *testing.T) {
 		if err := sup.Close(t.Context()); err != nil || heard == 0 {
 			t.Errorf("Close: %v; the host's hook heard %d transitions", err, heard)
 		}
-		if synctest.Wait(); slices.Contains(collect(t, reader), "mcpkeep.server.state stopped 1") {
+		synctest.Wait()
+		if slices.Contains(collect(t, reader), "mcpkeep.server.state stopped 1") {
 			t.Error("the gauge outlives the supervisor")
 		}
 	})
