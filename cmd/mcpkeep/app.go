@@ -63,10 +63,13 @@ func (a *app) loadConfig(only ...string) (*config.Config, error) {
 	a.warnAbout(cfg)
 	for _, name := range only {
 		if _, known := cfg.Servers[name]; !known {
-			return nil, fmt.Errorf("%s has no server %q; it has: %s", cfg.Path, name, strings.Join(serverNames(cfg), ", "))
+			others := cmp.Or(strings.Join(serverNames(cfg), ", "), "none")
+			return nil, fmt.Errorf("%s has no server %q; it has: %s", cfg.Path, name, others)
 		}
 	}
-	maps.DeleteFunc(cfg.Servers, func(name string, _ config.Server) bool { return len(only) > 0 && !slices.Contains(only, name) })
+	if len(only) > 0 {
+		maps.DeleteFunc(cfg.Servers, func(name string, _ config.Server) bool { return !slices.Contains(only, name) })
+	}
 	return cfg, nil
 }
 
@@ -88,36 +91,45 @@ func (a *app) completeServers(*cobra.Command, []string, string) ([]string, cobra
 }
 
 func (a *app) options() *mcpkeep.Options {
-	opts := &mcpkeep.Options{StateDir: cmp.Or(a.stateDir, os.Getenv("MCPKEEP_STATE_DIR"), defaultStateDir()), Profile: a.profile}
+	stateDir := cmp.Or(a.stateDir, os.Getenv("MCPKEEP_STATE_DIR"), defaultStateDir())
+	opts := &mcpkeep.Options{StateDir: stateDir, Profile: a.profile}
 	if a.verbose {
 		opts.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	return opts
 }
 
+// defaultStateDir is empty for a user who has no home.
 func defaultStateDir() string {
-	base, err := os.UserConfigDir()
-	if runtime.GOOS != "windows" && runtime.GOOS != "darwin" {
-		var home string
-		if home, err = os.UserHomeDir(); os.Getenv("XDG_STATE_HOME") != "" {
-			err = nil
-		}
-		base = cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state"))
-	}
+	base, err := userStateDir()
 	if err != nil {
 		return ""
 	}
 	return filepath.Join(base, "mcpkeep")
 }
 
+func userStateDir() (string, error) {
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
+		return os.UserConfigDir()
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return dir, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
 // supervise runs use with a supervisor, and closes it even after Ctrl-C.
-func supervise(ctx context.Context, cfg *config.Config, opts *mcpkeep.Options, use func(*mcpkeep.Supervisor) error) error {
+func supervise(
+	ctx context.Context, cfg *config.Config, opts *mcpkeep.Options, use func(*mcpkeep.Supervisor) error,
+) error {
 	sup, err := mcpkeep.New(cfg, opts)
 	if err != nil {
 		return err
 	}
 	err = use(sup)
-	if closeErr := sup.Close(context.WithoutCancel(ctx)); err == nil && closeErr != nil {
+	closeErr := sup.Close(context.WithoutCancel(ctx))
+	if err == nil && closeErr != nil {
 		return failure{closeErr}
 	}
 	return err

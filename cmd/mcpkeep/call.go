@@ -15,7 +15,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
@@ -29,7 +28,8 @@ func (a *app) callCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "call TOOL [JSON]",
 		Short: "Call one tool",
-		Long: `Call a tool by the name that "mcpkeep tools" shows. Its arguments are a JSON object, or - to read one from stdin.
+		Long: `Call a tool by the name that "mcpkeep tools" shows. Its arguments are a JSON object, or -
+to read one from stdin. "mcpkeep tools --json" shows which arguments each tool takes.
 Images and other binary content are saved in the state folder.`,
 		Example: `  mcpkeep call mcp__everything__echo '{"message": "hi"}'
   mcpkeep call mcp__files__write_file - < arguments.json`,
@@ -83,7 +83,7 @@ func onlySuppliers(cfg *config.Config, tool string) *config.Config {
 	return cfg
 }
 
-func (a *app) call(ctx context.Context, cfg *config.Config, tool string, arguments json.RawMessage, approve bool) error {
+func (a *app) call(ctx context.Context, cfg *config.Config, tool string, args json.RawMessage, approve bool) error {
 	opts := a.options()
 	opts.Approve = func(context.Context, mcpkeep.Approval) error {
 		if !approve {
@@ -92,7 +92,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, tool string, argumen
 		return nil
 	}
 	return supervise(ctx, cfg, opts, func(sup *mcpkeep.Supervisor) error {
-		result, err := sup.Call(ctx, tool, arguments, mcpkeep.WithProgress(a.showProgress))
+		result, err := sup.Call(ctx, tool, args, mcpkeep.WithProgress(a.showProgress))
 		if detail, ok := errors.AsType[*mcpkeep.Error](err); ok {
 			return a.callFailed(detail)
 		}
@@ -136,12 +136,14 @@ func (a *app) callFailed(err *mcpkeep.Error) error {
 		} else if errors.Is(err, mcpkeep.ErrOutcomeUnknown) {
 			outcome = "unknown"
 		}
-		if err := printJSON(a.out, map[string]string{"error": err.Error(), "cause": err.Cause, "outcome": outcome}, "  "); err != nil {
+		report := map[string]string{"error": err.Error(), "cause": err.Cause, "outcome": outcome}
+		if err := printJSON(a.out, report, "  "); err != nil {
 			return err
 		}
 	}
-	if a.reportErrors(err); err.Cause == fault.UnknownTool {
-		a.errs.line(`"mcpkeep tools" lists the names.`)
+	a.reportErrors(err)
+	if advice := a.callAdvice(err); advice != "" {
+		a.errs.line(block(advice))
 	}
 	return failure{}
 }

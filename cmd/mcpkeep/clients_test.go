@@ -28,7 +28,8 @@ func TestWithNoConfigTheClientsFilesAreListedAndNotStarted(t *testing.T) {
 	u.write(".claude.json", `{"mcpServers": {"a\nb": {"url": "http://127.0.0.1:1", "headersHelper": "touch started"}}}`)
 	u.write(".config/zed/settings.json", `{"theme": "dark"}`)
 	u.write(".config/amp/settings.json", `{"amp.mcpServers": `)
-	u.write(".continue/mcpServers/it's mine.yaml", "mcpServers: [{name: Issue search, command: touch, args: [started]}]")
+	u.write(".continue/mcpServers/it's mine.yaml",
+		"mcpServers: [{name: Issue search, command: touch, args: [started]}]")
 	_, stderr = u.run(exitUsage, "doctor")
 	contains(t, stderr, "# codex: notes\n  mcpkeep tools -c .codex/config.toml", "# claude: a b\n", "cannot be read")
 	lacks(t, stderr, "zed")
@@ -66,7 +67,8 @@ func TestEachClientsFileRunsItsServer(t *testing.T) {
 	}
 	usual := launch(mcptest.Script{})
 	for file, text := range map[string]string{
-		"codex.toml": "[mcp_servers.s]\ncommand = " + command + "\nargs = " + args + "\n[mcp_servers.s.env]\n" + tomlEnv,
+		"codex.toml": "[mcp_servers.s]\ncommand = " + command + "\nargs = " + args +
+			"\n[mcp_servers.s.env]\n" + tomlEnv,
 		"opencode.json": `{"mcp": {"s": {"type": "local", "environment": ` + env + `, "command": ` +
 			asJSON(append([]string{entry.Command}, entry.Args...)) + `}}}`,
 		"zed.json": `{"context_servers": {"own": {"settings": {}}, "s": {` + usual + `}}}`,

@@ -5,10 +5,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -18,7 +14,10 @@ import (
 
 func TestDemoTellsTheWholeStory(t *testing.T) {
 	stdout, _ := newUser(t).run(0, "demo")
-	for _, step := range []string{`answered "hello"`, "outcome unknown", `answered "back again"`, "journal: 1.", "budget_exhausted", "0 tools", "self_probe", `answered "revived"`} {
+	for _, step := range []string{
+		`answered "hello"`, "outcome unknown", `answered "back again"`, "journal: 1.",
+		"budget_exhausted", "0 tools", "self_probe", `answered "revived"`,
+	} {
 		_, rest, found := strings.Cut(stdout, step)
 		if !found {
 			t.Fatalf("no %q in:\n%s", step, stdout)
@@ -28,8 +27,10 @@ func TestDemoTellsTheWholeStory(t *testing.T) {
 }
 
 func TestToolsListsTheGoodAndNamesTheBad(t *testing.T) {
-	hostile := json.RawMessage(`{"name":"x","description":"\u001b[2J\u009b\nerror: forged","inputSchema":{"type":"object"}}`)
-	u := newUser(t, child("good", mcptest.Script{Tools: []json.RawMessage{hostile}}), "missing: {command: no-such-mcp-server}", "bad: {url: 'localhost:80'}")
+	hostile := json.RawMessage(`{"name":"x","description":"\u001b[2J\u009b\nerror: forged",` +
+		`"inputSchema":{"type":"object"}}`)
+	u := newUser(t, child("good", mcptest.Script{Tools: []json.RawMessage{hostile}}),
+		"missing: {command: no-such-mcp-server}", "bad: {url: 'localhost:80'}")
 	stdout, stderr := u.run(exitFailed, "tools")
 	contains(t, stdout, "mcp__good__x")
 	lacks(t, stdout+stderr, "\x1b", "\u009b", "\nerror: forged")
@@ -53,11 +54,13 @@ func TestEachClientsFileListsTools(t *testing.T) {
 		".vscode/mcp.json":           "{\n// ours\n" + `"inputs": [], "servers": {"s": {"type": "stdio", %s},},}`,
 		".gemini/settings.json":      `{"mcpServers": {"s": {"timeout": 30000, "excludeTools": ["write"], %s}}}`,
 		"windsurf/mcp_config.json":   `{"mcpServers": {"s": {"disabledTools": ["write"], %s}}}`,
-		"cline_mcp_settings.json":    `{"mcpServers": {"s": {"disabled": false, "timeout": 60, "autoApprove": [], %s}}}`,
+		"cline_mcp_settings.json": `{"mcpServers": {"s": {"disabled": false, "timeout": 60, ` +
+			`"autoApprove": [], %s}}}`,
 	} {
 		u.write(path, fmt.Sprintf(text, server))
 		stdout, stderr := u.run(0, "tools", "-c", path)
-		if !strings.Contains(stdout, "mcp__s__echo") || strings.Contains(stdout, "write") == strings.Contains(text, "write") || stderr != "" {
+		isFiltered := strings.Contains(stdout, "write") != strings.Contains(text, "write")
+		if !strings.Contains(stdout, "mcp__s__echo") || !isFiltered || stderr != "" {
 			t.Errorf("%s gave:\n%s%s", path, stdout, stderr)
 		}
 	}
@@ -71,7 +74,8 @@ func TestCall(t *testing.T) {
 	stdout, _ := u.run(exitFailed, "call", "mcp__s__echo", `{"then": "is_error"}`)
 	contains(t, stdout, "bad arguments")
 	stdout, _ = u.run(exitFailed, "call", "--json", "mcp__s__write", `{"then": "die"}`)
-	if report := decode[map[string]string](t, stdout); report["outcome"] != "unknown" || report["cause"] != "child_exited" {
+	report := decode[map[string]string](t, stdout)
+	if report["outcome"] != "unknown" || report["cause"] != "child_exited" {
 		t.Errorf("got %v", report)
 	}
 	_, stderr := u.run(0, "call", "mcp__s__echo", `{"then": "progress", "size": 2}`)
@@ -88,9 +92,22 @@ func TestBadUsageSaysWhatIsWrong(t *testing.T) {
 	u.write("broken.yaml", "mcp_servers:\n  a:\n\tcommand: x\n")
 	u.write("broken.trace", "mcpkeep-trace 1\n+0s begin => dormant:\n")
 	for args, want := range map[string]string{
-		"tools -c broken.yaml": "broken.yaml:3", "tools -c absent.yaml": "absent.yaml", "tools other": "it has: s", "tools --jsno": "--help",
-		"call": "usage: mcpkeep call", "call x {a}": "at byte 2", "call x [1]": "JSON object", "tool": "tools", "login s": "it has no url",
-		"replay broken.trace": "line 2", "config --dialect emacs": "emacs", "watch --debug-addr nonsense": "--debug-addr",
+		"tools -c broken.yaml":        "broken.yaml:3",
+		"tools -c absent.yaml":        "absent.yaml",
+		"tools other":                 "it has: s",
+		"tools --jsno":                "--help",
+		"call":                        "usage: mcpkeep call",
+		"call x {a}":                  "at byte 2",
+		"call x [1]":                  "JSON object",
+		"tool":                        "tools",
+		"login s":                     "it has no url",
+		"replay broken.trace":         "line 2",
+		"config --dialect emacs":      "emacs",
+		"watch --debug-addr nonsense": "--debug-addr",
+		"completion":                  "bash|fish|powershell|zsh",
+		"completion foo":              "bash|fish|powershell|zsh",
+		"completion bash foo":         "foo",
+		"help docter":                 "doctor",
 	} {
 		_, stderr := u.run(exitUsage, strings.Fields(args)...)
 		contains(t, stderr, want)
@@ -99,7 +116,10 @@ func TestBadUsageSaysWhatIsWrong(t *testing.T) {
 
 func TestConventions(t *testing.T) {
 	u := newUser(t, child("s", mcptest.Script{}))
-	for args, want := range map[string]string{"--version": "mcpkeep version ", "completion bash": "__mcpkeep", "__complete doctor s": "s\n"} {
+	for args, want := range map[string]string{
+		"--version": "mcpkeep version ", "completion bash": "__mcpkeep", "__complete doctor s": "s\n",
+		"help doctor": "mcpkeep doctor -c", "help": "Available Commands", "completion --help": "zsh",
+	} {
 		stdout, _ := u.run(0, strings.Fields(args)...)
 		contains(t, stdout, want)
 	}
@@ -124,7 +144,8 @@ func TestColourNeedsATerminalAndNoObjection(t *testing.T) {
 
 func TestConfigHidesSecretsAndStartsNothing(t *testing.T) {
 	journal := mcptest.Script{Journal: t.TempDir() + "/journal"}
-	u := newUser(t, child("s", journal), "web: {url: 'https://u:hunter2hunter2@localhost/mcp', headers: {X-Api-Key: opensesame99}, timeuot: 5}")
+	u := newUser(t, child("s", journal),
+		"web: {url: 'https://u:hunter2hunter2@localhost/mcp', headers: {X-Api-Key: opensesame99}, timeuot: 5}")
 	for _, args := range [][]string{{"config"}, {"config", "--json"}} {
 		stdout, stderr := u.run(0, args...)
 		contains(t, stdout, "native", "X-Api-Key", "300")
@@ -136,41 +157,9 @@ func TestConfigHidesSecretsAndStartsNothing(t *testing.T) {
 	}
 }
 
-func TestDoctorNamesTheCause(t *testing.T) {
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/private" {
-			w.WriteHeader(http.StatusUnauthorized)
-		} else {
-			fmt.Fprint(w, "<!doctype html><h1>Welcome</h1>")
-		}
-	}))
-	t.Cleanup(web.Close)
-	secure := httptest.NewUnstartedServer(nil)
-	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
-	secure.StartTLS()
-	t.Cleanup(secure.Close)
-	u := newUser(t, child("fine", mcptest.Script{Tools: []json.RawMessage{mcptest.Tool("a"), json.RawMessage(`{"name":"b","description":5}`)}}),
-		"missing: {command: no-such-mcp-server}", "unset: {url: '"+web.URL+"', headers: {Authorization: 'Bearer ${MY_TOKEN}'}}",
-		child("crash", mcptest.Script{ExitCode: 3, Stderr: "no database\n"}),
-		"page: {url: '"+web.URL+"'}", "cert: {url: '"+secure.URL+"'}", "private: {url: '"+web.URL+"/private'}")
-	wants := map[string]string{
-		"fine": "  ", "missing": "spawn command_missing PATH", "unset": "config invalid_config MY_TOKEN", "crash": "handshake child_exited database",
-		"page": "handshake not_mcp page", "cert": "handshake cert_untrusted certificate", "private": "auth unauthorized 401",
-	}
-	stdout, stderr := u.run(exitFailed, "doctor", "--json")
-	contains(t, stderr, "fine: dialling", "fine: connected after")
-	diagnoses := decode[[]diagnosis](t, stdout)
-	for _, d := range diagnoses {
-		want := strings.Split(wants[d.Server], " ")
-		if d.Step != want[0] || d.Cause != want[1] || !strings.Contains(d.Error, want[2]) || d.OK != (d.Fix == "") || d.OK != (d.Server == "fine") {
-			t.Errorf("got %+v, want %q", d, want)
-		}
-	}
-	if len(diagnoses) != len(wants) {
-		t.Errorf("%d diagnoses", len(diagnoses))
-	}
-	stdout, _ = u.run(exitFailed, "doctor", "crash", "fine")
-	contains(t, stdout, "exit code: 3", "stderr: no database", "fix: ", "1 tools, 1 dropped", "protocol 2025-11-25")
+func TestToolsSaysWhyItListsNothing(t *testing.T) {
+	_, stderr := newUser(t, "s: {command: x, enabled: false}").run(0, "tools")
+	contains(t, stderr, "no tools", "disabled")
 }
 
 func TestReplay(t *testing.T) {

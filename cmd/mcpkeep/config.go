@@ -16,7 +16,8 @@ func (a *app) configCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "config [SERVER...]",
 		Short: "Show the config as it is understood, starting nothing",
-		Long:  "Show the file's dialect, each entry's effective values with secrets hidden, and any warnings. Times are in seconds.",
+		Long: `Show the file's dialect, each entry's effective values with secrets hidden, and any warnings.
+Times are in seconds.`,
 		Example: `  mcpkeep config -c ~/.gemini/settings.json
   mcpkeep config --schema > mcpkeep.schema.json`,
 		ValidArgsFunction: a.completeServers,

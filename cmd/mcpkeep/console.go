@@ -81,7 +81,8 @@ func printJSON[T any](c *console, value T, indent string) error {
 		return failure{err}
 	}
 	for _, r := range strings.TrimSpace(encoded.String()) {
-		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		isControl := unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+		if r > '~' && isControl {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)
@@ -89,6 +90,13 @@ func printJSON[T any](c *console, value T, indent string) error {
 	}
 	c.line(safe.String())
 	return nil
+}
+
+func counted(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
 }
 
 // cell makes text safe for part of one line.

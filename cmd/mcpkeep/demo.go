@@ -60,7 +60,8 @@ func (a *app) demo(ctx context.Context, debugAddr string) error {
 		}
 	}}
 	cfg := &config.Config{Servers: map[string]config.Server{"demo": server}}
-	return a.superviseLive(ctx, live{config: cfg, options: opts, debugAddr: debugAddr}, func(sup *mcpkeep.Supervisor) error {
+	setting := live{config: cfg, options: opts, debugAddr: debugAddr}
+	return a.superviseLive(ctx, setting, func(sup *mcpkeep.Supervisor) error {
 		story, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		d.sup = sup
@@ -90,7 +91,10 @@ func (d *demo) until(ctx context.Context, state states.State) error {
 	for {
 		select {
 		case t := <-d.transitions:
-			if d.printTransition(t, fmt.Sprintf("%7.2fs", t.At.Sub(d.start).Seconds()), 0); t.To == state {
+			if d.json || isNews(t) {
+				d.printTransition(t, fmt.Sprintf("%7.2fs", t.At.Sub(d.start).Seconds()), 0)
+			}
+			if t.To == state {
 				return nil
 			}
 		case <-ctx.Done():
@@ -130,16 +134,27 @@ func (d *demo) killDuringWrite(ctx context.Context, id string) error {
 
 func (d *demo) crash(ctx context.Context) error {
 	d.say(bold, "\n2. It crashes in the middle of a write. The caller is told so, and the write is not sent again.")
-	if err := errors.Join(d.killDuringWrite(ctx, "first"), d.echo(ctx, "back again")); err != nil {
+	if err := d.killDuringWrite(ctx, "first"); err != nil {
 		return err
 	}
-	d.say(green, "   Times that the write ran, by the server's own journal: %d.", mcptest.New(d.script).Count("write first"))
+	if err := d.echo(ctx, "back again"); err != nil {
+		return err
+	}
+	writes := mcptest.New(d.script).Count("write first")
+	d.say(green, "   Times that the write ran, by the server's own journal: %d.", writes)
 	return nil
 }
 
 func (d *demo) flap(ctx context.Context) error {
-	d.say(bold, "\n3. Now it dies after every handshake. The budget runs out, and it is parked (delays are shortened here).")
-	if err := errors.Join(os.WriteFile(d.script.FlapWhile, nil, 0o600), d.killDuringWrite(ctx, "second"), d.until(ctx, states.Parked)); err != nil {
+	d.say(bold, "\n3. Now it dies after every handshake. The budget runs out, "+
+		"and it is parked (delays are shortened here).")
+	if err := os.WriteFile(d.script.FlapWhile, nil, 0o600); err != nil {
+		return err
+	}
+	if err := d.killDuringWrite(ctx, "second"); err != nil {
+		return err
+	}
+	if err := d.until(ctx, states.Parked); err != nil {
 		return err
 	}
 	_, err := d.sup.Call(ctx, "mcp__demo__echo", nil)
@@ -149,7 +164,10 @@ func (d *demo) flap(ctx context.Context) error {
 
 func (d *demo) revive(ctx context.Context) error {
 	d.say(bold, "\n4. The fault clears. Nobody tells mcpkeep: its self-probe finds out.")
-	if err := errors.Join(os.Remove(d.script.FlapWhile), d.until(ctx, states.Connected)); err != nil {
+	if err := os.Remove(d.script.FlapWhile); err != nil {
+		return err
+	}
+	if err := d.until(ctx, states.Connected); err != nil {
 		return err
 	}
 	return d.echo(ctx, "revived")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,9 +25,10 @@ type diagnosis struct {
 
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:               "doctor [SERVER...]",
-		Short:             "Say why a server does not work",
-		Long:              "Dial each server once, in parallel, and report the step that failed, why, and what to try.",
+		Use:   "doctor [SERVER...]",
+		Short: "Say why a server does not work",
+		Long: `Dial each server once, in parallel, and report the step that failed, why, and what to try.
+It also names each deviation from the protocol that was tolerated, which another client may not do.`,
 		Example:           "  mcpkeep doctor\n  mcpkeep doctor -c ~/.cursor/mcp.json github",
 		ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -40,15 +42,9 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
-	opts, start, took := a.options(), time.Now(), map[string]time.Duration{}
-	opts.OnTransition = func(t mcpkeep.Transition) {
-		if _, settled := took[t.Server]; t.To == states.Connecting {
-			a.errs.line(a.errs.paint(dim, cell(t.Server)+": dialling"))
-		} else if !settled && t.From == states.Connecting {
-			took[t.Server] = t.At.Sub(start).Round(time.Millisecond)
-			a.errs.line(a.errs.paint(dim, fmt.Sprintf("%s: %s after %s", cell(t.Server), cmp.Or(t.Cause, "connected"), took[t.Server])))
-		}
-	}
+	dials := &dialTimer{to: a.errs, began: map[string]time.Time{}, took: map[string]time.Duration{}}
+	opts := a.options()
+	opts.OnTransition = dials.observe
 	_, statuses, _ := mcpkeep.Probe(ctx, cfg, opts) // the statuses hold its errors
 	if err := ctx.Err(); err != nil {
 		return err
@@ -56,93 +52,95 @@ func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
 	var result error
 	diagnoses := make([]diagnosis, len(statuses))
 	for i, status := range statuses {
-		d := diagnosis{Status: status, OK: status.Error == "", Seconds: took[status.Server].Seconds()}
-		if !d.OK {
-			d.Fix, result = suggestFix(status, cfg.Servers[status.Server]), failure{}
+		d := diagnosis{Status: status, OK: status.Error == "", Seconds: dials.took[status.Server].Seconds()}
+		switch {
+		case !d.OK:
+			d.Fix, result = dialAdvice(status, cfg.Servers[status.Server]), failure{}
+		case len(d.Withheld) > 0:
+			d.Fix = a.withheldAdvice(d.Server)
 		}
-		if diagnoses[i] = d; !a.json {
-			a.printDiagnosis(d)
-		}
+		diagnoses[i] = d
 	}
 	if a.json {
 		return cmp.Or(printJSON(a.out, diagnoses, "  "), result)
-	} else if len(statuses) == 0 {
+	}
+	for _, d := range diagnoses {
+		a.printDiagnosis(d)
+	}
+	if len(diagnoses) == 0 {
 		a.errs.line(cell(cfg.Path) + " has no servers")
 	}
 	return result
 }
 
+// A dialTimer tells of each dial as it goes, and times it without its wait for a turn.
+// Only the supervisor's hook touches it until Probe has returned.
+type dialTimer struct {
+	to    *console
+	began map[string]time.Time
+	took  map[string]time.Duration
+}
+
+func (d *dialTimer) observe(t mcpkeep.Transition) {
+	say := func(news string) { d.to.line(d.to.paint(dim, cell(t.Server)+": "+news)) }
+	wasDialling, isDialling := t.From == states.Connecting, t.To == states.Connecting
+	switch {
+	case t.Event == states.Crowded:
+		say(fault.Queued + " until fewer children are starting")
+	case t.Event == states.SlotFree:
+		d.began[t.Server] = t.At
+	case isDialling && !wasDialling:
+		d.began[t.Server] = t.At
+		say("dialling")
+	case wasDialling && !isDialling:
+		d.took[t.Server] = t.At.Sub(d.began[t.Server]).Round(time.Millisecond)
+		say(fmt.Sprintf("%s after %s", cmp.Or(t.Cause, "connected"), d.took[t.Server]))
+	}
+}
+
 func (a *app) printDiagnosis(d diagnosis) {
-	name := a.out.paint(bold, cell(d.Server))
-	detail := func(label, text string) {
-		if text != "" {
-			a.out.line(fmt.Sprintf("      %s %s", a.out.paint(dim, label+":"), block(text)))
+	a.out.line(a.verdict(d))
+	detail := func(label string, texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				a.out.line(fmt.Sprintf("      %s %s", a.out.paint(dim, label+":"), block(text)))
+			}
 		}
 	}
-	switch {
-	case d.Cause == fault.Disabled:
-		a.out.line(a.out.paint(dim, "off   ") + name + ": disabled")
-	case d.OK:
-		a.out.line(fmt.Sprintf("%s%s: %d tools, %d dropped; %s, protocol %s; %.2fs",
-			a.out.paint(green, "ok    "), name, d.Tools, len(d.Dropped), d.Transport, cell(d.Protocol), d.Seconds))
-	default:
-		a.out.line(fmt.Sprintf("%s%s: failed at %s (%s); %.2fs", a.out.paint(red, "FAIL  "), name, cmp.Or(d.Step, "serving"), d.Cause, d.Seconds))
+	if !d.OK {
 		message, _, _ := strings.Cut(d.Error, "; stderr: ")
-		if detail("error", message); d.ExitCode != nil {
-			detail("exit code", fmt.Sprint(*d.ExitCode))
+		detail("error", message)
+		if d.ExitCode != nil {
+			detail("exit code", strconv.Itoa(*d.ExitCode))
 		}
 		detail("stderr", d.Stderr)
-		detail("fix", d.Fix)
 	}
-	for _, reason := range d.Dropped {
-		detail("dropped", reason)
-	}
-	for _, warning := range d.Warnings {
-		detail("warning", warning)
-	}
+	detail("withheld", strings.Join(d.Withheld, ", "))
+	detail("fix", d.Fix)
+	detail("dropped", d.Dropped...)
+	detail("warning", d.Warnings...)
+	detail("tolerated", d.Tolerated...)
 	if d.SkippedLines > 0 {
-		detail("note", fmt.Sprintf("lines of output that were not JSON-RPC, and were skipped: %d", d.SkippedLines))
+		detail("tolerated", "output that is not JSON-RPC ("+counted(d.SkippedLines, "line")+"); logs belong on stderr")
 	}
 }
 
-func suggestFix(status mcpkeep.Status, server config.Server) string {
-	switch status.Cause {
-	case fault.InvalidConfig:
-		return "Correct the entry at that line. For a variable, export it, or give a default as in ${NAME:-value}."
-	case fault.CommandMissing:
-		return "Install the program, give its full path in command, or set PATH in env."
-	case fault.CwdMissing:
-		return "Create the folder, or correct cwd."
-	case fault.Malware:
-		return "Remove the entry, and check the package's name for a typo."
-	case fault.ChildExited:
-		return "Run the command by hand. It gets only a few of your variables, so pass any that it needs in env."
-	case fault.NotMCP, fault.Redirected:
-		return "Put the server's MCP endpoint in url. It often ends in /mcp or /sse."
-	case fault.CertUntrusted:
-		return "Check the URL's host name. For a private CA, set ssl_verify to the path of its bundle."
-	case fault.CertUnusable:
-		return "Check that the files in ssl_verify, client_cert, client_key and oauth exist, are PEM, and are the ones expected."
-	case fault.ConnectionRefused, fault.DNS:
-		return "Start the server, or correct the URL's host and port."
-	case fault.ConnectTimeout:
-		return "Raise connect_timeout if the server is slow to start, and check that it speaks MCP on this transport."
-	case fault.NoCommonProtocol:
-		return "Remove protocol from the entry, or update the server."
-	case fault.Unauthorized, fault.LoginNeeded, fault.InsufficientScope, fault.Forbidden:
-		return suggestCredentials(server)
-	case fault.RateLimited, fault.HTTPServerError, fault.TokenUnavailable:
-		return "The service is in trouble or is throttling you. Try again later."
-	}
-	return "Run this again with --verbose, and look in the server's own log."
-}
-
-func suggestCredentials(server config.Server) string {
+func (a *app) verdict(d diagnosis) string {
+	name := a.out.paint(bold, cell(d.Server))
 	switch {
-	case server.OAuth == nil:
-		return "Check the token in headers. If the server uses OAuth, add `auth: oauth` to the entry and run `mcpkeep login`."
-	case server.WithDefaults().OAuth.Flow == config.Browser:
-		return "Run `mcpkeep login` for this server."
+	case d.Cause == fault.Disabled:
+		return a.out.paint(dim, "off   ") + name + ": disabled"
+	case !d.OK:
+		return fmt.Sprintf("%s%s: failed at %s (%s); %.2fs",
+			a.out.paint(red, "FAIL  "), name, cmp.Or(d.Step, "serving"), d.Cause, d.Seconds)
 	}
-	return "Check the client's id, credentials and scope under oauth."
+	tools := counted(d.Tools, "tool")
+	if len(d.Dropped) > 0 {
+		tools += fmt.Sprintf(", %d dropped", len(d.Dropped))
+	}
+	if len(d.Withheld) > 0 {
+		tools += fmt.Sprintf(", %d withheld", len(d.Withheld))
+	}
+	return fmt.Sprintf("%s%s: %s; %s, protocol %s; %.2fs",
+		a.out.paint(green, "ok    "), name, tools, d.Transport, cell(d.Protocol), d.Seconds)
 }

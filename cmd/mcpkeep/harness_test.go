@@ -26,7 +26,8 @@ const (
 
 // The test binary is also the CLI, and the CLI's servers.
 func TestMain(m *testing.M) {
-	if mcptest.RunIfChild(); os.Getenv(asCLI) != "" {
+	mcptest.RunIfChild()
+	if os.Getenv(asCLI) != "" {
 		main()
 	}
 	os.Exit(m.Run())
@@ -71,7 +72,9 @@ func (u user) command(args ...string) *exec.Cmd {
 	must(u.t, err)
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Dir = u.dir
-	cmd.Env = []string{asCLI + "=1", "HOME=" + u.dir, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "TERM=xterm"}
+	cmd.Env = []string{
+		asCLI + "=1", "HOME=" + u.dir, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "TERM=xterm",
+	}
 	return cmd
 }
 

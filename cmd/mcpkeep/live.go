@@ -29,7 +29,8 @@ type live struct {
 }
 
 func debugFlag(cmd *cobra.Command, addr *string) {
-	cmd.Flags().StringVar(addr, "debug-addr", "", "serve a live status page at this `address`; a bare port is on loopback")
+	cmd.Flags().StringVar(addr, "debug-addr", "",
+		"serve a live status page at this `address`; a bare port is on loopback")
 }
 
 // superviseLive is supervise, with the status page served and the config's file followed while use runs.

@@ -69,7 +69,8 @@ func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Opti
 		opts.Logger = slog.New(loginWarnings{a.errs})
 	}
 	err = change(ctx, cfg, server, opts)
-	switch detail, _ := errors.AsType[*mcpkeep.Error](err); {
+	detail, _ := errors.AsType[*mcpkeep.Error](err)
+	switch {
 	case detail != nil && detail.Cause == fault.InvalidConfig:
 		return err
 	case err != nil:
@@ -114,7 +115,8 @@ func (a *app) prompt(ctx context.Context, authURL string, noBrowser bool) (strin
 		a.errs.line("Waiting for the browser…")
 		return "", nil
 	}
-	a.errs.line("If the browser is on another machine, it ends on a page that fails to load. Paste that page's address here:")
+	a.errs.line("If the browser is on another machine, it ends on a page that fails to load. " +
+		"Paste that page's address here:")
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		if line := strings.TrimSpace(lines.Text()); line != "" {
 			return line, nil
@@ -126,7 +128,8 @@ func (a *app) prompt(ctx context.Context, authURL string, noBrowser bool) (strin
 // openBrowser passes the URL, which is known to be http or https, as one argument and to no shell.
 func openBrowser(ctx context.Context, url string) error {
 	command := []string{"xdg-open", url}
-	switch browser := os.Getenv("BROWSER"); {
+	browser := os.Getenv("BROWSER")
+	switch {
 	case browser != "":
 		command = []string{browser, url}
 	case runtime.GOOS == "darwin":

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -69,24 +70,20 @@ Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable 
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.configPath, "config", "c", "", "config `file` (default: $MCPKEEP_CONFIG, or the first of mcpkeep.yaml, .mcp.json, .vscode/mcp.json, .cursor/mcp.json)")
-	flags.StringVar(&a.dialect, "dialect", "", "the file's `format`: native, claude, cursor, vscode, gemini, windsurf or cline (default: detected)")
+	flags.StringVarP(&a.configPath, "config", "c", "",
+		"config `file` (default: $MCPKEEP_CONFIG, or the first of\n"+strings.Join(usualFiles, ", ")+")")
+	flags.StringVar(&a.dialect, "dialect", "",
+		"whose `format` the file has, such as native, claude, vscode or codex (default: detected)")
 	flags.StringToStringVar(&a.inputs, "input", nil, "a value for VS Code's ${input:id}, as `id=value`")
-	flags.StringVar(&a.stateDir, "state-dir", "", "`folder` for tokens, tool caches and logs (default: $MCPKEEP_STATE_DIR, or mcpkeep in the user's state folder)")
+	flags.Lookup("input").DefValue = "" // or the help would show "[]"
+	flags.StringVar(&a.stateDir, "state-dir", "",
+		"`folder` for tokens, pins, tool caches and logs\n"+
+			"(default: $MCPKEEP_STATE_DIR, or mcpkeep in the user's state folder)")
 	flags.StringVar(&a.profile, "profile", "", "the profile's `name`, for identity headers and separate logins")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step to stderr")
 	root.AddCommand(a.demoCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(), a.doctorCommand(),
 		a.configCommand(), a.replayCommand(), a.acceptCommand(), a.loginCommand(), a.logoutCommand())
+	addBuiltIns(root)
 	return root
-}
-
-// takes is cobra's argument check, with a message that shows the usage.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
 }

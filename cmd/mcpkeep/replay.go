@@ -14,9 +14,10 @@ import (
 func (a *app) replayCommand() *cobra.Command {
 	var dot bool
 	cmd := &cobra.Command{
-		Use:     "replay TRACE",
-		Short:   "Check a trace against the lifecycle table",
-		Long:    "Check a trace, from the status page or Supervisor.Trace, against the lifecycle table. TRACE may be - for stdin.",
+		Use:   "replay TRACE",
+		Short: "Check a trace against the lifecycle table",
+		Long: `Check a trace, from the status page or Supervisor.Trace, against the lifecycle table.
+TRACE may be - for stdin.`,
 		Example: "  mcpkeep replay github.trace\n  mcpkeep replay --dot github.trace | dot -Tsvg > path.svg",
 		Args:    takes(1, 1),
 		RunE:    func(_ *cobra.Command, args []string) error { return a.replay(args[0], dot) },

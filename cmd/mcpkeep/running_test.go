@@ -65,11 +65,40 @@ func TestWatchFollowsTheFileAndServesThePage(t *testing.T) {
 
 	u.write("mcpkeep.yaml", "mcp_servers: {")
 	watch.await("the last good config stays")
+	_, _, program := get(t, page+"program.json", "")
+	contains(t, program, `"config_error":"mcpkeep.yaml:`)
 	u.configure(child("first", stubborn), child("second", stubborn))
 	contains(t, watch.await("dial_ok"), "second")
+	_, _, program = get(t, page+"program.json", "")
+	lacks(t, program, "config_error")
 	must(t, watch.Process.Signal(os.Interrupt))
 	watch.ends(0)
 	noChildIsLeft(t, stubborn)
+}
+
+func TestWatchStartsNothingIfItCannotHaveItsAddress(t *testing.T) {
+	taken := httptest.NewServer(nil)
+	t.Cleanup(taken.Close)
+	script := mcptest.Script{Journal: t.TempDir() + "/journal"}
+	u := newUser(t, child("s", script))
+	stdout, stderr := u.run(exitUsage, "watch", "--debug-addr", taken.Listener.Addr().String())
+	contains(t, stderr, "--debug-addr", "in use")
+	if spawns := mcptest.New(script).Count("spawn"); spawns != 0 || stdout != "" {
+		t.Errorf("%d spawns, and these transitions:\n%s", spawns, stdout)
+	}
+}
+
+func TestWatchLeavesRoutineOutUnlessAsked(t *testing.T) {
+	u := newUser(t, "s: {keepalive_interval: 5, "+launch(mcptest.Script{})+"}")
+	quiet, all := u.begin("watch"), u.begin("watch", "--all")
+	quiet.await("dial_ok")
+	contains(t, quiet.await(""), "keepalive_ok", "proven")
+	all.await("dial_ok")
+	contains(t, all.await(""), "tick")
+	for _, watch := range []dialogue{quiet, all} {
+		must(t, watch.Process.Signal(os.Interrupt))
+		watch.ends(0)
+	}
 }
 
 func TestInterruptingACallLeavesNoChild(t *testing.T) {
@@ -86,7 +115,10 @@ func TestLoginRevivesAnotherProcessAndLogoutUndoesIt(t *testing.T) {
 	t.Cleanup(remote.Close)
 	u := newUser(t, "s: {auth: oauth, url: '"+remote.URL+"/mcp'}")
 	watch := u.begin("watch")
-	contains(t, watch.await("parked"), "mcpkeep login s")
+	beforeCommand, command, _ := strings.Cut(watch.await("parked"), "run: ")
+	contains(t, beforeCommand, "next dial in")
+	contains(t, command, "mcpkeep login s")
+	lacks(t, command, ";")
 
 	login := u.begin("login", "s", "--no-browser")
 	_, redirect, _ := get(t, strings.TrimSpace(login.await(remote.URL)), "")

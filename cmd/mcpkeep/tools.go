@@ -3,12 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
@@ -16,7 +18,8 @@ func (a *app) toolsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "tools [SERVER...]",
 		Short: "List the servers' tools",
-		Long:  "Dial each server once and list its tools. A server that fails is reported, and the others are still listed.",
+		Long: `Dial each server once and list its tools. A server that fails is reported, and the others are
+still listed. --json adds the whole description and the schema of the arguments.`,
 		Example: `  mcpkeep tools
   mcpkeep tools github --json`,
 		ValidArgsFunction: a.completeServers,
@@ -39,9 +42,23 @@ func (a *app) toolsCommand() *cobra.Command {
 				a.reportErrors(probeErr)
 				return failure{}
 			}
+			if len(tools) == 0 {
+				a.errs.line("no tools: " + whyNoTools(statuses))
+			}
 			return err
 		},
 	}
+}
+
+func whyNoTools(statuses []mcpkeep.Status) string {
+	isEnabled := func(status mcpkeep.Status) bool { return status.Cause != fault.Disabled }
+	switch {
+	case len(statuses) == 0:
+		return "the config has no servers"
+	case !slices.ContainsFunc(statuses, isEnabled):
+		return "only disabled servers were asked for"
+	}
+	return "the servers have none, or their entries leave them all out"
 }
 
 func (a *app) printTools(tools []mcpkeep.Tool) {
@@ -51,7 +68,8 @@ func (a *app) printTools(tools []mcpkeep.Tool) {
 	}
 	for _, tool := range tools {
 		const shown = 70
-		a.out.line(strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, tool.Name, a.out.paint(dim, redact.Clip(cell(tool.Description), shown)))))
+		description := a.out.paint(dim, redact.Clip(cell(tool.Description), shown))
+		a.out.line(strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, tool.Name, description)))
 	}
 }
 
@@ -62,8 +80,8 @@ func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
 			a.errs.line(fmt.Sprintf("%sserver %q: dropped %s", warning, status.Server, cell(reason)))
 		}
 		if len(status.Withheld) > 0 {
-			a.errs.line(fmt.Sprintf("%sserver %q: withheld, since they differ from their pins: %s; see mcpkeep accept",
-				warning, status.Server, cell(strings.Join(status.Withheld, ", "))))
+			a.errs.line(fmt.Sprintf("%sserver %q: withheld %s. %s", warning, status.Server,
+				cell(strings.Join(status.Withheld, ", ")), block(a.withheldAdvice(status.Server))))
 		}
 		a.reportWarnings(status)
 	}
@@ -85,13 +103,19 @@ func (a *app) reportErrors(err error) {
 	joined, isJoined := err.(interface{ Unwrap() []error })
 	own, isOurs := err.(*mcpkeep.Error) //nolint:errorlint // only the outermost counts
 	switch {
-	case isOurs && errors.As(own.Err, new(config.Problem)) && strings.Contains(own.Err.Error(), fmt.Sprintf("server %q", own.Server)):
-		err = own.Err // it names its file, line and server already
+	case isOurs && namesItsPlace(own):
+		err = own.Err
 	case isJoined && !isOurs:
 		for _, each := range joined.Unwrap() {
 			a.reportErrors(each)
 		}
 		return
 	}
-	a.errs.line(a.errs.paint(red, "error: ") + block(err.Error()))
+	a.errs.line(a.errs.paint(red, "error: ") + block(strings.TrimPrefix(err.Error(), "mcpkeep: ")))
+}
+
+// namesItsPlace reports whether an error's cause gives the file, the line and the server by itself.
+func namesItsPlace(err *mcpkeep.Error) bool {
+	isInFile := errors.As(err.Err, new(config.Problem))
+	return isInFile && strings.Contains(err.Err.Error(), fmt.Sprintf("server %q", err.Server))
 }
