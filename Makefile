@@ -48,6 +48,8 @@ spec: interop/node_modules
 	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || { echo "make spec needs Node 22 or later"; exit 1; }
 	go build -o $(TOOLS)/specclient ./interop/specclient
 	cd interop && node_modules/.bin/conformance client --command $(TOOLS)/specclient --suite all --expected-failures baseline.yml
+	go build -o $(TOOLS)/ ./cmd/mcpkeep github.com/modelcontextprotocol/go-sdk/conformance/everything-server
+	cd interop && ./spec-gateway.sh $(TOOLS)/mcpkeep $(TOOLS)/everything-server
 
 browser:
 	go test -count=1 -tags browser ./debugpage/

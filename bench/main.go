@@ -43,7 +43,7 @@ func run(ctx context.Context) error {
 	flag.StringVar(&s.only, "client", "", "call with only this client, for a profile")
 	cases := flag.String("cases", "", "run only the call cases that match this `regexp`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
-	sections := flag.String("sections", "calls,recovery,idle,scaling,modules", "the `list` of sections to run")
+	sections := flag.String("sections", "calls,gateway,recovery,idle,scaling,modules", "the `list` of sections to run")
 	flag.Parse()
 	var err error
 	if s.cases, err = regexp.Compile(*cases); err != nil {
@@ -65,6 +65,7 @@ func run(ctx context.Context) error {
 	fmt.Printf("%s, %s/%s, %d cores; medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds)
 	known := map[string]func(context.Context, settings) error{
 		"calls": compareCalls, "recovery": measureRecovery, "idle": measureIdle, "scaling": measureScaling, "modules": countModules,
+		"gateway": measureGateway,
 	}
 	for name := range strings.SplitSeq(*sections, ",") {
 		section := known[name]

@@ -83,7 +83,8 @@ Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable 
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step to stderr")
 	root.AddCommand(a.demoCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(), a.doctorCommand(),
-		a.configCommand(), a.replayCommand(), a.acceptCommand(), a.loginCommand(), a.logoutCommand())
+		a.configCommand(), a.replayCommand(), a.acceptCommand(), a.loginCommand(), a.logoutCommand(),
+		a.runCommand(), a.serveCommand())
 	addBuiltIns(root)
 	return root
 }

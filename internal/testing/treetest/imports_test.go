@@ -90,6 +90,18 @@ func TestEachLibraryStaysInItsPackage(t *testing.T) {
 	}
 }
 
+func TestTheGatewayNeedsOnlyThePublicAPI(t *testing.T) {
+	imported := imports(t)["./gateway"]
+	if !slices.Contains(imported, ".") {
+		t.Fatalf("gateway imports %q, and not the supervisor", imported)
+	}
+	for _, name := range imported {
+		if strings.HasPrefix(name, "./internal") {
+			t.Errorf("gateway imports %s: add what it needs to the public API", name)
+		}
+	}
+}
+
 func TestAnImporterLinksAtMostTwentyModules(t *testing.T) {
 	listed := goTool(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "./config")
 	if modules := slices.Compact(slices.Sorted(strings.FieldsSeq(listed))); len(modules) > 20 {

@@ -1,0 +1,28 @@
+package mcpkeep
+
+import "github.com/mcpkeep/mcpkeep/internal/catalog"
+
+// AppTools returns the tools that a server reserves for an app, which [Supervisor.Tools] leaves out since
+// they are not for a model. Filters and pins apply. They have no Name: use [Supervisor.CallRemote].
+func (s *Supervisor) AppTools(server string) []Tool {
+	e, err := s.running(server)
+	if err != nil {
+		return nil
+	}
+	snapshot := e.lease.Driver.Snapshot()
+	if snapshot.Listing == nil || snapshot.Refusing() {
+		return nil
+	}
+	var tools []Tool
+	for _, t := range snapshot.Listing.Tools {
+		isOffered := t.AppOnly && catalog.Allowed(e.config().Tools, t.Name) && !s.catalog.Withholds(server, t.Name)
+		if isOffered {
+			tools = append(tools, Tool{
+				Server: server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
+				InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
+				Meta: t.Meta, Icons: t.Icons, Execution: t.Execution, Findings: t.Findings,
+			})
+		}
+	}
+	return tools
+}

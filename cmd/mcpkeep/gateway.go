@@ -1,0 +1,232 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/gateway"
+)
+
+// gatewayFlags are those that run and serve share.
+type gatewayFlags struct {
+	httpAddr, debugAddr string
+	noAuth              bool
+	hosts               []string
+}
+
+func (f *gatewayFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.httpAddr, "http", "", "serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
+	flags.BoolVar(&f.noAuth, "no-auth", false, "with --http on loopback, ask for no token")
+	flags.StringSliceVar(&f.hosts, "allow-host", nil, "with --http, another `name` that clients may reach it by")
+	debugFlag(cmd, &f.debugAddr)
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var flags gatewayFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Offer all the config's servers as one MCP server",
+		Long: `Offer all the config's servers as one MCP server, whose tools are named SERVER__TOOL.
+Edits to the config file are applied as they are saved.`,
+		Example: `  mcpkeep serve -c ~/mcpkeep.yaml
+  mcpkeep serve --http 8080`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			return a.runGateway(cmd.Context(), cfg, "", flags)
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var flags gatewayFlags
+	var server string
+	var headers []string
+	cmd := &cobra.Command{
+		Use:   "run [flags] {-- COMMAND... | URL | --server NAME}",
+		Short: "Stand in for one MCP server, and keep it working",
+		Long: `Stand in for one MCP server, under its own names, and keep it working.
+In a client's config, put "mcpkeep run --" in front of the server's command.`,
+		Example: `  mcpkeep run -- npx -y @modelcontextprotocol/server-filesystem .
+  mcpkeep run https://example.com/mcp
+  mcpkeep run -c mcpkeep.yaml --server files --http 8080`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if (server == "") == (len(args) == 0) {
+				return fmt.Errorf("usage: %s", cmd.UseLine())
+			}
+			cfg, name, err := a.configToRun(server, args, headers)
+			if err != nil {
+				return err
+			}
+			if entry := cfg.Servers[name]; entry.Disabled {
+				return fmt.Errorf("the server %q is disabled in %s", name, cfg.Path)
+			} else if err := entry.Validate(); err != nil {
+				return err
+			}
+			return a.runGateway(cmd.Context(), cfg, name, flags)
+		},
+	}
+	flags.addTo(cmd)
+	cmd.Flags().StringVar(&server, "server", "", "the `name` of the config's entry to run")
+	cmd.Flags().StringArrayVar(&headers, "header", nil, "with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
+	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers) // the flag exists
+	return cmd
+}
+
+// configToRun returns a config, and the name of the entry in it that run's arguments mean.
+func (a *app) configToRun(server string, args, headers []string) (_ *config.Config, name string, err error) {
+	isURL := len(args) > 0 && (strings.HasPrefix(args[0], "http://") || strings.HasPrefix(args[0], "https://"))
+	var entry config.Server
+	switch {
+	case len(headers) > 0 && !isURL:
+		return nil, "", errors.New("--header goes only with a URL")
+	case server != "":
+		cfg, err := a.loadConfig(server)
+		return cfg, server, err
+	case a.configPath != "":
+		return nil, "", errors.New("--config goes with --server NAME, and not with a command or a URL")
+	case isURL && len(args) > 1:
+		return nil, "", errors.New("nothing may follow the URL")
+	case isURL:
+		name = "remote"
+		entry, err = remoteEntry(args[0], headers)
+	default:
+		name, entry = nameOfCommand(args), commandEntry(args)
+	}
+	return &config.Config{Servers: map[string]config.Server{name: entry}}, name, err
+}
+
+func remoteEntry(url string, headers []string) (config.Server, error) {
+	entry := config.Server{URL: url, Headers: map[string]string{}}
+	for _, header := range headers {
+		name, value, found := strings.Cut(header, ":")
+		if !found {
+			return entry, errors.New("--header must have the form 'Name: value'")
+		}
+		var unset error
+		entry.Headers[strings.TrimSpace(name)] = variable.ReplaceAllStringFunc(strings.TrimSpace(value), func(use string) string {
+			variableName := strings.Trim(use, "${}")
+			text, isSet := os.LookupEnv(variableName)
+			if !isSet {
+				unset = fmt.Errorf("--header %s: the variable %s is not set", cell(name), variableName)
+			}
+			entry.Secrets = append(entry.Secrets, text)
+			return text
+		})
+		if unset != nil {
+			return entry, unset
+		}
+	}
+	return entry, nil
+}
+
+var variable = regexp.MustCompile(`\$\{\w+\}`)
+
+// commandEntry runs a command as its client would have: with the client's environment, and with as many
+// calls at once as the client makes.
+func commandEntry(args []string) config.Server {
+	env := map[string]string{}
+	for _, pair := range os.Environ() {
+		if name, value, _ := strings.Cut(pair, "="); name != "" && name != tokenVariable {
+			env[name] = value
+		}
+	}
+	return config.Server{Command: args[0], Args: args[1:], Env: env, ParallelCalls: true}
+}
+
+// nameOfCommand keeps apart the logs of servers that one launcher, such as npx, starts.
+func nameOfCommand(args []string) string {
+	digest := sha256.Sum256([]byte(strings.Join(args, "\x00")))
+	return fmt.Sprintf("%s-%x", cmp.Or(strings.TrimSuffix(filepath.Base(args[0]), ".exe"), "server"), digest[:3])
+}
+
+// runGateway serves until the client leaves, or until Ctrl-C. It writes nothing but the protocol to stdout.
+func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string, flags gatewayFlags) (err error) {
+	if flags.httpAddr == "" && (flags.noAuth || flags.hosts != nil) {
+		return errors.New("--no-auth and --allow-host go only with --http")
+	}
+	// A client that has closed its pipes is then an error, and the servers are still stopped in good order.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	opts := &gateway.Options{Server: server, Supervisor: *a.options()}
+	opts.Supervisor.OnTransition = a.reportTrouble
+	g, err := gateway.New(cfg, opts)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer func() {
+		cancel()
+		closeErr := g.Close(context.WithoutCancel(ctx))
+		watching.Wait()
+		if err == nil && closeErr != nil {
+			err = failure{closeErr}
+		}
+	}()
+	stop, err := a.serveGatewayStatus(ctx, g, flags.debugAddr)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	a.reportRejected(cfg)
+	if cfg.Path != "" {
+		watching.Go(func() { a.applyEdits(ctx, cfg, g) })
+	}
+	if flags.httpAddr != "" {
+		return a.serveGatewayHTTP(ctx, g, flags)
+	}
+	if err := g.ServeStdio(ctx, os.Stdin, os.Stdout); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+func (a *app) applyEdits(ctx context.Context, cfg *config.Config, g *gateway.Gateway) {
+	for next, err := range cfg.Watch(ctx) {
+		if err != nil {
+			a.reportErrors(fmt.Errorf("%w; the last good config stays in force", err))
+			continue
+		}
+		a.errs.line("applying " + cell(next.Path))
+		a.warnAbout(next)
+		a.reportRejected(next)
+		if err := g.Apply(ctx, next); err != nil && ctx.Err() == nil {
+			a.reportErrors(err)
+		}
+	}
+}
+
+func (a *app) reportRejected(cfg *config.Config) {
+	for _, name := range serverNames(cfg) {
+		if entry := cfg.Servers[name]; entry.Err != nil && !entry.Disabled {
+			a.reportErrors(entry.Err)
+		}
+	}
+}
+
+// reportTrouble writes to stderr, which clients keep as the server's log.
+func (a *app) reportTrouble(t mcpkeep.Transition) {
+	if t.Error != "" && t.From != t.To {
+		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(t.Server), t.To, block(t.Error)))
+	}
+}

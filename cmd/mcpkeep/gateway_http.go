@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/debugpage"
+	"github.com/mcpkeep/mcpkeep/gateway"
+)
+
+const (
+	tokenVariable = "MCPKEEP_GATEWAY_TOKEN"
+	tokenFile     = "gateway-token"
+	// headerWait bounds the reading of a request's headers, and idleWait the life of an unused connection.
+	headerWait = 10 * time.Second
+	idleWait   = 5 * time.Minute
+)
+
+// splitAddress puts a bare port on loopback.
+func splitAddress(addr string) (host, port string) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		host, port = "", addr
+	}
+	return cmp.Or(host, "127.0.0.1"), port
+}
+
+func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags gatewayFlags) error {
+	host, port := splitAddress(flags.httpAddr)
+	isLoopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+	if flags.noAuth && !isLoopback {
+		return fmt.Errorf("--no-auth is allowed only on loopback, and %s is not", host)
+	}
+	token, note := "", "no token is needed"
+	if !flags.noAuth {
+		var source string
+		var err error
+		if token, source, err = a.gatewayToken(); err != nil {
+			return err
+		}
+		note = "the bearer token is in " + cell(source)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return fmt.Errorf("--http: %w", err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("/mcp", g.Handler(token, append(flags.hosts, host)...))
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: headerWait, IdleTimeout: idleWait}
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stop()
+	a.errs.line(fmt.Sprintf("serving http://%s/mcp (%s)", listener.Addr(), note))
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return failure{err}
+	}
+	return nil
+}
+
+// gatewayToken returns the token that clients must send, and says where a person can find it.
+// It makes one on first use, and keeps it, so that a client's config stays good.
+func (a *app) gatewayToken() (token, source string, _ error) {
+	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
+		return token, "$" + tokenVariable, nil
+	}
+	dir := a.options().StateDir
+	if dir == "" {
+		return "", "", fmt.Errorf("there is no state folder to keep a token in: set %s or --state-dir", tokenVariable)
+	}
+	path := filepath.Join(dir, tokenFile)
+	if err := createToken(path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", "", fmt.Errorf("the gateway's token: %w", err)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", "", fmt.Errorf("the gateway's token: %w", err)
+	}
+	token = strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	if token == "" {
+		return "", "", fmt.Errorf("%s is empty: put a token in it, or delete it to get a new one", path)
+	}
+	return token, path, nil
+}
+
+func createToken(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(rand.Text() + "\n")
+	return errors.Join(err, file.Close())
+}
+
+// serveGatewayStatus serves the status page of whichever supervisor the gateway has started last.
+func (a *app) serveGatewayStatus(ctx context.Context, g *gateway.Gateway, addr string) (stop func(), _ error) {
+	if addr == "" {
+		return func() {}, nil
+	}
+	host, port := splitAddress(addr)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, fmt.Errorf("--debug-addr: %w", err)
+	}
+	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if sup := g.Supervisor(); sup != nil {
+			debugpage.Handler(sup).ServeHTTP(w, r)
+			return
+		}
+		http.Error(w, "No client has connected yet, and so no server has been started.", http.StatusServiceUnavailable)
+	})
+	server := &http.Server{Handler: debugpage.OnlyHosts(page, host), ReadTimeout: headerWait, WriteTimeout: headerWait}
+	go func() { _ = server.Serve(listener) }() // it ends with stop
+	a.errs.line("status page: http://" + listener.Addr().String() + "/")
+	return func() { _ = server.Close() }, nil
+}
