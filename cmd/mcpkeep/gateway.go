@@ -78,9 +78,11 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 			if err != nil {
 				return err
 			}
-			if entry := cfg.Servers[name]; entry.Disabled {
+			entry := cfg.Servers[name]
+			if entry.Disabled {
 				return fmt.Errorf("the server %q is disabled in %s", name, cfg.Path)
-			} else if err := entry.Validate(); err != nil {
+			}
+			if err := entry.Validate(); err != nil {
 				return err
 			}
 			return a.runGateway(cmd.Context(), cfg, name, flags)
@@ -183,14 +185,17 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 			err = failure{closeErr}
 		}
 	}()
-	stop, err := a.serveGatewayStatus(ctx, g, flags.debugAddr)
+	page, err := listenForPage(ctx, flags.debugAddr)
 	if err != nil {
-		return err
+		return fmt.Errorf("--debug-addr: %w", err)
 	}
-	defer stop()
+	if page.listener != nil {
+		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
+		watching.Go(func() { page.serveFor(ctx, g) })
+	}
 	a.reportRejected(cfg)
 	if cfg.Path != "" {
-		watching.Go(func() { a.applyEdits(ctx, cfg, g) })
+		watching.Go(func() { a.applyEdits(ctx, cfg, g, page) })
 	}
 	if flags.httpAddr != "" {
 		return a.serveGatewayHTTP(ctx, g, flags)
@@ -201,8 +206,9 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	return nil
 }
 
-func (a *app) applyEdits(ctx context.Context, cfg *config.Config, g *gateway.Gateway) {
+func (a *app) applyEdits(ctx context.Context, cfg *config.Config, g *gateway.Gateway, page *statusPage) {
 	for next, err := range cfg.Watch(ctx) {
+		page.refusal.Store(&err)
 		if err != nil {
 			a.reportErrors(fmt.Errorf("%w; the last good config stays in force", err))
 			continue

@@ -103,25 +103,17 @@ func createToken(path string) error {
 	return errors.Join(err, file.Close())
 }
 
-// serveGatewayStatus serves the status page of whichever supervisor the gateway has started last.
-func (a *app) serveGatewayStatus(ctx context.Context, g *gateway.Gateway, addr string) (stop func(), _ error) {
-	if addr == "" {
-		return func() {}, nil
-	}
-	host, port := splitAddress(addr)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
-	if err != nil {
-		return nil, fmt.Errorf("--debug-addr: %w", err)
-	}
+// serveFor is serve for whichever supervisor a gateway has started last.
+func (p *statusPage) serveFor(ctx context.Context, g *gateway.Gateway) {
 	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if sup := g.Supervisor(); sup != nil {
-			debugpage.Handler(sup).ServeHTTP(w, r)
+		sup := g.Supervisor()
+		if sup == nil {
+			http.Error(w, "No client has connected yet, so no server has been started.", http.StatusServiceUnavailable)
 			return
 		}
-		http.Error(w, "No client has connected yet, and so no server has been started.", http.StatusServiceUnavailable)
+		debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}.ServeHTTP(w, r)
 	})
-	server := &http.Server{Handler: debugpage.OnlyHosts(page, host), ReadTimeout: headerWait, WriteTimeout: headerWait}
-	go func() { _ = server.Serve(listener) }() // it ends with stop
-	a.errs.line("status page: http://" + listener.Addr().String() + "/")
-	return func() { _ = server.Close() }, nil
+	server := &http.Server{Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: headerWait, WriteTimeout: headerWait}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	_ = server.Serve(p.listener) // it ends only with Close
 }
