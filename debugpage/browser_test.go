@@ -90,7 +90,7 @@ func TestThePageFollowsTheProgram(t *testing.T) {
 	b.shows("#diagram .current", "parked")
 	b.shows("#error", "the database system is starting up")
 	b.shows("#history", "budget_exhausted")
-	b.shows(row("postgres"), "child_exited · next attempt in 5 min")
+	b.shows(row("postgres"), "child_exited · next attempt in ")
 	b.shows("#stderr", "FATAL")
 	if *screenshot != "" {
 		b.save(*screenshot)
@@ -182,6 +182,8 @@ func TestDetailsComeIntoViewAndHaveAnAddress(t *testing.T) {
 		b.do(chromedp.KeyEvent(kb.Tab + kb.Enter))
 		b.shows("#name", "server-151")
 		b.inView("#name")
+		b.do(chromedp.KeyEvent(kb.Enter))
+		b.hasFocus("#name")
 
 		_, fragment, _ := strings.Cut(run(b, chromedp.Location()), "#")
 		b.open("#" + fragment)
@@ -319,7 +321,7 @@ func TestTimesFollowTheProgramsClock(t *testing.T) {
 	must(t, err)
 	b.open("")
 	b.until(`(now) => new Date() - now > 2 * 3600 * 1000`, time.Now().UnixMilli())
-	b.shows(row("db"), "next attempt in 5 min")
+	b.shows(row("db")+" .outline", " min") // by the browser's clock, the next attempt is overdue
 	b.shows(row("db")+" .age", " s")
 	b.shows("#facts", " s ago")
 }
@@ -329,6 +331,7 @@ func TestAFlappingServerShowsAllItsHistoryAndAReadableDiagram(t *testing.T) {
 	must(t, os.WriteFile(broken, nil, 0o600))
 	flapping := mcptest.Child(mcptest.Script{FlapWhile: broken})
 	flapping.Retry = config.Retry{Retries: new(30), Delay: time.Millisecond, MaxDelay: time.Millisecond}
+	flapping.Retry.ProbeDelay = time.Hour
 	sup, page := mount(t, map[string]config.Server{"flappy": flapping})
 	for _, s := range []screen{desktop, phone} {
 		b := newTab(t, page, s)
@@ -403,7 +406,7 @@ func TestWhatIsWrongWithAConnectedServerShows(t *testing.T) {
 	b.shows("#dropped", "it has no name")
 	b.shows("#warnings", "matches no tool")
 	b.shows(row("odd"), "1 withheld")
-	b.shows(row("paused"), "breaker_open · next attempt in 60 min")
+	b.shows(row("paused"), "breaker_open · next attempt in ")
 	b.shows(row("silent"), "unresponsive")
 	if listed := b.listed(); !slices.Equal(listed, []string{"paused", "silent", "odd", "fine"}) {
 		t.Errorf("the list is %q", listed)

@@ -41,7 +41,7 @@ func (a *app) superviseLive(ctx context.Context, l live, use func(*mcpkeep.Super
 		return fmt.Errorf("--debug-addr: %w", err)
 	}
 	if page.listener != nil {
-		defer page.listener.Close()
+		defer func() { _ = page.listener.Close() }() // serve has closed it, unless it never ran
 		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
 	}
 	return supervise(ctx, l.config, l.options, func(sup *mcpkeep.Supervisor) error {

@@ -100,6 +100,10 @@ function chooseAtStart() {
 }
 
 addEventListener("hashchange", followChoice);
+// Choosing the chosen row again leads into its details, which are otherwise a Tab away for each row below it.
+byId("servers").addEventListener("click", (event) => {
+  if (event.target.closest("a")?.ariaCurrent) byId("name").focus();
+});
 byId("filter").addEventListener("input", draw);
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
