@@ -32,7 +32,8 @@ func measureGateway(ctx context.Context, s settings) error {
 	}
 	heading("Case", "direct", "through `run`", "`run` ÷ direct", "Target")
 	for _, c := range callCases() {
-		if c.transport != stdio || c.callers > 1 || !s.cases.MatchString(c.String()) {
+		isMiddling := !c.payload.large && c.payload.size != 32
+		if c.transport != stdio || c.callers > 1 || isMiddling || !s.cases.MatchString(c.String()) {
 			continue
 		}
 		t, err := newTarget(ctx, stdio, c.era, 1)

@@ -60,9 +60,7 @@ func (x *exchange) request(ctx context.Context, server string, h hello, who call
 	entry := u.entry(server)
 	conversation, release := x.borrowConversation()
 	opts := append(patience(&entry), mcpkeep.WithConversation(conversation))
-	if h.offers("logging") || u.sole == nil {
-		opts = append(opts, mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
-	}
+	opts = append(opts, mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
 	if x.meta.has("progressToken") {
 		opts = append(opts, mcpkeep.WithProgress(func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }))
 	}

@@ -20,8 +20,11 @@ type object map[string]json.RawMessage
 
 // objectOf returns an empty object for anything but an object.
 func objectOf(raw []byte) object {
-	var o object
-	if len(raw) == 0 || decode(raw, &o) != nil || o == nil {
+	if len(raw) == 0 {
+		return object{}
+	}
+	o := object{} // or the decoder would make a large one
+	if decode(raw, &o) != nil || o == nil {
 		return object{}
 	}
 	return o
@@ -47,8 +50,12 @@ func decode[T any](raw []byte, into *T) error {
 // text returns a member that is a string, or "".
 func (o object) text(key string) string { return textOf(o[key]) }
 
-func textOf(raw []byte) (text string) {
-	if len(raw) > 0 && decode(raw, &text) != nil {
+func textOf(raw []byte) string {
+	if len(raw) == 0 {
+		return ""
+	}
+	var text string
+	if decode(raw, &text) != nil {
 		return ""
 	}
 	return text
@@ -128,7 +135,7 @@ func (m *message) isRequest() bool { return m.Method != "" && m.ID != nil }
 
 // readMessage returns an error that is fit to be sent back. The message then has its id, if that is usable.
 func readMessage(data []byte) (*message, *jsonrpc.Error) {
-	m := &message{}
+	m := &message{Params: object{}}
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
 		return m, refuse(jsonrpc.CodeInvalidRequest, "batches are not supported: send each message by itself")
 	}
@@ -152,7 +159,9 @@ func readMessage(data []byte) (*message, *jsonrpc.Error) {
 		return m, refuse(jsonrpc.CodeInvalidRequest, "the message has no method, result or error")
 	}
 	m.ID = bytes.Clone(m.ID) // it may outlive a large message
-	m.meta = m.Params.child("_meta")
+	if m.Params.has("_meta") {
+		m.meta = m.Params.child("_meta")
+	}
 	return m, nil
 }
 
@@ -174,23 +183,23 @@ func encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Error) []byte {
 		id = jsonNull
 	}
 	if refusal == nil {
-		return oneLine(object{"jsonrpc": jsonVersion, "id": id, "result": result})
+		line := slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), result, []byte("}\n"))
+		return oneLine(line[:len(line)-1]) // with room for its end
 	}
 	failure := object{"code": fmt.Append(nil, refusal.Code), "message": quote(refusal.Message)}
 	if len(refusal.Data) > 0 {
 		failure["data"] = refusal.Data
 	}
-	return oneLine(object{"jsonrpc": jsonVersion, "id": id, "error": failure.encode()})
+	return oneLine(object{"jsonrpc": jsonVersion, "id": id, "error": failure.encode()}.encode())
 }
 
 // encodeRequest makes a notification if id is nil.
 func encodeRequest(id json.RawMessage, method string, params json.RawMessage) []byte {
-	return oneLine(object{"jsonrpc": jsonVersion, "id": id, "method": quote(method), "params": params})
+	return oneLine(object{"jsonrpc": jsonVersion, "id": id, "method": quote(method), "params": params}.encode())
 }
 
 // oneLine relies on this: in valid JSON, a line break can only be white space.
-func oneLine(o object) []byte {
-	encoded := o.encode()
+func oneLine(encoded []byte) []byte {
 	for _, lineBreak := range []byte("\n\r") {
 		for rest := encoded; ; {
 			at := bytes.IndexByte(rest, lineBreak)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -65,6 +66,7 @@ type upstream struct {
 	lists         map[listKey][]json.RawMessage
 	tasks         taskTable
 	conversations map[string]*namedConversation
+	hellos        map[string]hello
 	// logLevels holds the level that each server has been asked for.
 	logLevels map[string]string
 }
@@ -74,7 +76,7 @@ func newUpstream(g *Gateway, cfg *config.Config, as introduction) (*upstream, er
 		introduction: as, g: g, started: time.Now(), outbox: make(chan *message, queueLength),
 		listeners: map[*listener]struct{}{}, tools: map[string]toolRoute{},
 		lists: map[listKey][]json.RawMessage{}, logLevels: map[string]string{},
-		conversations: map[string]*namedConversation{},
+		conversations: map[string]*namedConversation{}, hellos: map[string]hello{},
 	}
 	opts := g.opts.Supervisor
 	opts.Relay = &mcpkeep.Relay{Capabilities: as.capabilities, Answer: u.relay}
@@ -125,6 +127,7 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 	defer u.mu.Unlock()
 	maps.DeleteFunc(u.tools, func(_ string, route toolRoute) bool { return isGone(route.server) })
 	maps.DeleteFunc(u.lists, func(key listKey, _ []json.RawMessage) bool { return isGone(key.server) })
+	maps.DeleteFunc(u.hellos, func(server string, _ hello) bool { return isGone(server) })
 	maps.DeleteFunc(u.logLevels, func(server, _ string) bool { return isGone(server) })
 	return err
 }
@@ -150,29 +153,33 @@ func patience(entry *config.Server) []mcpkeep.CallOption {
 	return []mcpkeep.CallOption{mcpkeep.WithTimeout(longestCall)}
 }
 
-// A hello is what a server said of itself.
+// A hello is what a server said of itself. It is immutable.
 type hello struct {
 	object
+	raw          json.RawMessage
+	capabilities object
 }
 
+// describe reads a server's handshake only when that has changed, since every call needs it.
 func (u *upstream) describe(ctx context.Context, server string) (hello, error) {
 	raw, err := u.sup.Describe(ctx, server)
-	return hello{objectOf(raw)}, err
+	if err != nil {
+		return hello{}, err
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	h := u.hellos[server]
+	if !bytes.Equal(h.raw, raw) {
+		members := objectOf(raw)
+		h = hello{members, raw, members.child("capabilities")}
+		u.hellos[server] = h
+	}
+	return h, nil
 }
 
 func (h hello) isModern() bool { return h.has("supportedVersions") && !h.has("protocolVersion") }
 
-// offers reports whether the server has a capability, or a feature of one.
-func (h hello) offers(path ...string) bool {
-	within := h.child("capabilities")
-	for _, key := range path {
-		if !within.has(key) {
-			return false
-		}
-		within = within.child(key)
-	}
-	return true
-}
+func (h hello) offers(capability string) bool { return h.capabilities.has(capability) }
 
 // awaitStart waits for the servers' first dials, until this long after they began.
 func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) error {

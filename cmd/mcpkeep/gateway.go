@@ -200,7 +200,9 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	if flags.httpAddr != "" {
 		return a.serveGatewayHTTP(ctx, g, flags)
 	}
-	if err := g.ServeStdio(ctx, os.Stdin, os.Stdout); err != nil {
+	in, out, restore := protocolStreams()
+	defer restore()
+	if err := g.ServeStdio(ctx, in, out); err != nil {
 		return failure{err}
 	}
 	return nil
