@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	fastjson "github.com/segmentio/encoding/json"
@@ -12,28 +13,39 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-// encodeObject returns a tool's arguments, or a request's params, as a valid object on one line.
-// Raw JSON that is so already is returned as it is.
+// encodeObject returns a request's params, or the like, as a valid object on one line.
 func encodeObject(what string, value any) (json.RawMessage, error) {
-	var encoded json.RawMessage
+	return appendObject(nil, what, value)
+}
+
+// appendObject is encodeObject onto the end of to. The result has room for one more byte.
+func appendObject(to []byte, what string, value any) ([]byte, error) {
+	var whole []byte
 	var err error
 	switch raw := value.(type) {
 	case []byte:
-		encoded, err = oneLine(raw)
+		whole, err = appendRaw(to, raw)
 	case json.RawMessage:
-		encoded, err = oneLine(raw)
+		whole, err = appendRaw(to, raw)
 	default:
-		encoded, err = rawjson.Encode(value)
+		whole, err = rawjson.Append(to, value)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("the %s: %w", what, err)
-	case rawjson.Absent(encoded):
-		return json.RawMessage("{}"), nil
-	case !rawjson.IsObject(encoded):
-		return nil, fmt.Errorf("the %s must be a JSON object: a map, a struct or a json.RawMessage of one, not this %T", what, value)
 	}
-	return encoded, nil
+	switch encoded := whole[len(to):]; {
+	case rawjson.Absent(encoded):
+		return append(whole[:len(to)], "{}"...), nil
+	case !rawjson.IsObject(encoded):
+		return nil, fmt.Errorf("the %s must be a JSON object: a map, a struct or a json.RawMessage of one, not this %T",
+			what, value)
+	}
+	return whole, nil
+}
+
+func appendRaw(to, raw []byte) ([]byte, error) {
+	line, err := oneLine(raw)
+	return append(slices.Grow(to, len(line)+1), line...), err
 }
 
 func oneLine(raw []byte) (json.RawMessage, error) {
@@ -54,13 +66,16 @@ func isShallowAndValid(raw []byte) bool {
 	return depth > 0 && depth <= deepest && fastjson.Valid(raw)
 }
 
-// toolParams returns the params of a tools/call.
-func toolParams(tool string, arguments json.RawMessage) json.RawMessage {
-	const punctuation = 32
-	params := make([]byte, 0, len(tool)+len(arguments)+punctuation)
-	params = rawjson.AppendText(append(params, `{"name":`...), tool)
-	params = append(append(params, `,"arguments":`...), arguments...)
-	return append(params, '}')
+// toolParams returns the params of a tools/call, with the arguments copied only once.
+func toolParams(tool string, arguments any) (json.RawMessage, error) {
+	const usualSize = 128
+	params := append(make([]byte, 0, usualSize), `{"name":`...)
+	params = append(rawjson.AppendText(params, tool), `,"arguments":`...)
+	params, err := appendObject(params, "arguments", arguments)
+	if err != nil {
+		return nil, err
+	}
+	return append(params, '}'), nil
 }
 
 // splitParams takes _meta out of a request's params. It refuses a key that is there twice, in any case of

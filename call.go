@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -41,16 +40,25 @@ func (s *Supervisor) Call(ctx context.Context, name string, args any, opts ...Ca
 }
 
 // CallRemote is Call by a server's name and its own name for the tool. Filters and trust still apply.
-func (s *Supervisor) CallRemote(ctx context.Context, server, tool string, args any, opts ...CallOption) (*mcp.CallToolResult, error) {
-	if s.opts.Intercept != nil {
-		return s.intercept(ctx, server, tool, args, opts)
+func (s *Supervisor) CallRemote(
+	ctx context.Context, server, tool string, args any, opts ...CallOption,
+) (*mcp.CallToolResult, error) {
+	params, err := toolParams(tool, args)
+	if err != nil {
+		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent(tool)
 	}
-	return s.callTool(ctx, server, tool, args, opts)
+	if s.opts.Intercept != nil {
+		return s.intercept(ctx, server, tool, params, opts)
+	}
+	return s.callTool(ctx, server, tool, params, opts)
 }
 
-func (s *Supervisor) callTool(ctx context.Context, server, tool string, args any, opts []CallOption) (*mcp.CallToolResult, error) {
-	r, err := s.newToolRequest(tool, args, opts)
-	if err != nil {
+func (s *Supervisor) callTool(
+	ctx context.Context, server, tool string, params json.RawMessage, opts []CallOption,
+) (*mcp.CallToolResult, error) {
+	r := s.newRequest(methodCallTool, opts)
+	r.tool, r.params, r.unfollowed = tool, params, false
+	if err := r.encodeMeta(); err != nil {
 		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent(tool)
 	}
 	outcome, failed := s.send(ctx, server, r)
@@ -78,72 +86,17 @@ func (r *request) decode(raw json.RawMessage) (*mcp.CallToolResult, *Error) {
 	return decoded, nil
 }
 
-// An interception records what Options.Intercept's next has done. The host may call it on any
-// goroutine, and leave it running.
-type interception struct {
-	mu       sync.Mutex
-	underWay int
-	ran      bool  // a call that has returned may have run
-	last     error // what the latest returned
-}
-
-func (s *Supervisor) intercept(ctx context.Context, server, tool string, args any, opts []CallOption) (*mcp.CallToolResult, error) {
-	var i interception
-	next := func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
-		i.begin()
-		result, err := s.callTool(ctx, server, tool, args, append(opts[:len(opts):len(opts)], WithMeta(meta)))
-		i.end(err)
-		return result, err
-	}
-	result, err := s.opts.Intercept(ctx, server, tool, next)
-	if err == nil {
-		return result, nil
-	}
-	mayHaveRun, isOurs := i.judge(err)
-	if isOurs {
-		return result, err
-	}
-	own := (&Error{Server: server, Cause: fault.HostError, Err: hostError{err}}).notSent(tool)
-	if mayHaveRun {
-		own.outcome = ErrOutcomeUnknown
-	}
-	return nil, own
-}
-
-func (i *interception) begin() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.underWay++
-}
-
-func (i *interception) end(err error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.underWay--
-	i.ran = i.ran || !errors.Is(err, ErrNotSent)
-	i.last = err
-}
-
-// judge reports whether the call may have run, and whether err is next's own and tells the truth of that.
-func (i *interception) judge(err error) (mayHaveRun, isOurs bool) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	mayHaveRun = i.ran || i.underWay > 0
-	outermost, _ := errors.AsType[*Error](err)
-	latest, _ := errors.AsType[*Error](i.last)
-	agrees := errors.Is(err, ErrNotSent) == !mayHaveRun &&
-		errors.Is(err, ErrOutcomeUnknown) == errors.Is(i.last, ErrOutcomeUnknown)
-	return mayHaveRun, outermost != nil && outermost == latest && agrees
-}
-
 // Do runs any request of the SDK's through the gates of a call: the wait for a connection, approval,
 // the breaker, the slots and the timeout. request must use the context that it is given, make its
 // requests one at a time, and neither keep nor close the session. It is run a second time only if
-// nothing that it sent can have run. Tool filters do not apply. Errors are as for [Supervisor.Call];
-// one of request's own making has the cause host_error, and [errors.Is] finds it.
+// nothing that it sent can have run. Tool filters do not apply, but pins do. Errors are as for
+// [Supervisor.Call]; one of request's own making has the cause host_error, and [errors.Is] finds it.
 //
-// A subscription made here lasts across reconnects, and [Options.OnNotification] hears its updates.
-func (s *Supervisor) Do(ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error) error {
+// A subscription made here lasts across reconnects, until it is ended in this or a later Do, and
+// [Options.OnNotification] hears its updates. A task is followed only while the connection lasts.
+func (s *Supervisor) Do(
+	ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error,
+) error {
 	r := s.newRequest("", nil)
 	r.borrower = request
 	if _, err := s.send(ctx, server, r); err != nil {

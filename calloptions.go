@@ -20,7 +20,7 @@ type callOptions struct {
 }
 
 // WithProgress asks the server for progress. report is called in order, on another goroutine, and
-// has heard everything by the time that the call returns, unless it is 256 notices behind or ctx ends.
+// has heard everything by the time that the call returns, unless it is 256 notices or 15 s behind, or ctx ends.
 func WithProgress(report func(*mcp.ProgressNotificationParams)) CallOption {
 	return func(o *callOptions) { o.progress = report }
 }
@@ -48,7 +48,7 @@ func WithTimeout(timeout time.Duration) CallOption {
 }
 
 // WithMaxTimeout replaces the entry's max_timeout: each sign of progress starts the call's timeout
-// again, until it has taken this long in all.
+// again, until it has taken this long in all. A total below the timeout changes nothing.
 func WithMaxTimeout(total time.Duration) CallOption {
 	return func(o *callOptions) { o.maxTimeout = total }
 }

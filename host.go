@@ -30,7 +30,9 @@ func (e *entry) newHost() *inbound.Host {
 		Hear: e.hear, HearsLists: opts.OnNotification != nil,
 	}
 	if opts.Sample != nil {
-		host.Sample = func(ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error) {
+		host.Sample = func(
+			ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams,
+		) (*mcp.CreateMessageWithToolsResult, error) {
 			return opts.Sample(ctx, SamplingRequest{name, model, params})
 		}
 	}

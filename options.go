@@ -38,11 +38,13 @@ type Options struct {
 	Resolve func(ctx context.Context, name string, server config.Server) (config.Server, error)
 	// SetUp runs on each new connection, before its tools are listed and any call is let through: to log in,
 	// or choose a project. It must use the session as [Supervisor.Do]'s function does, and is bounded by
-	// connect_timeout. An error fails the dial, with the cause set_up_failed.
+	// connect_timeout. An error fails the dial, with the cause set_up_failed. A call to that server through
+	// the supervisor would wait for SetUp itself.
 	SetUp func(ctx context.Context, server string, session *mcp.ClientSession) error
 
 	// Approve is asked about each call to an untrusted server, unless the live server marks the tool
-	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests. An error, or a nil Approve, refuses.
+	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests.
+	// An error, or a nil Approve, refuses.
 	Approve func(ctx context.Context, request Approval) error
 	// Sample runs the host's model for a server. Nil offers no sampling.
 	Sample func(ctx context.Context, request SamplingRequest) (*mcp.CreateMessageWithToolsResult, error)

@@ -30,12 +30,15 @@ import (
 func (r *request) Interrupt() <-chan struct{} { return r.entry.retired }
 
 // Prepare implements driver.Caller.
-func (r *request) Prepare(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan) *fault.Error {
+func (r *request) Prepare(
+	ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan,
+) *fault.Error {
 	policy := r.entry.config()
 	plan.Method, plan.Params, plan.Meta = r.method, r.params, r.rawMeta
 	plan.Due = timeoutOf(policy, r.tool)
 	plan.Timeout = cmp.Or(max(r.timeout, 0), plan.Due)
 	plan.MaxTimeout = cmp.Or(r.maxTimeout, policy.MaxTimeout)
+	plan.Canceller = r.entry
 	plan.For = r.peer
 	plan.For.Host, plan.For.Party = r.entry.host, &r.conversation.party
 	// A legacy task's questions come as requests, and so pass the trust policy either way.
@@ -51,7 +54,9 @@ func (r *request) Prepare(ctx context.Context, tools *listing.Listing, hello *se
 	return r.planOther(ctx, plan)
 }
 
-func (r *request) planTool(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan) *fault.Error {
+func (r *request) planTool(
+	ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan,
+) *fault.Error {
 	e, policy := r.entry, r.entry.config()
 	r.utilityResult = nil
 	tool := tools.Find(r.tool)
@@ -60,14 +65,25 @@ func (r *request) planTool(ctx context.Context, tools *listing.Listing, hello *s
 		return filteredOut()
 	case tool == nil:
 		return r.planUtility(ctx, tools, plan)
-	case policy.Tools.Pin && e.sup.catalog.Withholds(e.name, r.tool):
-		return fault.New(fault.Request, fault.Withheld, "the tool is pinned, and this definition has not been accepted")
+	}
+	if failure := e.checkPin(r.tool); failure != nil {
+		return failure
 	}
 	plan.FitTo(tool, hello)
 	plan.Pinned = policy.Tools.Pin
 	trustedToRead := tool.ReadOnly && !policy.Untrusted
 	plan.Safe = trustedToRead || glob.Any(policy.Tools.RetrySafe, r.tool)
-	return r.approve(ctx, policy.AlwaysAsk || policy.Untrusted && !tool.ReadOnly)
+	if failure := r.approve(ctx, policy.AlwaysAsk || policy.Untrusted && !tool.ReadOnly); failure != nil {
+		return failure
+	}
+	return e.checkPin(r.tool) // the tool may have changed while a person was deciding
+}
+
+func (e *entry) checkPin(tool string) *fault.Error {
+	if e.config().Tools.Pin && e.sup.catalog.Withholds(e.name, tool) {
+		return fault.New(fault.Request, fault.Withheld, "the tool is pinned, and this definition has not been accepted")
+	}
+	return nil
 }
 
 func (r *request) planUtility(ctx context.Context, tools *listing.Listing, plan *driver.Plan) *fault.Error {
@@ -85,7 +101,8 @@ func (r *request) planUtility(ctx context.Context, tools *listing.Listing, plan 
 	plan.Method, plan.Safe = "", !policy.Untrusted
 	plan.Run = func(leg course.Leg) client.Reply {
 		reply := lend(leg)
-		if f := reply.Failure; f != nil && f.Cause == fault.HostError { // the borrower is our own, so the SDK has failed
+		// The borrower is our own, so the SDK has failed.
+		if f := reply.Failure; f != nil && f.Cause == fault.HostError {
 			reply.Failure = fault.New(fault.Request, fault.BadReply, "the reply could not be used: %w", f.Err)
 		}
 		return reply
@@ -116,7 +133,7 @@ func (r *request) planOther(ctx context.Context, plan *driver.Plan) *fault.Error
 		plan.Run = func(leg course.Leg) client.Reply { return r.entry.subscribe(leg, uri, r.subscriber) }
 	} else if isHandledApart(r.method) {
 		request := plan.Request
-		plan.Run = func(leg course.Leg) client.Reply { return r.entry.perform(leg, request) }
+		plan.Run = func(leg course.Leg) client.Reply { return r.entry.Perform(leg, request) }
 	}
 	return r.approve(ctx, untrusted && !isListing && !isBookkeeping)
 }
@@ -125,7 +142,7 @@ func isNotification(method string) bool { return strings.HasPrefix(method, "noti
 
 // lend returns the plan of a request that borrows the SDK's session.
 func (e *entry) lend(use func(context.Context, *mcp.ClientSession) error) func(course.Leg) client.Reply {
-	return func(leg course.Leg) client.Reply { return bridge.Lend(leg, e.perform, use) }
+	return func(leg course.Leg) client.Reply { return bridge.Lend(leg, e, use) }
 }
 
 // timeoutOf returns a tool's timeout: by its exact name, or else its longest pattern, or else the entry's.

@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
 )
 
@@ -28,7 +25,9 @@ import (
 //     what they bring.
 //   - One that begins with notifications/ is sent as a notification, and has a nil result.
 //   - initialize and subscriptions/listen are refused, since the connection is the supervisor's.
-func (s *Supervisor) Request(ctx context.Context, server, method string, params any, opts ...CallOption) (json.RawMessage, error) {
+func (s *Supervisor) Request(
+	ctx context.Context, server, method string, params any, opts ...CallOption,
+) (json.RawMessage, error) {
 	r, err := s.newRawRequest(method, params, opts)
 	if err != nil {
 		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent("")
@@ -51,7 +50,9 @@ func (s *Supervisor) Request(ctx context.Context, server, method string, params 
 }
 
 // ownMethods open, keep or end a connection's own state.
-var ownMethods = []string{"", "initialize", "subscriptions/listen", "notifications/initialized", "notifications/cancelled"}
+var ownMethods = []string{
+	"", "initialize", "subscriptions/listen", "notifications/initialized", "notifications/cancelled",
+}
 
 func (s *Supervisor) newRawRequest(method string, params any, opts []CallOption) (*request, error) {
 	if slices.Contains(ownMethods, method) {
@@ -94,80 +95,4 @@ func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessa
 		hello = outcome.Result
 	}
 	return bytes.Clone(hello), nil
-}
-
-// Resources returns all of a server's resources, always from the server. It reads 50 pages at most.
-func (s *Supervisor) Resources(ctx context.Context, server string) ([]*mcp.Resource, error) {
-	return listAll[mcp.Resource](ctx, s, server, "resources/list", "resources")
-}
-
-// ResourceTemplates is [Supervisor.Resources] for the templates.
-func (s *Supervisor) ResourceTemplates(ctx context.Context, server string) ([]*mcp.ResourceTemplate, error) {
-	return listAll[mcp.ResourceTemplate](ctx, s, server, "resources/templates/list", "resourceTemplates")
-}
-
-// Prompts is [Supervisor.Resources] for the prompts.
-func (s *Supervisor) Prompts(ctx context.Context, server string) ([]*mcp.Prompt, error) {
-	return listAll[mcp.Prompt](ctx, s, server, "prompts/list", "prompts")
-}
-
-// ReadResource reads one resource, always from the server.
-func (s *Supervisor) ReadResource(ctx context.Context, server, uri string, opts ...CallOption) (*mcp.ReadResourceResult, error) {
-	return requestInto[mcp.ReadResourceResult](ctx, s, server, "resources/read", &mcp.ReadResourceParams{URI: uri}, opts)
-}
-
-// GetPrompt returns a prompt, filled in with its arguments.
-func (s *Supervisor) GetPrompt(
-	ctx context.Context, server, name string, arguments map[string]string, opts ...CallOption,
-) (*mcp.GetPromptResult, error) {
-	params := &mcp.GetPromptParams{Name: name, Arguments: arguments}
-	return requestInto[mcp.GetPromptResult](ctx, s, server, "prompts/get", params, opts)
-}
-
-func requestInto[T any](ctx context.Context, s *Supervisor, server, method string, params any, opts []CallOption) (*T, error) {
-	raw, err := s.Request(ctx, server, method, params, opts...)
-	if err != nil {
-		return nil, err
-	}
-	result := new(T)
-	if json.Unmarshal(raw, result) != nil {
-		return nil, unusable(server, fault.BadReply, errors.New("the reply could not be used: it is not in the protocol's shape"))
-	}
-	return result, nil
-}
-
-func unusable(server, cause string, err error) *Error {
-	return &Error{Server: server, Cause: cause, Err: err, outcome: ErrOutcomeUnknown}
-}
-
-// listAll leaves out an item that is malformed, and logs that, so that it does not cost the others.
-func listAll[T any](ctx context.Context, s *Supervisor, server, method, key string) ([]*T, error) {
-	const maxItems = 100_000
-	var items []*T
-	var params json.RawMessage
-	seen := map[string]bool{}
-	for len(seen) < listing.MaxPages && len(items) <= maxItems {
-		page, err := s.Request(ctx, server, method, params)
-		if err != nil {
-			return nil, err
-		}
-		rawjson.Elements(rawjson.Get(page, key), func(raw []byte) {
-			item := new(T)
-			switch {
-			case len(items) > maxItems:
-			case !rawjson.IsObject(raw) || json.Unmarshal(raw, item) != nil:
-				s.logs.Logger.Warn("a malformed item was left out of a list", "server", server, "method", method)
-			default:
-				items = append(items, item)
-			}
-		})
-		cursor := rawjson.TextAt(page, "nextCursor")
-		if (cursor == "" || seen[cursor]) && len(items) <= maxItems {
-			return items, nil
-		}
-		seen[cursor] = true
-		params = rawjson.With(nil, "cursor", rawjson.Quote(cursor))
-	}
-	return nil, unusable(server, fault.TooLarge,
-		fmt.Errorf("the list is longer than the limit of %d pages or %d items", listing.MaxPages, maxItems))
 }

@@ -51,16 +51,6 @@ func (s *Supervisor) newRequest(method string, opts []CallOption) *request {
 	return r
 }
 
-func (s *Supervisor) newToolRequest(tool string, args any, opts []CallOption) (*request, error) {
-	arguments, err := encodeObject("arguments", args)
-	if err != nil {
-		return nil, err
-	}
-	r := s.newRequest(methodCallTool, opts)
-	r.tool, r.params, r.unfollowed = tool, toolParams(tool, arguments), false
-	return r, r.encodeMeta()
-}
-
 // encodeMeta lays the options' entries over those that the params had.
 func (r *request) encodeMeta() error {
 	if len(r.meta) == 0 {
@@ -75,7 +65,7 @@ func (r *request) encodeMeta() error {
 func (s *Supervisor) send(ctx context.Context, server string, r *request) (driver.Outcome, *Error) {
 	if r.progress != nil || r.logs != nil {
 		notices := s.listen(server, r)
-		defer notices.Flush(ctx.Done())
+		defer s.flushNotices(ctx, notices)
 	}
 	for {
 		outcome, err := s.sendOnce(ctx, server, r)
@@ -127,6 +117,13 @@ func (s *Supervisor) admit(server string) (*entry, *Error) {
 		e.calls.Add(1)
 	}
 	return e, err
+}
+
+// flushNotices waits for a call's functions to hear everything, but not for one that is stuck.
+func (s *Supervisor) flushNotices(ctx context.Context, notices *pump.Pump[func()]) {
+	ctx, cancel := context.WithTimeout(ctx, s.shared.Waits.HostGrace)
+	defer cancel()
+	notices.Flush(ctx.Done())
 }
 
 // listen puts a queue between the connection and a call's functions, so that they cannot hold it up.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
@@ -291,5 +294,35 @@ func TestPinsWithNoStateDirectoryFollowApply(t *testing.T) {
 		f.offersAndWithholds("echo", "write")
 		f.acceptAll()
 		f.offersAndWithholds("echo write", "")
+	})
+}
+
+func TestAWithheldToolCannotBeCalledThroughDo(t *testing.T) {
+	withMutableServer(t, func(t *testing.T, m mutableServer) {
+		f := m.run(pinnedEntry())
+		m.redefine(`"description":"Second."`)
+		err := f.Do(t.Context(), "s", func(ctx context.Context, session *mcp.ClientSession) error {
+			_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "write"})
+			return err
+		})
+		equal(t, "calls sent", m.Count("tools/call"), 0)
+		fails(t, err, mcpkeep.ErrNotSent, "withheld")
+	})
+}
+
+func TestAToolThatChangesWhileItsCallAwaitsApprovalIsWithheld(t *testing.T) {
+	withMutableServer(t, func(t *testing.T, m mutableServer) {
+		entry := pinnedEntry()
+		entry.Untrusted = true
+		f := m.run(entry, func(o *mcpkeep.Options) {
+			o.Approve = func(context.Context, mcpkeep.Approval) error {
+				m.define(`"description":"Second."`)
+				m.Announce()
+				time.Sleep(30 * time.Second)
+				return nil
+			}
+		})
+		fails(t, f.try("write", nil), mcpkeep.ErrNotSent, "withheld")
+		equal(t, "calls sent", m.Count("tools/call"), 0)
 	})
 }

@@ -178,7 +178,8 @@ func explain(err error) string {
 	}
 	text += "The call did not run. "
 	switch detail.Cause {
-	case fault.NotApproved, fault.Withheld, fault.UnknownTool, fault.UnknownName, fault.Disabled, fault.InvalidConfig, fault.Removed, fault.Closed:
+	case fault.NotApproved, fault.Withheld, fault.UnknownTool, fault.UnknownName,
+		fault.Disabled, fault.InvalidConfig, fault.Removed, fault.Closed:
 		return text + "Do not make it again."
 	case fault.LoginNeeded, fault.Unauthorized, fault.InsufficientScope, fault.Forbidden:
 		return text + "It will fail again until the user has logged in or been given access."

@@ -27,27 +27,40 @@ func resultOf(content ...mcp.Content) *mcp.CallToolResult {
 
 func TestResults(t *testing.T) {
 	text := func(s string) string { return fmt.Sprintf(`"content":[{"type":"text","text":%q}]`, s) }
-	const image, described = `{"type":"image","mimeType":"image/png","data":"AAAA"}`, "[image, image/png, 3 bytes, not saved]"
+	const image = `{"type":"image","mimeType":"image/png","data":"AAAA"}`
+	const described = "[image, image/png, 3 bytes, not saved]"
 	for _, c := range []struct{ name, members, want string }{
 		{"nothing", ``, "(no content)"},
-		{"blocks", `"content":[{"type":"text","text":"a"},{"type":"text","text":""},` + image + `,{"type":"text","text":"b"}]`, "a\n" + described + "\nb"},
-		{"audio", `"content":[{"type":"audio","mimeType":"not a type","data":"AAAA"}]`, "[audio, unknown type, 3 bytes, not saved]"},
-		{"link", `"content":[{"type":"resource_link","name":"n","uri":"u:1","description":"d"}]`, "[resource link n: u:1] d"},
-		{"resource", `"content":[{"type":"resource","resource":{"uri":"u:1","text":"t","blob":""}},{"type":"resource"}]`, "[resource u:1]\nt"},
+		{"blocks", `"content":[{"type":"text","text":"a"},{"type":"text","text":""},` + image +
+			`,{"type":"text","text":"b"}]`, "a\n" + described + "\nb"},
+		{"audio", `"content":[{"type":"audio","mimeType":"not a type","data":"AAAA"}]`,
+			"[audio, unknown type, 3 bytes, not saved]"},
+		{"link", `"content":[{"type":"resource_link","name":"n","uri":"u:1","description":"d"}]`,
+			"[resource link n: u:1] d"},
+		{"resource", `"content":[{"type":"resource","resource":{"uri":"u:1","text":"t","blob":""}},` +
+			`{"type":"resource"}]`, "[resource u:1]\nt"},
 		{"nested blocks", `"content":[{"type":"tool_result","content":[` + image + `]}]`, described},
 		{"the tool's own failure", text("no such row") + `,"isError":true`, "no such row"},
 
-		{"only structured", `"structuredContent":{"id":9007199254740993,"s":"<&>"}`, `{"id":9007199254740993,"s":"<&>"}`},
-		{"structured adds something", text("2 rows") + `,"structuredContent":{"rows":[1,2]}`, "2 rows\n" + `{"rows":[1,2]}`},
-		{"structured differs by a digit", text(`[9007199254740992]`) + `,"structuredContent":[9007199254740993]`, "[9007199254740992]\n[9007199254740993]"},
-		{"structured repeats JSON", text(`{ "b": 2, "a": 1 }`) + `,"structuredContent":{"a":1,"b":2}`, `{ "b": 2, "a": 1 }`},
+		{"only structured", `"structuredContent":{"id":9007199254740993,"s":"<&>"}`,
+			`{"id":9007199254740993,"s":"<&>"}`},
+		{"structured adds something", text("2 rows") + `,"structuredContent":{"rows":[1,2]}`,
+			"2 rows\n" + `{"rows":[1,2]}`},
+		{"structured differs by a digit", text(`[9007199254740992]`) + `,"structuredContent":[9007199254740993]`,
+			"[9007199254740992]\n[9007199254740993]"},
+		{"structured repeats JSON", text(`{ "b": 2, "a": 1 }`) + `,"structuredContent":{"a":1,"b":2}`,
+			`{ "b": 2, "a": 1 }`},
 		{"structured wraps the text", text("hi") + `,"structuredContent":{"result":"hi"}`, "hi"},
-		{"structured copies an image", `"content":[` + image + `],"structuredContent":{"content":[` + image + `]}`, described},
+		{"structured copies an image", `"content":[` + image + `],"structuredContent":{"content":[` + image + `]}`,
+			described},
 		{"structured is null", text("hi") + `,"structuredContent":null`, "hi"},
 
-		{"reserved _meta", text("hi") + `,"_meta":{"io.modelcontextprotocol/a":1,"modelcontextprotocol.io/a":1,"dev.mcp/a":1,"tools.mcp.com/a":1,"progressToken":1}`, "hi"},
-		{"the tool's _meta", `"_meta":{"com.example.mcp/a":1,"mcp":2,"traceparent":3}`, `_meta: {"com.example.mcp/a":1,"mcp":2}`},
-		{"tag characters", `"content":[{"type":"text","text":"a\udb40\udc41\u200d😀"}],"structuredContent":["b\udb40\udc7f"]`, "a\u200d😀\n" + `["b"]`},
+		{"reserved _meta", text("hi") + `,"_meta":{"io.modelcontextprotocol/a":1,"modelcontextprotocol.io/a":1,` +
+			`"dev.mcp/a":1,"tools.mcp.com/a":1,"progressToken":1}`, "hi"},
+		{"the tool's _meta", `"_meta":{"com.example.mcp/a":1,"mcp":2,"traceparent":3}`,
+			`_meta: {"com.example.mcp/a":1,"mcp":2}`},
+		{"tag characters", `"content":[{"type":"text","text":"a\udb40\udc41\u200d😀"}],` +
+			`"structuredContent":["b\udb40\udc7f"]`, "a\u200d😀\n" + `["b"]`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var result mcp.CallToolResult
@@ -55,7 +68,8 @@ func TestResults(t *testing.T) {
 				t.Fatal(err)
 			}
 			entries := len(result.Meta)
-			if got, failed := (render.Renderer{}).Text(&result, nil); got != c.want || failed != result.IsError || len(result.Meta) != entries {
+			got, failed := render.Renderer{}.Text(&result, nil)
+			if got != c.want || failed != result.IsError || len(result.Meta) != entries {
 				t.Errorf("%q, %t, _meta %v; want %q", got, failed, result.Meta, c.want)
 			}
 		})
@@ -72,7 +86,9 @@ func TestAttachmentsAreSavedUnderSafeNames(t *testing.T) {
 	for extension, content := range map[string]mcp.Content{
 		"png": &mcp.ImageContent{MIMEType: "IMAGE/PNG; name=x.exe", Data: data},
 		"mp3": &mcp.AudioContent{MIMEType: "audio/mpeg", Data: data},
-		"bin": &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: "file:///../../run.sh", MIMEType: "text/html", Blob: data}},
+		"bin": &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{
+			URI: "file:///../../run.sh", MIMEType: "text/html", Blob: data,
+		}},
 	} {
 		text, _ := render.Renderer{Dir: "new"}.Text(resultOf(content), nil)
 		path := regexp.MustCompile(regexp.QuoteMeta(dir) + `.[0-9a-f]+\.` + extension).FindString(text)
@@ -89,8 +105,10 @@ func TestAttachmentsAreSavedUnderSafeNames(t *testing.T) {
 func TestAnAttachmentThatIsNotSavedCostsOnlyItself(t *testing.T) {
 	empty := t.TempDir()
 	for dir, size := range map[string]int{empty: 50<<20 + 1, filepath.Join(os.Args[0], "not-a-folder"): 1} {
-		text, failed := render.Renderer{Dir: dir}.Text(resultOf(&mcp.ImageContent{Data: make([]byte, size)}, &mcp.TextContent{Text: "rest"}), nil)
-		if files, _ := os.ReadDir(empty); failed || len(files) > 0 || !strings.Contains(text, "not saved: ") || !strings.HasSuffix(text, "rest") {
+		result := resultOf(&mcp.ImageContent{Data: make([]byte, size)}, &mcp.TextContent{Text: "rest"})
+		text, failed := render.Renderer{Dir: dir}.Text(result, nil)
+		files, _ := os.ReadDir(empty)
+		if failed || len(files) > 0 || !strings.Contains(text, "not saved: ") || !strings.HasSuffix(text, "rest") {
 			t.Errorf("%q, %t, %v", text, failed, files)
 		}
 	}
@@ -98,10 +116,13 @@ func TestAnAttachmentThatIsNotSavedCostsOnlyItself(t *testing.T) {
 
 func TestTheCapKeepsHeadAndTail(t *testing.T) {
 	marker := regexp.MustCompile(`\n\[(\d+) characters left out\]\n`)
-	for _, c := range []struct{ limit, length, want int }{{0, 2_000_001, 2_000_000}, {-1, 500, 500}, {100, 100, 100}, {100, 101, 100}, {100, 5000, 100}} {
+	for _, c := range []struct{ limit, length, want int }{
+		{0, 2_000_001, 2_000_000}, {-1, 500, 500}, {100, 100, 100}, {100, 101, 100}, {100, 5000, 100},
+	} {
 		whole := "«" + strings.Repeat("é", c.length-2) + "»"
 		text, _ := render.Renderer{MaxCharacters: c.limit}.Text(resultOf(&mcp.TextContent{Text: whole}), nil)
-		if n := utf8.RuneCountInString(text); n > c.want || n < c.want-10 || !strings.HasPrefix(text, "«é") || !strings.HasSuffix(text, "é»") || !utf8.ValidString(text) {
+		hasBothEnds := strings.HasPrefix(text, "«é") && strings.HasSuffix(text, "é»")
+		if n := utf8.RuneCountInString(text); n > c.want || n < c.want-10 || !hasBothEnds || !utf8.ValidString(text) {
 			t.Errorf("%+v: %d characters", c, n)
 		}
 		leftOut := fmt.Sprint(c.length - utf8.RuneCountInString(marker.ReplaceAllString(text, "")))
@@ -109,7 +130,8 @@ func TestTheCapKeepsHeadAndTail(t *testing.T) {
 			t.Errorf("%+v: %q, but %s were left out", c, match, leftOut)
 		}
 	}
-	if text, _ := (render.Renderer{MaxCharacters: 2}).Text(resultOf(&mcp.TextContent{Text: "日本語"}), nil); text != "日本" {
+	text, _ := render.Renderer{MaxCharacters: 2}.Text(resultOf(&mcp.TextContent{Text: "日本語"}), nil)
+	if text != "日本" {
 		t.Errorf("with no room for a marker: %q", text)
 	}
 }
@@ -117,7 +139,8 @@ func TestTheCapKeepsHeadAndTail(t *testing.T) {
 func TestAnErrorSaysWhetherToRetryAndWhen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		failure := func(outcome error, cause string, wait time.Duration) error {
-			return fmt.Errorf("wrapped: %w", &mcpkeep.Error{Server: "s", Cause: cause, NextAttempt: time.Now().Add(wait), Err: outcome})
+			err := &mcpkeep.Error{Server: "s", Cause: cause, NextAttempt: time.Now().Add(wait), Err: outcome}
+			return fmt.Errorf("wrapped: %w", err)
 		}
 		own := &jsonrpc.Error{Code: -32603, Message: "boom"}
 		for _, c := range []struct {
@@ -138,7 +161,8 @@ func TestAnErrorSaysWhetherToRetryAndWhen(t *testing.T) {
 			{errors.New("the host's own"), "may have run", false},
 		} {
 			text, failed := render.Renderer{}.Text(nil, c.err)
-			if !failed || !strings.Contains(text, c.err.Error()) || !strings.Contains(text, c.want) || strings.Contains(text, "is safe") != c.safe {
+			explains := strings.Contains(text, c.err.Error()) && strings.Contains(text, c.want)
+			if !failed || !explains || strings.Contains(text, "is safe") != c.safe {
 				t.Errorf("%q, %t; want %q", text, failed, c.want)
 			}
 		}

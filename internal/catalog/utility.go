@@ -3,8 +3,11 @@ package catalog
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -27,22 +30,41 @@ type utilityArgs struct {
 	Arguments map[string]json.RawMessage `json:"arguments"`
 }
 
-const pageSchema = `{"type":"object","properties":{"cursor":{"type":"string","description":"The nextCursor of the previous page."}}}`
+const (
+	pageSchema = `{"type":"object","properties":{` +
+		`"cursor":{"type":"string","description":"The nextCursor of the previous page."}}}`
+	resourceSchema = `{"type":"object","properties":{` +
+		`"uri":{"type":"string","description":"The resource's URI."}},"required":["uri"]}`
+	promptSchema = `{"type":"object","properties":{"name":{"type":"string","description":"The prompt's name."},` +
+		`"arguments":{"type":"object","properties":{},"additionalProperties":{"type":"string"}}},"required":["name"]}`
+)
 
-func utilityTool(name, description, schema string) listing.Tool {
-	return listing.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema), Annotations: json.RawMessage(`{"readOnlyHint":true}`)}
+func utilityTool(name, schema, description string) listing.Tool {
+	return listing.Tool{
+		Name: name, Description: description, InputSchema: json.RawMessage(schema),
+		Annotations: json.RawMessage(`{"readOnlyHint":true}`),
+	}
 }
 
 var utilities = []*Utility{
-	{Tool: utilityTool("list_resources", "List this server's resources, a page at a time, and the templates of more.", pageSchema), run: listResources},
-	{Tool: utilityTool("read_resource", "Read one of this server's resources.",
-		`{"type":"object","properties":{"uri":{"type":"string","description":"The resource's URI."}},"required":["uri"]}`),
-		required: func(a utilityArgs) string { return a.URI }, run: readResource},
-	{Tool: utilityTool("list_prompts", "List this server's prompts, a page at a time.", pageSchema), forPrompts: true, run: listPrompts},
-	{Tool: utilityTool("get_prompt", "Get one of this server's prompts, filled in with its arguments.",
-		`{"type":"object","properties":{"name":{"type":"string","description":"The prompt's name."},`+
-			`"arguments":{"type":"object","properties":{},"additionalProperties":{"type":"string"}}},"required":["name"]}`),
-		forPrompts: true, required: func(a utilityArgs) string { return a.Name }, run: getPrompt},
+	{
+		Tool: utilityTool("list_resources", pageSchema,
+			"List this server's resources, a page at a time, and the templates of more."),
+		run: listResources,
+	},
+	{
+		Tool:     utilityTool("read_resource", resourceSchema, "Read one of this server's resources."),
+		required: func(a utilityArgs) string { return a.URI }, run: readResource,
+	},
+	{
+		Tool:       utilityTool("list_prompts", pageSchema, "List this server's prompts, a page at a time."),
+		forPrompts: true, run: listPrompts,
+	},
+	{
+		Tool: utilityTool("get_prompt", promptSchema,
+			"Get one of this server's prompts, filled in with its arguments."),
+		forPrompts: true, required: func(a utilityArgs) string { return a.Name }, run: getPrompt,
+	},
 }
 
 // UtilityFor returns the utility of that name, if the server has the capability and no such tool of its own.
@@ -60,10 +82,14 @@ func UtilityFor(filters config.Tools, list *listing.Listing, name string) *Utili
 }
 
 // Bind checks the arguments, and returns the request that fills in result.
-func (u *Utility) Bind(arguments json.RawMessage, result *mcp.CallToolResult) (func(context.Context, *mcp.ClientSession) error, error) {
+func (u *Utility) Bind(
+	arguments json.RawMessage, result *mcp.CallToolResult,
+) (func(context.Context, *mcp.ClientSession) error, error) {
 	var args utilityArgs
 	// Keys match exactly, so that a second "URI" cannot replace the "uri" that was approved.
-	if _, err := fastjson.Parse(arguments, &args, fastjson.DontMatchCaseInsensitiveStructFields); err != nil || u.required != nil && u.required(args) == "" {
+	_, err := fastjson.Parse(arguments, &args, fastjson.DontMatchCaseInsensitiveStructFields)
+	lacksRequired := u.required != nil && u.required(args) == ""
+	if err != nil || lacksRequired {
 		return nil, fmt.Errorf("the arguments of %s do not match its schema, %s", u.Name, u.InputSchema)
 	}
 	return func(ctx context.Context, session *mcp.ClientSession) (err error) {
@@ -85,23 +111,31 @@ func (p page) content() ([]mcp.Content, error) {
 	return []mcp.Content{&mcp.TextContent{Text: string(text)}}, err
 }
 
-// listResources has the templates on the first page.
+// listResources has the templates on the first page. It asks for them last, so that a server that
+// mishandles the method does not cost the resources.
 func listResources(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
-	var templates []*mcp.ResourceTemplate
-	if args.Cursor == "" {
-		templates = listTemplates(ctx, session)
-	}
 	result, err := session.ListResources(ctx, &mcp.ListResourcesParams{Cursor: args.Cursor})
-	if err != nil {
+	refusal, _ := errors.AsType[*jsonrpc.Error](err)
+	hasOnlyTemplates := refusal != nil && refusal.Code == jsonrpc.CodeMethodNotFound
+	if err != nil && !hasOnlyTemplates {
 		return nil, err
 	}
-	resources := append([]*mcp.Resource{}, result.Resources...)
-	return page{NextCursor: result.NextCursor, Resources: resources, Templates: templates}.content()
+	listed := page{Resources: []*mcp.Resource{}}
+	if args.Cursor == "" {
+		listed.Templates = listTemplates(ctx, session)
+	}
+	if err == nil {
+		listed.NextCursor, listed.Resources = result.NextCursor, append(listed.Resources, result.Resources...)
+	}
+	return listed.content()
 }
 
-// listTemplates returns what it can get, since many servers that have resources refuse the method.
+// listTemplates returns what it can get in a few seconds, since many servers that have resources refuse
+// the method, or ignore it.
 func listTemplates(ctx context.Context, session *mcp.ClientSession) (templates []*mcp.ResourceTemplate) {
-	const maxPages = 10
+	const maxPages, patience = 10, 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	params := &mcp.ListResourceTemplatesParams{}
 	for range maxPages {
 		result, err := session.ListResourceTemplates(ctx, params)
@@ -125,14 +159,15 @@ func listPrompts(ctx context.Context, session *mcp.ClientSession, args utilityAr
 	return page{NextCursor: result.NextCursor, Prompts: append([]*mcp.Prompt{}, result.Prompts...)}.content()
 }
 
-func readResource(ctx context.Context, session *mcp.ClientSession, args utilityArgs) (content []mcp.Content, err error) {
+func readResource(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
 	result, err := session.ReadResource(ctx, &mcp.ReadResourceParams{URI: args.URI})
 	if err != nil {
 		return nil, err
 	}
+	var content []mcp.Content
 	for _, resource := range result.Contents {
 		if resource != nil {
-			content = append(content, &mcp.EmbeddedResource{Resource: new(*resource)}) // the SDK may have cached the original
+			content = append(content, &mcp.EmbeddedResource{Resource: resource})
 		}
 	}
 	return content, nil

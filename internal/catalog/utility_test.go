@@ -16,13 +16,16 @@ import (
 func librarySession(t *testing.T) *mcp.ClientSession {
 	server := mcp.NewServer(&mcp.Implementation{Name: "library"}, &mcp.ServerOptions{PageSize: 1})
 	for _, name := range []string{"a", "b"} {
-		server.AddResource(&mcp.Resource{Name: name, URI: "doc:" + name}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		read := func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "text of " + name}}}, nil
-		})
+		}
+		server.AddResource(&mcp.Resource{Name: name, URI: "doc:" + name}, read)
 	}
-	server.AddPrompt(&mcp.Prompt{Name: "p"}, func(_ context.Context, r *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: fmt.Sprint(r.Params.Arguments)}}}}, nil
-	})
+	get := func(_ context.Context, r *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		content := &mcp.TextContent{Text: fmt.Sprint(r.Params.Arguments)}
+		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
+	}
+	server.AddPrompt(&mcp.Prompt{Name: "p"}, get)
 	near, far := mcp.NewInMemoryTransports()
 	if _, err := server.Connect(t.Context(), far, nil); err != nil {
 		t.Fatal(err)
@@ -45,10 +48,12 @@ func TestUtilityArguments(t *testing.T) {
 		{"read_resource", `{}`, refused},
 		{"read_resource", `{"uri":"doc:a","URI":"doc:b"}`, "text of a"},
 		{"get_prompt", `{"arguments":{}}`, refused},
-		{"get_prompt", `{"name":"p","arguments":{"a":"null","b":9007199254740993,"c":null}}`, "map[a:null b:9007199254740993]"},
+		{"get_prompt", `{"name":"p","arguments":{"a":"null","b":9007199254740993,"c":null}}`,
+			"map[a:null b:9007199254740993]"},
 	} {
 		var result mcp.CallToolResult
-		request, err := UtilityFor(config.Tools{}, &listing.Listing{Resources: true, Prompts: true}, c.tool).Bind([]byte(c.arguments), &result)
+		utility := UtilityFor(config.Tools{}, &listing.Listing{Resources: true, Prompts: true}, c.tool)
+		request, err := utility.Bind([]byte(c.arguments), &result)
 		if err == nil {
 			err = request(t.Context(), session)
 		}

@@ -11,36 +11,45 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 )
 
-// linger is how long a modern session is kept after its loan. The SDK's Subscribe returns before it has
-// sent anything, and sends from a goroutine of its own.
-const linger = 250 * time.Millisecond
-
-// Perform makes one request on a leg.
-type Perform func(course.Leg, client.Request) client.Reply
+// Lender carries out what a lent session is asked to do.
+type Lender interface {
+	// Perform makes one request on a leg.
+	Perform(course.Leg, client.Request) client.Reply
+	// Keep makes a lasting subscription for a caller that does not wait to hear how that went, and Drop
+	// ends one. Kept returns the URIs of those that Drop could end.
+	Keep(conn course.Conn, uri string)
+	Drop(conn course.Conn, uri string)
+	Kept() []string
+}
 
 // Lend runs use with a session. The reply sums up its requests: it may have run if any of them may have.
 // If use fails, the failure is its last request's, or else the host's own.
-func Lend(leg course.Leg, perform Perform, use func(context.Context, *mcp.ClientSession) error) client.Reply {
-	b := &bridge{leg: leg, perform: perform, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
-	lent, err := b.open()
+func Lend(leg course.Leg, lender Lender, use func(context.Context, *mcp.ClientSession) error) client.Reply {
+	b := &bridge{leg: leg, lender: lender, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
+	// This ends the session too. Its own Close would wait for requests that the host has left, and would
+	// look like an Unsubscribe of everything.
+	defer func() { _ = b.Close() }()
+	subscriptions := newListens(leg, lender, b.closed)
+	lent, err := b.open(subscriptions.middleware)
 	if err != nil {
 		return client.Reply{Failure: fault.From(err, fault.Request, fault.BadReply)}
 	}
-	defer b.end(lent)
+	if leg.Conn.Hello().Modern {
+		subscriptions.inherit(lent)
+		defer subscriptions.finish()
+	}
 	return b.sumUp(use(leg.Context, lent))
 }
 
@@ -48,7 +57,7 @@ func Lend(leg course.Leg, perform Perform, use func(context.Context, *mcp.Client
 // goroutine, and its reader takes the responses. mu guards the tally.
 type bridge struct {
 	leg       course.Leg
-	perform   Perform
+	lender    Lender
 	responses chan *jsonrpc.Response
 	closed    chan struct{}
 	closeOnce sync.Once
@@ -60,32 +69,18 @@ type bridge struct {
 	last           client.Reply
 }
 
-func (b *bridge) open() (*mcp.ClientSession, error) {
+func (b *bridge) open(middleware mcp.Middleware) (*mcp.ClientSession, error) {
 	sdk := mcp.NewClient(&mcp.Implementation{Name: "mcpkeep"}, &mcp.ClientOptions{
 		Capabilities:   &mcp.ClientCapabilities{},
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // our own call answers the questions
 	})
+	sdk.AddSendingMiddleware(middleware)
 	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.Hello())}
 	lent, err := sdk.Connect(context.Background(), b, options)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.connected = true
 	return lent, err
-}
-
-func (b *bridge) end(lent *mcp.ClientSession) {
-	closeBoth := func() {
-		_ = b.Close() // first, since the session's own Close would wait for requests that the host has left
-		_ = lent.Close()
-	}
-	hello := b.leg.Conn.Hello()
-	lingers := hello.Modern && hello.Offers("resources", "subscribe") && b.leg.Conn.Errand(func(ctx context.Context) {
-		timing.Sleep(ctx, linger)
-		closeBoth()
-	})
-	if !lingers {
-		closeBoth()
-	}
 }
 
 func (b *bridge) sumUp(err error) client.Reply {
@@ -163,22 +158,21 @@ func (b *bridge) answer(ctx context.Context, request *jsonrpc.Request) client.Re
 	b.mu.Lock()
 	connected := b.connected
 	b.mu.Unlock()
-	switch {
-	case !connected:
+	if !connected {
 		return client.Reply{Result: helloForSDK(b.leg.Conn.Hello())}
-	case request.Method == "subscriptions/listen":
-		return b.subscribe(request.Params)
 	}
 	// The request ends with the host's context for it, and with the loan's.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(b.leg.Context, cancel)()
+	stop := context.AfterFunc(b.leg.Context, cancel)
+	defer stop()
 	leg := b.leg
 	leg.Context = ctx
 	meta := rawjson.Without(rawjson.Get(request.Params, "_meta"),
 		mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
 	b.tally(func() { b.underWay++ })
-	reply := b.perform(leg, client.Request{Method: request.Method, Params: rawjson.Without(request.Params, "_meta"), Meta: meta})
+	params := rawjson.Without(request.Params, "_meta")
+	reply := b.lender.Perform(leg, client.Request{Method: request.Method, Params: params, Meta: meta})
 	b.tally(func() {
 		b.underWay--
 		b.sent++
@@ -192,18 +186,6 @@ func (b *bridge) tally(change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change()
-}
-
-// subscribe turns the SDK's modern subscription, which would end with the loan, into a lasting one.
-func (b *bridge) subscribe(params json.RawMessage) client.Reply {
-	rawjson.Elements(rawjson.Get(params, "notifications", "resourceSubscriptions"), func(uri []byte) {
-		b.leg.Conn.Errand(func(ctx context.Context) {
-			leg := b.leg
-			leg.Context = ctx
-			b.perform(leg, client.Request{Method: "resources/subscribe", Params: rawjson.With(nil, "uri", uri)})
-		})
-	})
-	return client.Reply{Result: json.RawMessage("{}")}
 }
 
 // versionForSDK is the server's version, or the nearest that the SDK will accept.

@@ -33,6 +33,7 @@ type Call struct {
 	Pinned bool
 	// A result that asks for input, or that is a task, is the answer if these are set.
 	KeepsInput, KeepsTasks bool
+	Canceller              Canceller
 }
 
 // Line is how a call reaches its server.
@@ -128,7 +129,7 @@ func (c *course) carryOut(effect machines.CallEffect) (event machines.CallEvent)
 	case machines.AnswerTask:
 		event = c.answerTask()
 	case machines.CancelTask:
-		c.task.cancel()
+		c.line.Call().Canceller.CancelTask(c.task.TaskRef)
 	}
 	return event
 }
@@ -141,7 +142,9 @@ func (c *course) outcome(state machines.CallState) Outcome {
 	repeatDidNotRun := c.before.Delivery == carrier.MayHaveRun && reply.Delivery != carrier.MayHaveRun
 	switch {
 	case reply.Failure == nil:
-		reply = failed(fault.New(fault.Request, fault.BadReply, "the server asked for input more than %d times", c.rounds))
+		reply.Result = nil
+		reply.Failure = fault.New(fault.Request, fault.BadReply,
+			"the server asked for input more than %d times", c.rounds)
 	case repeatDidNotRun && c.rounds == 0:
 		reply = c.before // it says why the outcome is unknown
 	}
@@ -160,7 +163,7 @@ func eventOf(line Line, reply client.Reply) (machines.CallEvent, client.Reply) {
 	switch {
 	case reply.Failure == nil:
 		return eventOfResult(call, reply)
-	case reply.Error != nil && reply.Error.Code == mcp.CodeHeaderMismatch && reply.Failure.Status == http.StatusBadRequest:
+	case hasStaleHeaders(&reply):
 		return machines.StaleHeaders, reply
 	case reply.Answered():
 		return machines.Answer, reply
@@ -168,6 +171,11 @@ func eventOf(line Line, reply client.Reply) (machines.CallEvent, client.Reply) {
 		return machines.Broken, reply
 	}
 	return machines.Unrun, reply
+}
+
+func hasStaleHeaders(reply *client.Reply) bool {
+	return reply.Error != nil && reply.Error.Code == mcp.CodeHeaderMismatch &&
+		reply.Failure.Status == http.StatusBadRequest
 }
 
 // unfinishable lists the methods whose result may be a question or a task.
@@ -202,7 +210,8 @@ func eventOfResult(call *Call, reply client.Reply) (machines.CallEvent, client.R
 	case asks, isTask, isUntyped, string(kind) == `"complete"`, call.KeepsInput:
 		return machines.Answer, reply
 	}
-	return machines.Broken, failed(fault.New(fault.Request, fault.BadReply, "the result is of the unknown type %.100s", kind))
+	failure := fault.New(fault.Request, fault.BadReply, "the result is of the unknown type %.100s", kind)
+	return machines.Broken, failed(failure)
 }
 
 // relist fetches the tool's definition, and notes its headers if they are not those that were sent.

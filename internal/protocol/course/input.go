@@ -43,7 +43,7 @@ func (c *course) nextRound() client.Request {
 }
 
 // ask puts an object of questions to the host, all at once, and returns their answers under the same
-// keys, or nil if there are none. The first that fails ends the others.
+// keys, or nil if there are none. The first that fails ends those that are still open.
 func ask(leg Leg, questions json.RawMessage) (answers json.RawMessage, _ *fault.Error) {
 	byKey := map[string][]byte{}
 	rawjson.Members(questions, func(key, question []byte) {
@@ -78,7 +78,7 @@ func ask(leg Leg, questions json.RawMessage) (answers json.RawMessage, _ *fault.
 	}
 	asking.Wait()
 	if err := context.Cause(ctx); err != nil {
-		return nil, &fault.Error{Class: fault.Request, Cause: fault.HostError, Err: err}
+		return answers, &fault.Error{Class: fault.Request, Cause: fault.HostError, Err: err}
 	}
 	return answers, nil
 }

@@ -64,10 +64,11 @@ func (l Leg) Run(call Call) client.Reply {
 // FitTo adds to a tool call what the tool's definition asks for.
 func (c *Call) FitTo(tool *listing.Tool, hello *session.Hello) {
 	c.Name = tool.Name
+	needsTask := tool.TaskRequired && hello.Offers("tasks", "requests", "tools", "call")
 	switch {
 	case hello.Modern:
 		c.Header = client.ParamHeaders(tool.InputSchema, c.Params)
-	case tool.TaskRequired && !c.KeepsTasks && rawjson.Get(c.Params, "task") == nil:
+	case needsTask && !c.KeepsTasks && rawjson.Get(c.Params, "task") == nil:
 		c.Params = rawjson.With(c.Params, "task", []byte("{}"))
 	}
 }

@@ -15,223 +15,195 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 const (
 	// The bounds on the poll interval that a server can ask for.
 	minPoll, maxPoll = 50 * time.Millisecond, 10 * time.Minute
-	// maxRefusals is how many polls in a row a server may refuse before its task counts as lost.
+	// maxRefusals is how many requests about a task a server may refuse in a row, on one connection.
 	maxRefusals = 3
 	// maxTaskIDBytes bounds an id, which goes into a header.
 	maxTaskIDBytes = 4 << 10
+
+	statusWorking       = "working"
+	statusInputRequired = "input_required"
+	statusCompleted     = "completed"
+	statusFailed        = "failed"
+	statusCancelled     = "cancelled"
 )
 
 // A task is a call that the server runs on its own time. It takes the core tasks of protocol 2025-11-25
 // and the extension of 2026-07-28, which differ in how the result and the questions come.
 type task struct {
-	id       string
+	TaskRef
 	interval time.Duration
-	// settled is set while the latest status is one that there is no need to wait on.
-	settled  bool
+	nextPoll time.Time
 	refusals int
 
-	// questions holds those that have not been answered, and answered the keys of those that have.
-	questions json.RawMessage
-	answered  []string
-	// undelivered holds answers that the server may not have.
-	undelivered json.RawMessage
+	// questions holds those that the host has yet to answer, and answers its answers to the others that
+	// the server still shows. delivered is set once the server has taken those, on this leg.
+	questions, answers json.RawMessage
+	delivered          bool
 
 	// leg is where the task was last asked for.
-	leg       Leg
-	unfollows func()
+	leg      Leg
+	unfollow func()
 }
 
-func (t *task) params() json.RawMessage { return rawjson.With(nil, "taskId", rawjson.Quote(t.id)) }
+// begin reads the result that started the task, and reports whether it names one.
+func (t *task) begin(started client.Reply, leg Leg) bool {
+	state := started.Result
+	if rawjson.Get(state, "taskId") == nil {
+		state = rawjson.Get(state, "task")
+	}
+	t.id = rawjson.TextAt(state, "taskId")
+	if t.id == "" || len(t.id) > maxTaskIDBytes {
+		return false
+	}
+	t.leg, t.unfollow = leg, leg.Conn.Follow(t.id, started.ID, leg.Peer)
+	t.note(state)
+	if status := rawjson.TextAt(state, "status"); status != statusWorking && status != "" {
+		t.nextPoll = time.Time{} // there is nothing to wait for
+	}
+	return true
+}
 
-// note reads a task's state, and returns its status.
-func (t *task) note(state json.RawMessage) string {
+// note takes in a state of the task, which has just come on its leg.
+func (t *task) note(state json.RawMessage) {
+	t.seenOn, t.createdAt = t.leg.Conn, creationOf(state)
 	asked := rawjson.Get(state, "pollIntervalMs")
 	if asked == nil {
 		asked = rawjson.Get(state, "pollInterval")
 	}
 	if ms, err := strconv.ParseFloat(string(asked), 64); err == nil && ms > 0 {
-		t.interval = max(time.Duration(min(ms, float64(maxPoll.Milliseconds()))*float64(time.Millisecond)), minPoll)
+		ms = min(ms, float64(maxPoll.Milliseconds()))
+		t.interval = max(time.Duration(ms*float64(time.Millisecond)), minPoll)
 	}
-	return rawjson.TextAt(state, "status")
+	t.postpone(0)
+}
+
+// postpone puts the next poll one interval from now, or later.
+func (t *task) postpone(atLeast time.Duration) {
+	t.nextPoll = time.Now().Add(max(cmp.Or(t.interval, t.leg.Waits.TaskPoll), atLeast))
 }
 
 // moveTo has the task's progress and questions on a leg's connection reach the leg's peer.
 func (t *task) moveTo(leg Leg) {
-	if leg.Peer != t.leg.Peer {
-		t.release()
-		t.leg, t.unfollows = leg, leg.Conn.Follow(t.id, 0, leg.Peer)
+	if leg.Peer == t.leg.Peer {
+		return
 	}
+	t.release()
+	t.leg, t.unfollow = leg, leg.Conn.Follow(t.id, 0, leg.Peer)
+	t.refusals = 0
+	t.delivered = false // a server that has restarted may have lost them
 }
 
 func (t *task) release() {
-	if t.unfollows != nil {
-		t.unfollows()
+	if t.unfollow != nil {
+		t.unfollow()
 	}
 }
 
-// cancel tells the server in the background, since the caller's time is up.
-func (t *task) cancel() {
-	leg, params := t.leg, t.params()
-	leg.Conn.Errand(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, leg.Waits.Notice)
-		defer cancel()
-		leg.Conn.Send(ctx, client.Request{Method: "tasks/cancel", Params: params, Uncancelled: true})
-	})
-}
-
-// begin reads the result that started the task, and reports whether it names one.
-func (t *task) begin(result json.RawMessage) bool {
-	state := result
-	if rawjson.Get(result, "taskId") == nil {
-		state = rawjson.Get(result, "task")
-	}
-	t.id = rawjson.TextAt(state, "taskId")
-	status := t.note(state)
-	t.settled = status != "working" && status != ""
-	return t.id != "" && len(t.id) <= maxTaskIDBytes
+// sendBriefly sends a request that the server should answer at once, so that one lost reply does not
+// cost the whole call.
+func sendBriefly(leg Leg, method string, params json.RawMessage) client.Reply {
+	var cancel context.CancelFunc
+	leg.Context, cancel = context.WithTimeout(leg.Context, leg.Waits.Notice)
+	defer cancel()
+	return leg.Send(client.Request{Method: method, Params: params, Uncancelled: true})
 }
 
 // poll waits out the task's interval, and asks how it stands.
 func (c *course) poll() machines.CallEvent {
 	t := &c.task
-	if t.id == "" {
-		if !t.begin(c.reply.Result) {
-			c.reply = failed(fault.New(fault.Request, fault.BadReply, "the server started a task, and gave it no usable id"))
-			return machines.TaskLost
-		}
-		t.leg = c.line.LastLeg() // so that it can be cancelled even if the call is over already
-		t.unfollows = t.leg.Conn.Follow(t.id, c.reply.ID, t.leg.Peer)
+	if t.id == "" && !t.begin(c.reply, c.line.LastLeg()) {
+		c.reply = failed(fault.New(fault.Request, fault.BadReply, "the server gave its task no usable id"))
+		return machines.TaskLost
 	}
 	leg, failure := c.line.Leg()
 	if failure != nil {
-		c.reply = failed(failure)
-		return machines.GaveUp
+		return c.giveUp(failure)
 	}
 	t.moveTo(leg)
-	if !t.settled && !timing.Sleep(leg.Context, cmp.Or(t.interval, leg.Waits.TaskPoll)) {
+	if !timing.Sleep(leg.Context, time.Until(t.nextPoll)) {
 		return machines.TaskUnreachable // the next poll finds out whether the call is over
 	}
-	t.settled = false
-	t.deliver()
-	reply := leg.Send(client.Request{Method: "tasks/get", Params: t.params()})
-	if reply.Failure != nil {
-		return c.pollFailed(reply)
+	reply := sendBriefly(leg, "tasks/get", t.params())
+	switch {
+	case reply.Failure != nil:
+		return c.taskRequestFailed(reply)
+	case t.isReplaced(leg.Conn, reply.Result):
+		return c.lose("the server no longer knows the call's task, and has given its id to another")
 	}
+	t.note(reply.Result)
+	c.line.Progressed()
 	return c.eventOfState(reply.Result)
 }
 
-func (c *course) pollFailed(reply client.Reply) machines.CallEvent {
-	f := reply.Failure
-	mayPass := f.Status >= http.StatusInternalServerError || f.Status == http.StatusTooManyRequests ||
-		f.Cause == fault.Timeout || f.Cause == fault.ConnectionBroken || f.Cause == fault.DNS
-	if f.Class != fault.Request || mayPass {
-		timing.Sleep(c.task.leg.Context, f.RetryAfter)
-		return machines.TaskUnreachable
+func (c *course) eventOfState(state json.RawMessage) machines.CallEvent {
+	t := &c.task
+	isModern := t.leg.Conn.Hello().Modern
+	switch status := rawjson.TextAt(state, "status"); {
+	case status == statusWorking:
+		t.refusals = 0
+		return machines.TaskWorking
+	case status == statusCancelled:
+		return c.lose("the server cancelled the call's task: %s", reasonOf(state))
+	case status != statusInputRequired && status != statusCompleted && status != statusFailed:
+		return c.giveUp(fault.New(fault.Request, fault.TaskLost, "the task has the unknown status %.100q", status))
+	case !isModern:
+		return c.fetchResult(status, state)
+	case status == statusInputRequired:
+		return c.readQuestions(state)
 	}
-	c.task.refusals++
-	isUnknown := reply.Error != nil && reply.Error.Code != jsonrpc.CodeInternalError
-	if !isUnknown && c.task.refusals < maxRefusals {
-		return machines.TaskUnreachable
-	}
-	return c.lose("the server no longer knows the call's task: %s", f.Error())
+	return c.readOutcome(state)
 }
 
+func reasonOf(state json.RawMessage) string {
+	return cmp.Or(rawjson.TextAt(state, "statusMessage"), "no reason given")
+}
+
+// taskRequestFailed says what the failure of a request about the task means for it.
+func (c *course) taskRequestFailed(reply client.Reply) machines.CallEvent {
+	t, f := &c.task, reply.Failure
+	t.postpone(f.RetryAfter)
+	switch {
+	case mayPass(f):
+		return machines.TaskUnreachable
+	case reply.Error != nil && reply.Error.Code == jsonrpc.CodeInvalidParams:
+		return c.lose("the server no longer knows the call's task: %s", f.Error())
+	case f.Cause == fault.TooLarge:
+		return c.giveUp(f)
+	}
+	t.refusals++
+	if t.refusals == maxRefusals {
+		return c.giveUp(fault.New(fault.Request, fault.TaskLost,
+			"the server refused %d requests in a row about the call's task: %s", maxRefusals, f.Error()))
+	}
+	if reply.SessionInDoubt { // a keepalive is about to find out, and the task may be there in the next session
+		timing.Sleep(t.leg.Context, t.leg.Waits.Doubt+t.leg.Waits.LearnFate)
+	}
+	return machines.TaskUnreachable
+}
+
+// mayPass reports whether a failure is of the way to the server, and so says nothing of the task.
+func mayPass(f *fault.Error) bool {
+	isOverloaded := f.Status >= http.StatusInternalServerError || f.Status == http.StatusTooManyRequests
+	switch f.Cause {
+	case fault.Timeout, fault.ConnectionBroken, fault.DNS, fault.TokenUnavailable:
+		return true
+	}
+	return f.Class != fault.Request || isOverloaded
+}
+
+// lose ends a call whose task is gone.
 func (c *course) lose(format string, args ...any) machines.CallEvent {
 	c.reply = failed(fault.New(fault.Request, fault.TaskLost, format, args...))
 	return machines.TaskLost
 }
 
-func (c *course) eventOfState(state json.RawMessage) machines.CallEvent {
-	t := &c.task
-	t.refusals = 0
-	status := t.note(state)
-	c.line.Progressed()
-	switch status {
-	case "working":
-		return machines.TaskWorking
-	case "cancelled":
-		return c.lose("the server cancelled the call's task: %s", cmp.Or(rawjson.TextAt(state, "statusMessage"), "no reason given"))
-	case "input_required", "completed", "failed":
-	default:
-		return c.lose("the call's task has the unknown status %.100q", status)
-	}
-	if !t.leg.Conn.Hello().Modern {
-		return c.fetchResult(status)
-	}
-	if status == "input_required" {
-		t.questions = rawjson.Without(rawjson.Get(state, "inputRequests"), t.answered...)
-		if len(rawjson.Inside(t.questions)) == 0 { // the server has yet to take in the answers
-			return machines.TaskWorking
-		}
-		c.reply = client.Reply{Result: state}
-		return machines.NeedsInput
-	}
-	return c.readOutcome(state)
-}
-
-// fetchResult asks a legacy server for the result. The request stays open while the server asks its
-// questions, as requests of its own.
-func (c *course) fetchResult(status string) machines.CallEvent {
-	reply := c.task.leg.Send(client.Request{Method: "tasks/result", Params: c.task.params()})
-	switch {
-	case reply.Failure == nil, reply.Answered() && status == "failed":
-		c.reply = reply
-		return machines.Answer
-	case reply.Answered() && status == "input_required":
-		return machines.TaskWorking // the next poll tells whether that was the task's own error
-	}
-	return c.pollFailed(reply)
-}
-
-// readOutcome takes the result or the error out of a modern task's last state.
-func (c *course) readOutcome(state json.RawMessage) machines.CallEvent {
-	c.reply = failed(nil)
-	if result := rawjson.Get(state, "result"); !rawjson.Absent(result) {
-		c.reply.Result = result
-		return machines.Answer
-	}
-	c.reply.Error, _ = wire.ReadError(rawjson.Get(state, "error"))
-	if c.reply.Error == nil {
-		return c.lose("the call's task ended with neither a result nor an error: %s", rawjson.TextAt(state, "statusMessage"))
-	}
-	c.reply.Failure = client.ServerFailure(c.reply.Error)
-	return machines.Answer
-}
-
-// answerTask has the host answer the task's new questions. If the connection goes meanwhile, the server
-// will ask them again.
-func (c *course) answerTask() machines.CallEvent {
-	t := &c.task
-	c.rounds++
-	answers, failure := ask(t.leg, t.questions)
-	if failure != nil && t.leg.Context.Err() != nil {
-		return machines.TaskUnreachable
-	}
-	if failure != nil {
-		c.reply = failed(failure)
-		return machines.InputFailed
-	}
-	rawjson.Members(answers, func(key, answer []byte) {
-		t.answered = append(t.answered, string(key))
-		t.undelivered = rawjson.With(t.undelivered, string(key), answer)
-	})
-	t.deliver()
-	return machines.TaskWorking
-}
-
-// deliver sends the answers that the server may not have. It ignores any that it has.
-func (t *task) deliver() {
-	if t.undelivered == nil {
-		return
-	}
-	params := rawjson.With(t.params(), "inputResponses", t.undelivered)
-	if reply := t.leg.Send(client.Request{Method: "tasks/update", Params: params}); reply.Answered() {
-		t.undelivered = nil
-	}
+// giveUp ends a call whose task may still be running.
+func (c *course) giveUp(failure *fault.Error) machines.CallEvent {
+	c.reply = failed(failure)
+	return machines.GaveUp
 }

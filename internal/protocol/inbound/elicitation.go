@@ -14,7 +14,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-const maxQuestionBytes = 1 << 20
+const (
+	maxQuestionBytes = 1 << 20
+	// maxFormDepth bounds the schemas that are read, since the cost grows much faster than their depth.
+	maxFormDepth = 32
+)
 
 func (h *Handler) elicit(ctx context.Context, q question) (json.RawMessage, error) {
 	if q.host.Answer != nil {
@@ -68,11 +72,15 @@ func readQuestion(raw json.RawMessage) (*mcp.ElicitParams, error) {
 	return params, nil
 }
 
-// formOf returns nil for a schema that is missing or cannot be read.
+// formOf returns nil for a schema that is missing or cannot be read. The server then checks the answer itself.
 func formOf(requested any) *jsonschema.Schema {
 	var form *jsonschema.Schema
 	encoded, err := json.Marshal(requested)
-	if err != nil || json.Unmarshal(encoded, &form) != nil {
+	if err != nil {
+		return nil
+	}
+	_, depth := rawjson.ValueEnd(encoded, 0)
+	if depth > maxFormDepth || json.Unmarshal(encoded, &form) != nil {
 		return nil
 	}
 	return form

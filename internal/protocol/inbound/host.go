@@ -14,7 +14,9 @@ import (
 // Host is one supervisor's functions, bound to one server's name.
 type Host struct {
 	// These two may be nil, and are then not advertised.
-	Sample func(ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error)
+	Sample func(
+		ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams,
+	) (*mcp.CreateMessageWithToolsResult, error)
 	Elicit func(ctx context.Context, params *mcp.ElicitParams) (*mcp.ElicitResult, error)
 	// Answer, if not nil, takes every request in their place, as the server wrote it.
 	// Capabilities, if not nil, is then what to advertise.

@@ -31,6 +31,8 @@ const (
 	methodElicit = "elicitation/create"
 )
 
+var errAmbiguous = errors.New("several users share this connection, and this request could be for any of them")
+
 // Handler serves one server, across its connections. It is safe for concurrent use.
 type Handler struct {
 	// Server has its defaults filled in.
@@ -104,7 +106,7 @@ func (h *Handler) Answer(
 	case origin.Ambiguous || origin.Peer == nil && len(hosts) > 1:
 		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user",
 			"method", h.Secrets.Excerpt(method, 100))
-		return h.forServer(nil, errors.New("several users share this connection, and this request could be for any of them"))
+		return h.forServer(nil, errAmbiguous)
 	case method == methodSample && !h.Server.Sampling.Disabled:
 		return h.forServer(h.sample(ctx, q))
 	case method == methodElicit && !h.Server.Elicitation.Disabled:
@@ -116,7 +118,8 @@ func (h *Handler) Answer(
 }
 
 func unsupported(method string) *jsonrpc.Error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: fmt.Sprintf("the client does not support %.100s", method)}
+	message := fmt.Sprintf("the client does not support %.100s", method)
+	return &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: message}
 }
 
 func invalidParams(format string, args ...any) *jsonrpc.Error {
@@ -128,7 +131,8 @@ func (h *Handler) forServer(result json.RawMessage, err error) (json.RawMessage,
 	if err == nil {
 		return result, nil
 	}
-	refusal := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: h.Secrets.Excerpt(err.Error(), maxLogCharacters)}
+	message := h.Secrets.Excerpt(err.Error(), maxLogCharacters)
+	refusal := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message}
 	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		refusal.Code = coded.Code
 	}
@@ -149,7 +153,9 @@ func (h *Handler) relay(ctx context.Context, q question) (json.RawMessage, error
 }
 
 // ask holds one of the host's functions to a time limit, whether it heeds its context, hangs or panics.
-func ask[T any](ctx context.Context, h *Handler, limit time.Duration, call func(context.Context) (T, error)) (T, error) {
+func ask[T any](
+	ctx context.Context, h *Handler, limit time.Duration, call func(context.Context) (T, error),
+) (T, error) {
 	if h.open.Add(1) > MaxOpenRequests {
 		h.open.Add(-1)
 		var none T

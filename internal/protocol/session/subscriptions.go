@@ -32,7 +32,8 @@ type subscription struct {
 	report func(client.Reply)
 	// unwatched is set once nobody waits for the first attempt, so that a gap may have gone unseen.
 	unwatched atomic.Bool
-	accepted  atomic.Bool
+	// accepted is set while the latest attempt has been accepted, and everAccepted once any has.
+	accepted, everAccepted atomic.Bool
 }
 
 // An attempt asks once, and calls accepted if the server agrees. It reports whether to ask again.
@@ -50,6 +51,7 @@ func (s *Session) keep(ask attempt, missed func()) *subscription {
 	}
 	accepted := func() {
 		sub.accepted.Store(true)
+		sub.everAccepted.Store(true)
 		if sub.unwatched.Swap(true) {
 			missed()
 		}
@@ -89,8 +91,11 @@ func (s *Session) repeat(ctx context.Context, sub *subscription, ask attempt, ac
 	}
 }
 
-// await returns the outcome of the first attempt.
+// await returns the outcome of the first attempt, unless a later one has succeeded.
 func (sub *subscription) await(ctx context.Context) client.Reply {
+	if sub.everAccepted.Load() {
+		return client.Reply{Result: json.RawMessage("{}")}
+	}
 	select {
 	case <-sub.tried:
 		return sub.first
@@ -124,7 +129,8 @@ func (s *Session) listening(filter json.RawMessage, needed string) attempt {
 		})
 		if declined.Load() || reply.Failure == nil {
 			reply.Result = nil
-			reply.Error = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the server did not keep the subscription"}
+			const message = "the server did not keep the subscription"
+			reply.Error = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
 			reply.Failure = client.ServerFailure(reply.Error)
 		}
 		return reply, !declined.Load() && !lacksMethod(&reply)
@@ -153,7 +159,8 @@ func (s *Session) listenForChanges(ctx context.Context) {
 	sub := s.keep(s.listening(filter, ""), func() {
 		reporter{s}.ToolsChanged()
 		for _, list := range lists {
-			s.cfg.Inbound.Hear(inbound.Origin{}, inbound.Notification{Method: "notifications/" + list + "/list_changed", Missed: true})
+			changed := inbound.Notification{Method: "notifications/" + list + "/list_changed", Missed: true}
+			s.cfg.Inbound.Hear(inbound.Origin{}, changed)
 		}
 	})
 	s.mu.Unlock()
@@ -194,12 +201,10 @@ func (s *Session) subscribing(uri string) attempt {
 	}
 }
 
-// Unsubscribe ends a subscription, and tells the server in the background.
+// Unsubscribe ends a subscription, unless a host that shares the connection still wants it, and tells the
+// server in the background.
 func (s *Session) Unsubscribe(uri string) {
-	s.mu.Lock()
-	sub := s.subscriptions[uri]
-	delete(s.subscriptions, uri)
-	s.mu.Unlock()
+	sub := s.takeUnwanted(uri)
 	if sub == nil {
 		return
 	}
@@ -218,6 +223,21 @@ func (s *Session) Unsubscribe(uri string) {
 	})
 }
 
+// takeUnwanted looks at the hosts under mu. A new subscriber is noted by its host before it calls
+// Subscribe, so either it is seen here, or it finds the subscription gone and makes another.
+func (s *Session) takeUnwanted(uri string) *subscription {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, host := range s.cfg.Inbound.Hosts() {
+		if slices.Contains(host.Standing().Subscriptions, uri) {
+			return nil
+		}
+	}
+	sub := s.subscriptions[uri]
+	delete(s.subscriptions, uri)
+	return sub
+}
+
 // Restore asks for the subscriptions of earlier connections, and tells their subscribers of the gap.
 // It waits only a moment for the server to agree, so that one that is slow to do so is still usable.
 func (s *Session) Restore(ctx context.Context, uris []string) {
@@ -225,8 +245,9 @@ func (s *Session) Restore(ctx context.Context, uris []string) {
 	defer cancel()
 	for _, uri := range uris {
 		if failure := s.Subscribe(ctx, uri).Failure; failure != nil {
+			secrets := s.cfg.Inbound.Secrets
 			s.cfg.Inbound.Logger.Warn("a subscription has not been restored yet",
-				"uri", s.cfg.Inbound.Secrets.Excerpt(uri, 200), "error", s.cfg.Inbound.Secrets.Excerpt(failure.Error(), 200))
+				"uri", secrets.Excerpt(uri, 200), "error", secrets.Excerpt(failure.Error(), 200))
 		}
 		s.tellMissed(uri)
 	}
@@ -239,7 +260,8 @@ func (s *Session) subscribed() []string {
 }
 
 func (s *Session) tellMissed(uri string) {
-	s.cfg.Inbound.Hear(inbound.Origin{}, inbound.Notification{Method: MethodUpdated, Params: paramsOf(uri), Missed: true})
+	gap := inbound.Notification{Method: MethodUpdated, Params: paramsOf(uri), Missed: true}
+	s.cfg.Inbound.Hear(inbound.Origin{}, gap)
 }
 
 func paramsOf(uri string) json.RawMessage { return rawjson.With(nil, "uri", rawjson.Quote(uri)) }

@@ -1,0 +1,141 @@
+package course
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"sync"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+)
+
+// This file is where the eras differ: how a task's result and its questions come.
+
+// fetchResult asks a legacy server for the result. The request stays open while the server asks its
+// questions, as requests of its own, and until the task has ended.
+func (c *course) fetchResult(status string, state json.RawMessage) machines.CallEvent {
+	t := &c.task
+	if status == statusInputRequired {
+		stop := c.pollMeanwhile()
+		defer stop()
+	}
+	reply := t.leg.Send(client.Request{Method: "tasks/result", Params: t.params()})
+	switch {
+	case reply.Failure == nil:
+	case reply.Answered() && status == statusFailed: // the error may say only that there is no result
+		reply.Failure = fault.New(fault.Request, fault.ServerError, "the call's task failed (%s): %s",
+			reasonOf(state), reply.Failure.Error())
+	case reply.Answered() && status == statusInputRequired:
+		t.postpone(0)
+		return machines.TaskWorking // the next poll tells whether that was the task's own error
+	default:
+		return c.taskRequestFailed(reply)
+	}
+	c.reply = reply
+	return machines.Answer
+}
+
+// pollMeanwhile keeps a task's progress in view while the call's goroutine waits for its result.
+func (c *course) pollMeanwhile() (stop func()) {
+	leg, params := c.task.leg, c.task.params()
+	interval := cmp.Or(c.task.interval, leg.Waits.TaskPoll)
+	ctx, cancel := context.WithCancel(leg.Context)
+	var polling sync.WaitGroup
+	polling.Go(func() {
+		for timing.Sleep(ctx, interval) {
+			reply := askAbout(ctx, leg.Conn, "tasks/get", params)
+			if reply.Failure == nil {
+				c.line.Progressed()
+			} else {
+				timing.Sleep(ctx, reply.Failure.RetryAfter)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		polling.Wait()
+	}
+}
+
+// readOutcome takes the result or the error out of a modern task's last state.
+func (c *course) readOutcome(state json.RawMessage) machines.CallEvent {
+	c.reply = failed(nil)
+	if result := rawjson.Get(state, "result"); !rawjson.Absent(result) {
+		c.reply.Result = result
+		return machines.Answer
+	}
+	c.reply.Error, _ = wire.ReadError(rawjson.Get(state, "error"))
+	if c.reply.Error == nil {
+		return c.lose("the call's task ended with neither a result nor an error: %s", reasonOf(state))
+	}
+	c.reply.Failure = client.ServerFailure(c.reply.Error)
+	return machines.Answer
+}
+
+// readQuestions sorts a modern task's open questions into new ones and those that the host has answered.
+func (c *course) readQuestions(state json.RawMessage) machines.CallEvent {
+	t := &c.task
+	open := rawjson.Get(state, "inputRequests")
+	var answered []string
+	var stillWanted json.RawMessage
+	rawjson.Members(t.answers, func(key, answer []byte) {
+		if rawjson.Get(open, string(key)) != nil {
+			answered = append(answered, string(key))
+			stillWanted = rawjson.With(stillWanted, string(key), answer)
+		}
+	})
+	t.questions, t.answers = rawjson.Without(open, answered...), stillWanted
+	if len(rawjson.Inside(t.questions)) == 0 {
+		return c.deliver()
+	}
+	c.reply = client.Reply{Result: state}
+	return machines.NeedsInput
+}
+
+// answerTask has the host answer the task's new questions. If the connection goes meanwhile, the answers
+// so far are kept, and the server will ask the rest again.
+func (c *course) answerTask() machines.CallEvent {
+	t := &c.task
+	c.rounds++
+	answers, failure := ask(t.leg, t.questions)
+	rawjson.Members(answers, func(key, answer []byte) {
+		t.answers, t.delivered = rawjson.With(t.answers, string(key), answer), false
+	})
+	switch {
+	case t.leg.Context.Err() != nil:
+		return machines.TaskUnreachable
+	case failure != nil:
+		c.reply = failed(failure)
+		return machines.InputFailed
+	}
+	t.refusals = 0
+	return c.deliver()
+}
+
+// deliver sends the answers that the server may not have. It ignores any that it has.
+func (c *course) deliver() machines.CallEvent {
+	t := &c.task
+	if t.answers == nil || t.delivered {
+		t.refusals = 0
+		return machines.TaskWorking
+	}
+	reply := sendBriefly(t.leg, "tasks/update", rawjson.With(t.params(), "inputResponses", t.answers))
+	if reply.Failure != nil {
+		return c.answersRefused(reply)
+	}
+	t.delivered, t.refusals = true, 0
+	t.postpone(0)
+	return machines.TaskWorking
+}
+
+// answersRefused leaves it to the next poll to say whether the task is gone, since a server gives the
+// same error for an answer that it does not like.
+func (c *course) answersRefused(reply client.Reply) machines.CallEvent {
+	reply.Error = nil
+	return c.taskRequestFailed(reply)
+}
