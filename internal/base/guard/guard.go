@@ -30,6 +30,13 @@ var errGoexit = errors.New("a function of the host's ended its goroutine")
 // Await is Call on a goroutine of its own. Once ctx has ended it waits for grace more, and then
 // leaves call running and returns the context's error.
 func Await[T any](ctx context.Context, grace time.Duration, call func() (T, error)) (T, error) {
+	return AwaitResource(ctx, grace, call, nil)
+}
+
+// AwaitResource is Await for a value that must be released. One that comes too late goes to release.
+func AwaitResource[T any](
+	ctx context.Context, grace time.Duration, call func() (T, error), release func(T) error,
+) (T, error) {
 	var value T
 	err := errGoexit
 	returned := make(chan struct{})
@@ -48,7 +55,15 @@ func Await[T any](ctx context.Context, grace time.Duration, call func() (T, erro
 	case <-returned:
 		return value, err
 	case <-patience.C:
-		var none T
-		return none, ctx.Err()
 	}
+	if release != nil {
+		go func() {
+			<-returned
+			if err == nil {
+				_ = Run(func() error { return release(value) }) // nobody is left to tell
+			}
+		}()
+	}
+	var none T
+	return none, ctx.Err()
 }

@@ -47,6 +47,17 @@ func (p *Pump[T]) pop() T {
 }
 
 func (p *Pump[T]) run() {
+	drained := false
+	defer func() {
+		if !drained { // the consumer has ended this goroutine, as t.Fatal does
+			go p.run()
+		}
+	}()
+	p.drain()
+	drained = true
+}
+
+func (p *Pump[T]) drain() {
 	p.mu.Lock()
 	for len(p.queue) > 0 {
 		item, missed := p.pop(), p.missed

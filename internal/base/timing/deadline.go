@@ -8,9 +8,10 @@ import (
 
 const (
 	// A timer that fires this late shows that the host itself was stopped or starved. What it waited for
-	// may be lying unread in a pipe, so each deadline that has passed gets afterSuspension more.
-	suspension      = 500 * time.Millisecond
-	afterSuspension = 2 * time.Second
+	// may be lying unread in a pipe, so no deadline ends for a while: some times the lateness, up to a limit.
+	suspension          = 25 * time.Millisecond
+	reprievePerLateness = 4
+	longestReprieve     = 2 * time.Second
 	// recheck keeps a pause near a deadline's end from spinning.
 	recheck = 50 * time.Millisecond
 )
@@ -32,6 +33,8 @@ type Deadline struct {
 type Deadlines struct {
 	// Shared, if set before the first Start, stops every deadline's clock.
 	Shared *Pauses
+	// LongestPause, if set likewise, is how long any one clock can be stopped in all.
+	LongestPause time.Duration
 
 	mu      sync.Mutex // guards the rest, and the times in each running Deadline
 	running map[*Deadline]struct{}
@@ -90,11 +93,14 @@ func (all *Deadlines) Left(d *Deadline) (left, used time.Duration) {
 // Paused returns how long d's clock has been stopped, and whether it is now.
 func (all *Deadlines) Paused(d *Deadline) (total time.Duration, paused bool) {
 	total, paused = d.Own.Total()
-	if all.Shared == nil {
-		return total, paused
+	if all.Shared != nil {
+		shared, sharedPaused := all.Shared.Total()
+		total, paused = total+shared-d.before, paused || sharedPaused
 	}
-	shared, sharedPaused := all.Shared.Total()
-	return total + shared - d.before, paused || sharedPaused
+	if all.LongestPause > 0 && total >= all.LongestPause {
+		return all.LongestPause, false
+	}
+	return total, paused
 }
 
 // Stop forgets d. The timer stays set, for the next Start to find.
@@ -136,7 +142,10 @@ func (all *Deadlines) check() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	now := time.Now()
-	wasSuspended := !all.aim.IsZero() && now.Sub(all.aim) > suspension
+	var reprieve time.Duration
+	if late := now.Sub(all.aim); !all.aim.IsZero() && late > suspension {
+		reprieve = min(reprievePerLateness*late, longestReprieve)
+	}
 	all.aim = time.Time{}
 	for d := range all.running {
 		total, paused := all.Paused(d)
@@ -144,11 +153,11 @@ func (all *Deadlines) check() {
 		switch {
 		case paused:
 			all.wakeBy(now.Add(max(left, recheck)))
+		case reprieve > max(left, 0) && !d.reprieved:
+			d.due, d.reprieved = d.due.Add(reprieve-left), true
+			all.wakeBy(now.Add(reprieve))
 		case left > 0:
 			all.wakeBy(now.Add(left))
-		case wasSuspended && !d.reprieved:
-			d.due, d.reprieved = d.due.Add(afterSuspension-left), true
-			all.wakeBy(now.Add(afterSuspension))
 		default:
 			delete(all.running, d)
 			d.cancel(d.cause)
