@@ -118,6 +118,7 @@ func (e *entry) changePolicy(server config.Server) {
 	before := e.server.Swap(&server)
 	e.publishTools()
 	e.toolsMu.Unlock()
+	e.lease.Driver.PolicyChanged()
 	if !slices.Equal(before.Roots, server.Roots) {
 		e.rootsChanged()
 	}

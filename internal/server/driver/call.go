@@ -64,6 +64,9 @@ type call struct {
 	ctx    context.Context
 	caller Caller
 	plan   Plan
+	// revision is that of the policy that the plan was made under. It binds until a later round has begun.
+	revision     uint64
+	inLaterRound bool
 
 	// visit is the latest, and is nil until a gate has let the call in.
 	visit *visit
@@ -116,7 +119,7 @@ func (c *call) attempt(header http.Header) client.Reply {
 }
 
 func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error {
-	c.plan = Plan{}
+	c.plan, c.revision = Plan{}, c.server.revision.Load()
 	if failure := c.caller.Prepare(c.ctx, l.usedTools(), l.conn.Hello(), &c.plan); failure != nil {
 		return failure
 	}
@@ -127,6 +130,10 @@ func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error 
 		c.plan.Header = header
 	}
 	return nil
+}
+
+func (c *call) planIsOutdated() bool {
+	return !c.inLaterRound && c.revision != c.server.revision.Load()
 }
 
 func (c *call) send(request client.Request) (reply client.Reply, admitted bool) {
@@ -141,6 +148,7 @@ func (c *call) send(request client.Request) (reply client.Reply, admitted bool) 
 
 // Send sends a later round, on the connection of the last if that is still there.
 func (c *call) Send(request client.Request) client.Reply {
+	c.inLaterRound = true
 	for {
 		if _, failure := c.Leg(); failure != nil {
 			return client.Reply{Failure: failure}

@@ -89,6 +89,8 @@ type Server struct {
 	throttledUntil atomic.Pointer[time.Time]
 	// demanded is set while a demand is in the mailbox.
 	demanded atomic.Bool
+	// revision counts the changes of its callers' policies.
+	revision atomic.Uint64
 	workers  sync.WaitGroup
 	done     chan struct{}
 	stuck    atomic.Pointer[error]
@@ -198,6 +200,9 @@ func (s *Server) Reconnect() {
 	})
 	<-stepped
 }
+
+// PolicyChanged has the calls that are prepared, but not yet sent, prepared again.
+func (s *Server) PolicyChanged() { s.revision.Add(1) }
 
 // Drain raises drain, with a cause code, for a server that is about to be stopped.
 func (s *Server) Drain(cause string) { s.raise(event{name: states.Drain, cause: cause}) }

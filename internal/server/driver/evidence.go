@@ -7,12 +7,16 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
+// An answer that comes this soon after a call was given up only acknowledges its cancellation.
+const acknowledgementTime = time.Second
+
 // evidence is what a link's calls have shown of the server. The guards are read off it. link.mu guards it.
 type evidence struct {
 	// callAnswers counts answered calls. lastAnswer counts keepalives too.
 	callAnswers         int
 	lastAnswer, lastEnd time.Time
 	abandoned           abandoned
+	lastAbandoned       time.Time
 	timeouts            streak
 	// lastBreak is when a broken request last counted against the breaker.
 	lastBreak time.Time
@@ -35,6 +39,8 @@ type abandoned struct {
 type streak struct {
 	count              int
 	firstSent, lastEnd time.Time
+	// uncountedSince is when the silence began that the breaker has yet to hear of.
+	uncountedSince time.Time
 }
 
 // noteAnswer forgets abandoned calls once a later request is answered: they are not what holds the
@@ -47,6 +53,7 @@ func (e *evidence) noteAnswer(sentAt time.Time) {
 }
 
 func (e *evidence) noteAbandoned(v *visit) {
+	e.lastAbandoned = time.Now()
 	a := &e.abandoned
 	a.count++
 	if a.count == 1 || v.sentAt.Before(a.firstSent) {
@@ -56,7 +63,7 @@ func (e *evidence) noteAbandoned(v *visit) {
 	a.allowed = max(a.allowed, v.allowed())
 }
 
-// LateAnswer implements session.Events.
+// LateAnswer implements session.Events. A server that does finish its calls is slow, and not stalled.
 func (l *link) LateAnswer() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -64,6 +71,8 @@ func (l *link) LateAnswer() {
 	if l.abandoned.count > 0 {
 		l.abandoned.count--
 		l.callAnswers++
+	}
+	if time.Since(l.lastAbandoned) > acknowledgementTime {
 		l.timeouts = streak{}
 	}
 }
@@ -74,6 +83,7 @@ func (l *link) noteTimeout(v *visit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	t := &l.timeouts
+	t.uncountedSince = time.Now()
 	if t.count > 0 && v.sentAt.Before(t.lastEnd) {
 		return
 	}
@@ -91,10 +101,29 @@ func (l *link) noteTimeout(v *visit) {
 		hasOlderCall = hasOlderCall || other != v && !other.sentAt.IsZero() && other.sentAt.Before(t.firstSent)
 	}
 	failure := fault.New(fault.Lost, fault.Stalled, "%d calls in a row got no answer within their timeout", t.count)
-	s.raise(event{name: states.Stalled, epoch: l.epoch, facts: fact(states.Active, hasOlderCall), failure: s.cfg.World.Explain(failure)})
+	facts := fact(states.Active, hasOlderCall)
+	s.raise(event{name: states.Stalled, epoch: l.epoch, facts: facts, failure: s.cfg.World.Explain(failure)})
 }
 
-// isNewBreak reports whether a broken request is news: those that broke with one socket count once.
+// addsUpToATimeout is asked of a call that timed out after a wait for its slot, and so had only part of its
+// time. In a steady queue every call does, so the parts count as one timeout when together they have lasted
+// as long. The breaker then empties the queue, and its trials, which have all their time, decide.
+func (l *link) addsUpToATimeout(v *visit) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := &l.timeouts
+	if t.uncountedSince.IsZero() {
+		t.uncountedSince = v.sentAt
+	}
+	if time.Since(t.uncountedSince) < v.timeout {
+		return false
+	}
+	t.uncountedSince = time.Now()
+	return true
+}
+
+// isNewBreak reports whether a broken request is news: those that broke with one socket, ours or a
+// proxy's, count once.
 func (l *link) isNewBreak(v *visit) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

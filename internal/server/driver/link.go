@@ -14,6 +14,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
+// slowestAnswers is how many whole elicitation timeouts a call's clock can be stopped for, so that a server
+// cannot keep a call alive for ever by asking.
+const slowestAnswers = 10
+
 var errDropped = errors.New("the connection was dropped")
 
 // lastLinkID numbers the links of all servers, so that a later one always has a higher id.
@@ -50,6 +54,8 @@ type link struct {
 	onQuiet []func()
 	// drainAt is when a new call will find the connection past its lifetime, or is zero.
 	drainAt time.Time
+	// longCalls counts the visits that have outlasted a drain. Another is of no use while there is one.
+	longCalls int
 	evidence
 
 	// These belong to the loop.
@@ -78,7 +84,7 @@ func (s *Server) newLink(e *epoch, conn Conn, gone chan struct{}) *link {
 		slots: make(chan struct{}, cfg.MaxConcurrentCalls), visits: map[*visit]struct{}{},
 		evidence: evidence{lastAnswer: now, lastEnd: now},
 	}
-	l.deadlines.Shared = conn.Pauses()
+	l.deadlines.Shared, l.deadlines.LongestPause = conn.Pauses(), slowestAnswers*cfg.Elicitation.Timeout
 	if !cfg.Breaker.Disabled {
 		l.breaker = retry.NewBreaker(cfg.Breaker.Failures, cfg.Breaker.Cooldown)
 	}
@@ -95,7 +101,7 @@ func (l *link) enter(v *visit) bool {
 	defer l.mu.Unlock()
 	hasBeenUsed := len(l.visits) > 0 || l.lastEnd.After(l.born)
 	isOverdue := !l.drainAt.IsZero() && hasBeenUsed && !time.Now().Before(l.drainAt)
-	if l.gate == open && isOverdue {
+	if l.gate == open && isOverdue && l.longCalls == 0 {
 		l.gate = held // so that no call slips in between this fact and the table's answer
 		l.server.raise(event{name: states.Drain, epoch: l.epoch, cause: fault.Recycled})
 	}
@@ -110,6 +116,9 @@ func (l *link) leave(v *visit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.visits, v)
+	if v.outlasted {
+		l.longCalls--
+	}
 	l.lastEnd = time.Now()
 	if len(l.visits) > 0 {
 		return

@@ -66,10 +66,15 @@ func (s *Server) hold(l *link, cause string) {
 	}
 }
 
-// release lets calls through for as long as they were held, before the next drain.
+// release lets calls through for as long as they were held, and until those that were waited for have
+// ended, before the next drain.
 func (s *Server) release(l *link) {
 	l.mu.Lock()
 	l.gate, l.drainAt = open, time.Now().Add(s.cfg.Waits.Drain)
+	for v := range l.visits {
+		v.outlasted = true
+	}
+	l.longCalls = len(l.visits)
 	l.mu.Unlock()
 	s.next.waitIsFree = false
 }

@@ -36,6 +36,8 @@ type visit struct {
 	// The call writes these under link.mu. sentAt is zero until a request has had its turn.
 	sentAt time.Time
 	onWire bool
+	// outlasted is set, under link.mu, if a whole drain has waited for it in vain.
+	outlasted bool
 }
 
 // beginVisit reports false if the link's gate turns the call away.
@@ -103,8 +105,8 @@ func (v *visit) markSent(onWire bool) {
 	l.watchSilence(l.server.cfg.Waits.Silence)
 }
 
-// sendInTurn takes a request through the slots and the breaker. It is not admitted if the link failed, or
-// a Retry-After began, while it waited: the caller must then look for a connection again.
+// sendInTurn takes a request through the slots and the breaker. It is not admitted if the link failed, a
+// Retry-After began or the policy changed while it waited: the caller must then begin again.
 func (v *visit) sendInTurn(request client.Request) (reply client.Reply, admitted bool) {
 	l := v.link
 	if v.call.plan.Unqueued {
@@ -114,14 +116,15 @@ func (v *visit) sendInTurn(request client.Request) (reply client.Reply, admitted
 	if !taken {
 		return v.gaveUpWaiting()
 	}
-	if l.failure.Load() != nil || l.server.throttledFor() > 0 {
+	if l.failure.Load() != nil || l.server.throttledFor() > 0 || v.call.planIsOutdated() {
 		l.freeSlot()
 		return reply, false
 	}
 	permit, allowed := l.breaker.Allow()
 	if !allowed {
 		l.freeSlot()
-		return client.Reply{Failure: fault.New(fault.Request, fault.BreakerOpen, "calls are paused after repeated failures")}, true
+		reply.Failure = fault.New(fault.Request, fault.BreakerOpen, "calls are paused after repeated failures")
+		return reply, true
 	}
 	reply = v.sendWithPermit(request, permit, waited)
 	if reply.SessionInDoubt && l.sessionProvesLost(v.Context) {
@@ -196,7 +199,8 @@ func (v *visit) ending() *fault.Error {
 }
 
 func timeoutFailure(timeout time.Duration) *fault.Error {
-	return fault.New(fault.Request, fault.Timeout, "no answer within %s (timeout): %w", timeout, context.DeadlineExceeded)
+	return fault.New(fault.Request, fault.Timeout,
+		"no answer within %s (timeout): %w", timeout, context.DeadlineExceeded)
 }
 
 // report adds a reply to the link's evidence, and raises what it says of the connection.
@@ -238,13 +242,9 @@ func (v *visit) verdictOf(reply *client.Reply, waitedForSlot bool) retry.Verdict
 	case f == nil:
 		return retry.Answered
 	case f.Cause == fault.Timeout:
-		// A wait for a slot took some of its time, and a caller may ask for less than the server is due.
-		hadItsTime := v.timedOut() && !waitedForSlot && v.timeout >= v.call.plan.Due
-		if !hadItsTime {
-			return retry.Inconclusive
-		}
-		v.link.noteTimeout(v)
-		return retry.Failed
+		return v.verdictOfTimeout(waitedForSlot)
+	case f.Status == http.StatusBadGateway && !v.link.isNewBreak(v):
+		return retry.Inconclusive
 	case f.Status >= http.StatusInternalServerError:
 		return retry.Failed
 	case f.Status != 0, reply.Error != nil, f.Cause == fault.BadReply:
@@ -255,4 +255,16 @@ func (v *visit) verdictOf(reply *client.Reply, waitedForSlot bool) retry.Verdict
 		return retry.Failed
 	}
 	return retry.Inconclusive
+}
+
+func (v *visit) verdictOfTimeout(waitedForSlot bool) retry.Verdict {
+	switch {
+	case !v.timedOut(), v.timeout < v.call.plan.Due: // the caller gave the server less than it is due
+		return retry.Inconclusive
+	case !waitedForSlot:
+		v.link.noteTimeout(v)
+	case !v.link.addsUpToATimeout(v):
+		return retry.Inconclusive
+	}
+	return retry.Failed
 }
