@@ -130,3 +130,12 @@ type hostError struct{ err error }
 func (h hostError) Error() string        { return h.err.Error() }
 func (h hostError) Is(target error) bool { return !fault.IsOutcome(target) && errors.Is(h.err, target) }
 func (h hostError) As(target any) bool   { return errors.As(h.err, target) }
+
+// forDial readies an error that a function of the host's has returned to a dial. The host may classify
+// its failure with a transport.Error, but one inside an [*Error] is a verdict on some other server.
+func forDial(err error) error {
+	if _, isAnothers := errors.AsType[*Error](err); isAnothers {
+		return errors.New(err.Error())
+	}
+	return err
+}

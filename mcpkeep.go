@@ -91,14 +91,29 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 	s.shared = &connector.Shared{
 		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
 		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
-		Client:    cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
-		OSV:       &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)},
-		Transport: o.Transport, Resolve: o.Resolve,
+		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
+		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)},
 	}
+	s.bindDialFunctions()
 	s.catalog = catalog.Open(s.shared.StateDir, s.shared.Profile)
 	s.shared.SignIn = signInOf(o, s.shared.Waits)
 	s.observers.start(o.OnTransition, s.logPanic("OnTransition"))
 	return s, nil
+}
+
+func (s *Supervisor) bindDialFunctions() {
+	if transport := s.opts.Transport; transport != nil {
+		s.shared.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
+			made, err := transport(ctx, name)
+			return made, forDial(err)
+		}
+	}
+	if resolve := s.opts.Resolve; resolve != nil {
+		s.shared.Resolve = func(ctx context.Context, name string, server config.Server) (config.Server, error) {
+			resolved, err := resolve(ctx, name, server)
+			return resolved, forDial(err)
+		}
+	}
 }
 
 // WaitReady returns once each named server, or with no names each enabled one, is serving or has
