@@ -42,7 +42,8 @@ func must(t *testing.T, err error) {
 func npm(t *testing.T, name string, args ...string) config.Server {
 	path, err := filepath.Abs("node_modules/.bin/mcp-server-" + name)
 	must(t, err)
-	return config.Server{Command: path, Args: args, Env: map[string]string{"MEMORY_FILE_PATH": filepath.Join(t.TempDir(), "memory")}}
+	env := map[string]string{"MEMORY_FILE_PATH": filepath.Join(t.TempDir(), "memory")}
+	return config.Server{Command: path, Args: args, Env: env}
 }
 
 // listen runs an HTTP server, and returns its entry and a function that kills and restarts it.
@@ -131,13 +132,19 @@ func TestServesAgainAfterSIGKILL(t *testing.T) {
 	}
 	const legacy, modern = "2025-11-25", "2026-07-28"
 	for _, transport := range []string{"stdio", "streamableHttp", "sse"} {
-		check("everything "+transport, "echo", `{"message":"hi"}`, "Echo: hi", legacy, func(t *testing.T) (config.Server, func()) { return everything(t, transport) })
+		check("everything "+transport, "echo", `{"message":"hi"}`, "Echo: hi", legacy,
+			func(t *testing.T) (config.Server, func()) { return everything(t, transport) })
 	}
-	check("filesystem", "list_allowed_directories", `{}`, "Allowed", legacy, func(t *testing.T) (config.Server, func()) { return npm(t, "filesystem", t.TempDir()), nil })
-	check("memory", "read_graph", `{}`, "entities", legacy, func(t *testing.T) (config.Server, func()) { return npm(t, "memory"), nil })
-	check("go-sdk stdio", "echo", `{"text":"hi"}`, "hi", modern, func(*testing.T) (config.Server, func()) { return mcptest.Child(mcptest.Script{SDK: true}), nil })
+	check("filesystem", "list_allowed_directories", `{}`, "Allowed", legacy,
+		func(t *testing.T) (config.Server, func()) { return npm(t, "filesystem", t.TempDir()), nil })
+	check("memory", "read_graph", `{}`, "entities", legacy,
+		func(t *testing.T) (config.Server, func()) { return npm(t, "memory"), nil })
+	check("go-sdk stdio", "echo", `{"text":"hi"}`, "hi", modern,
+		func(*testing.T) (config.Server, func()) { return mcptest.Child(mcptest.Script{SDK: true}), nil })
 	check("go-sdk http", "echo", `{"text":"hi"}`, "hi", modern, func(t *testing.T) (config.Server, func()) {
-		return listen(t, "/", func(address string) config.Server { return mcptest.Child(mcptest.Script{SDK: true, Listen: address}) })
+		return listen(t, "/", func(address string) config.Server {
+			return mcptest.Child(mcptest.Script{SDK: true, Listen: address})
+		})
 	})
 }
 
@@ -147,8 +154,8 @@ func TestEverythingThatAServerCanAsk(t *testing.T) {
 			entry, _ := everything(t, transport)
 			sup := supervise(t, entry, &mcpkeep.Options{
 				Sample: func(_ context.Context, r mcpkeep.SamplingRequest) (*mcp.CreateMessageWithToolsResult, error) {
-					text := fmt.Sprint("sampled ", r.Params.MaxTokens)
-					return &mcp.CreateMessageWithToolsResult{Role: "assistant", Model: "m", Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+					content := []mcp.Content{&mcp.TextContent{Text: fmt.Sprint("sampled ", r.Params.MaxTokens)}}
+					return &mcp.CreateMessageWithToolsResult{Role: "assistant", Model: "m", Content: content}, nil
 				},
 				Elicit: func(context.Context, string, *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 					return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": "Elicited"}}, nil
@@ -162,7 +169,8 @@ func TestEverythingThatAServerCanAsk(t *testing.T) {
 			expect(t, sup, "list_prompts", `{}`, "args-prompt")
 			expect(t, sup, "get_prompt", `{"name":"args-prompt","arguments":{"city":"Oslo"}}`, "Oslo")
 			steps := 0
-			expect(t, sup, "trigger_long_running_operation", `{"duration":0.3,"steps":3}`, "completed", mcpkeep.WithProgress(func(*mcp.ProgressNotificationParams) { steps++ }))
+			expect(t, sup, "trigger_long_running_operation", `{"duration":0.3,"steps":3}`, "completed",
+				mcpkeep.WithProgress(func(*mcp.ProgressNotificationParams) { steps++ }))
 			if steps != 3 {
 				t.Errorf("%d progress notices", steps)
 			}
