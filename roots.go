@@ -10,14 +10,13 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
 )
 
 const maxRoots = 1000
 
 // SetRoots replaces a server's roots, which are the folders that it is told it may work in, and tells
 // it of the change. Each has a file:// URI, and there may be 1,000. They stand in place of the entry's
-// own until the server is removed.
+// own until the server is removed. SetRoots gives a connected server a moment to take them in.
 //
 // A server learns only in its handshake that it can ask for roots. So if it had none, SetRoots starts
 // it again, as [Supervisor.Apply] does a changed entry; an entry with empty Roots that are not nil avoids that.
@@ -36,15 +35,26 @@ func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.
 	e.standing.mu.Lock()
 	e.standing.roots = copied
 	e.standing.mu.Unlock()
-	var leaving []*entry
 	if hadRoots {
-		e.rootsChanged()
-	} else {
-		leaving = append(leaving, s.install(s.newEntry(server, *e.config(), e.source.Load())))
+		s.changeMu.Unlock()
+		e.announceRootsAndWait(ctx)
+		return nil
 	}
+	old := s.install(s.newEntry(server, *e.config(), e.source.Load()))
 	s.changeMu.Unlock()
 	s.observers.wake()
-	return awaitGone(ctx, leaving)
+	return awaitGone(ctx, []*entry{old})
+}
+
+// announceRootsAndWait leaves the announcement to the background if there is no connection, or no time.
+func (e *entry) announceRootsAndWait(ctx context.Context) {
+	conn := e.lease.Driver.Snapshot().Conn()
+	if conn != nil {
+		conn.AnnounceRoots(ctx)
+	}
+	if conn == nil || ctx.Err() != nil {
+		e.rootsChanged()
+	}
 }
 
 func copyRoots(roots []*mcp.Root) ([]*mcp.Root, error) {
@@ -93,13 +103,13 @@ func (e *entry) rootsChanged() {
 	e.announceRoots()
 }
 
-// announceRoots tells a legacy server of a change, as soon as it is connected. A modern one asks each time.
+// announceRoots tells the server of a change in the background, as soon as it is connected.
 func (e *entry) announceRoots() {
 	conn := e.lease.Driver.Snapshot().Conn()
-	if conn == nil || !e.rootsUnannounced.Swap(false) || conn.Hello().Modern {
+	if conn == nil || !e.rootsUnannounced.Swap(false) {
 		return
 	}
-	conn.Errand(func(ctx context.Context) {
-		conn.Notify(ctx, client.Request{Method: "notifications/roots/list_changed"})
-	})
+	if !conn.Errand(conn.AnnounceRoots) {
+		e.rootsUnannounced.Store(true)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/render"
@@ -163,6 +164,18 @@ func TestRootsAreOfferedAndTheirChangesAnnounced(t *testing.T) {
 		must(t, f.Reconnect("s"))
 		eventually(t, "a new dial", func() bool { return f.status().Dials > dials })
 		equal(t, "no roots", f.text("roots", nil), `{"roots":[]}`)
+	})
+}
+
+func TestCallsWaitForAServerToTakeInItsRoots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &shop{mcptest.NewWorkshop(false), t, config.Server{Transport: config.Custom}}
+		s.entry.Roots = []string{"file:///a"}
+		s.TakeRootsIn(50 * time.Millisecond)
+		f := s.supervise()
+		contains(t, s.Roots(), "file:///a")
+		must(t, f.SetRoots(t.Context(), "s", &mcp.Root{URI: "file:///b"}))
+		contains(t, s.Roots(), "file:///b")
 	})
 }
 

@@ -26,6 +26,7 @@ type Conn interface {
 	Subscribe(ctx context.Context, uri string) client.Reply
 	Unsubscribe(uri string)
 	Restore(ctx context.Context, uris []string)
+	AnnounceRoots(context.Context)
 	SetLogLevel(ctx context.Context, level string) client.Reply
 	SessionID() string
 }

@@ -44,6 +44,8 @@ type Handler struct {
 
 	Requests, Errors, ToolUses atomic.Int64 // of sampling
 
+	rootsRequests rootsRequests
+
 	open   atomic.Int32
 	mu     sync.Mutex
 	recent []time.Time // sampling requests within the last minute
@@ -102,6 +104,7 @@ func (h *Handler) Answer(
 	case method == methodPing:
 		return json.RawMessage("{}"), nil
 	case method == methodRoots && roots != nil:
+		h.rootsRequests.note(connection)
 		return h.forServer(rawjson.Encode(&mcp.ListRootsResult{Roots: roots}))
 	case origin.Ambiguous || origin.Peer == nil && len(hosts) > 1:
 		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user",

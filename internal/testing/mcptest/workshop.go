@@ -35,6 +35,9 @@ type Workshop struct {
 	down    bool
 	// lostSession is the HTTP status for a session that it does not know.
 	lostSession int
+	// roots are those that it has asked for by itself, which it does if rootsDelay is set.
+	roots      string
+	rootsDelay time.Duration
 }
 
 // Heard is a request or notification that a workshop got.
@@ -105,6 +108,26 @@ func (w *Workshop) Heard(method string) []Heard {
 	return slices.DeleteFunc(slices.Clone(w.heard), func(h Heard) bool { return h.Method != method })
 }
 
+// TakeRootsIn has a legacy server ask for its roots unprompted, over stdio, and be this slow to use them.
+func (w *Workshop) TakeRootsIn(delay time.Duration) { w.locked(func() { w.rootsDelay = delay }) }
+
+// Roots returns those that TakeRootsIn has brought.
+func (w *Workshop) Roots() (roots string) {
+	w.locked(func() { roots = w.roots })
+	return roots
+}
+
+func (w *Workshop) takeInRoots(line *workLine) {
+	var delay time.Duration
+	w.locked(func() { delay = w.rootsDelay })
+	if delay == 0 {
+		return
+	}
+	roots := w.request(line, `"method":"roots/list"`)
+	time.Sleep(delay)
+	w.locked(func() { w.roots = string(roots) })
+}
+
 // Watched returns how many subscriptions to a URI an update would reach.
 func (w *Workshop) Watched(uri string) int { return len(w.linesWatching(uri)) }
 
@@ -151,6 +174,9 @@ func (w *Workshop) handle(line *workLine, session *workSession, message []byte) 
 	case h.Method == "notifications/cancelled":
 		id := string(rawjson.Get(h.Params, "requestId"))
 		w.unwatch(func(watch *watch) bool { return watch.session == session && watch.id == id })
+		return
+	case h.Method == "notifications/initialized", h.Method == "notifications/roots/list_changed":
+		w.takeInRoots(line)
 		return
 	case h.id == nil || h.Method == "":
 		return
