@@ -24,6 +24,8 @@ const (
 	down
 	frozen
 	flapping
+	flappingOnTheProbeToo
+	stalling
 	unauthorized
 	overloaded
 	throttling
@@ -35,8 +37,11 @@ type simServer struct {
 	*mcptest.Handler
 	entry     config.Server
 	condition atomic.Int32
-	// allowed is the connections that the table's dials account for, less those made.
-	allowed atomic.Int64
+	recycled  bool // the entry has a lifetime
+	// unaccounted is the connections that were made, each a spawn for a real child, less those that the table knew of.
+	unaccounted atomic.Int64
+	// restartsDue is the edits that need a restart, less the restarts.
+	restartsDue atomic.Int64
 
 	sockets chan net.Conn
 	closed  chan struct{}
@@ -45,17 +50,20 @@ type simServer struct {
 }
 
 func newSimServer(r *rand.Rand) *simServer {
-	s := &simServer{Handler: mcptest.NewHandler(mcptest.Script{Modern: r.IntN(2) == 0}), sockets: make(chan net.Conn), closed: make(chan struct{})}
+	s := &simServer{sockets: make(chan net.Conn), closed: make(chan struct{})}
+	s.Handler = mcptest.NewHandler(mcptest.Script{Modern: r.IntN(2) == 0})
 	s.entry = config.Server{Transport: config.Custom, Timeout: 20 * time.Second, MaxConcurrentCalls: 1 + 7*r.IntN(2)}
-	if r.IntN(4) == 0 {
-		s.entry.IdleTimeout, s.entry.MaxLifetime = 20*time.Second, 90*time.Second
+	s.recycled = r.IntN(4) == 0
+	if s.recycled {
+		s.entry.IdleTimeout, s.entry.MaxLifetime = 20*time.Second, simLifetime
 	}
-	if s.Stream = r.IntN(2) == 0; r.IntN(2) == 0 {
+	s.Stream = r.IntN(2) == 0
+	if r.IntN(2) == 0 {
 		s.LostSession = http.StatusBadRequest
 	}
 	if r.IntN(2) == 0 {
 		s.Intercept(s.refuse)
-		s.server = &http.Server{Handler: s.Handler}
+		s.server = &http.Server{Handler: mcptest.Elaborate(s.Handler)}
 		s.client = &http.Client{Transport: &http.Transport{DialContext: s.dialSocket}}
 		go func() { _ = s.server.Serve(pipeListener{s}) }()
 	}
@@ -65,7 +73,8 @@ func newSimServer(r *rand.Rand) *simServer {
 func (s *simServer) is(c condition) bool { return s.condition.Load() == int32(c) }
 
 func (s *simServer) dial() (mcp.Transport, error) {
-	switch s.allowed.Add(-1); {
+	s.unaccounted.Add(1)
+	switch {
 	case s.client != nil:
 		return &mcp.StreamableClientTransport{Endpoint: "http://simulated.invalid/mcp", HTTPClient: s.client}, nil
 	case s.is(down):
@@ -73,7 +82,7 @@ func (s *simServer) dial() (mcp.Transport, error) {
 	case s.is(unauthorized):
 		return nil, &transport.Error{Class: transport.ClassAuthFailed, Cause: "unauthorized"}
 	}
-	return s.InMemory(), nil
+	return s.ElaborateInMemory(), nil
 }
 
 func (s *simServer) dialSocket(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -109,7 +118,7 @@ func (s *simServer) refuse(w http.ResponseWriter, _ *http.Request, _ string) boo
 }
 
 func (s *simServer) misbehave(r *rand.Rand) {
-	if c := condition(r.IntN(int(conditions) + 4)); c < conditions {
+	if c := condition(r.IntN(int(conditions) + 5)); c < conditions {
 		s.set(c)
 	} else {
 		s.set(healthy)
@@ -123,19 +132,23 @@ func (s *simServer) misbehave(r *rand.Rand) {
 func (s *simServer) set(c condition) {
 	s.condition.Store(int32(c))
 	s.Edit(func(script *mcptest.Script) {
-		script.On = map[string]mcptest.Reaction{}
-		for _, method := range []string{"server/discover", "initialize", "ping", "tools/list", "tools/call"} {
-			if c == frozen {
-				script.On[method] = mcptest.Ignore
-			} else if c == flapping && (method == "tools/list" || method == "ping") {
-				script.On[method] = mcptest.Exit
-			}
-		}
+		script.On = reactions[c]
 	})
 }
 
+var reactions = map[condition]map[string]mcptest.Reaction{
+	frozen: {
+		"server/discover": mcptest.Ignore, "initialize": mcptest.Ignore, "ping": mcptest.Ignore,
+		"tools/list": mcptest.Ignore, "tools/call": mcptest.Ignore,
+	},
+	flapping:              {"tools/list": mcptest.Exit, "ping": mcptest.Exit},
+	flappingOnTheProbeToo: {"tools/list": mcptest.Exit, "ping": mcptest.Exit, "server/discover": mcptest.Exit},
+	stalling:              {"tools/call": mcptest.Ignore},
+}
+
 func (s *simServer) close() {
-	if close(s.closed); s.server != nil {
+	close(s.closed)
+	if s.server != nil {
 		_ = s.server.Close()
 		s.client.CloseIdleConnections()
 	}

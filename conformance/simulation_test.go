@@ -2,12 +2,10 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,7 +18,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
-	"github.com/mcpkeep/mcpkeep/states"
 )
 
 var (
@@ -31,14 +28,17 @@ var (
 
 const (
 	simServers, simCallers = 4, 4
-	stormTime              = 4 * time.Minute
+	stormTime, simLifetime = 4 * time.Minute, time.Minute
 	// recoveryTime covers a Retry-After, the longest probe delay, a keepalive and a dial.
 	recoveryTime = 15 * time.Minute
 )
 
-type totals struct{ calls, unknown, notSent, dials, serverSeconds atomic.Int64 }
+type totals struct {
+	writes, unknown, notSent, spawns, serverSeconds  atomic.Int64
+	rounds, tasks, failedAfterWork, panics, recycles atomic.Int64
+}
 
-// A seed fixes the faults, the calls and their times. Scheduling and jitter still vary.
+// A seed fixes the faults, the calls and their times. Scheduling, jitter and the host's panics still vary.
 // synctest fails a seed that leaves any goroutine behind.
 func TestSimulation(t *testing.T) {
 	t.Parallel()
@@ -54,13 +54,23 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
-	if *seeds >= 10 && (sum.unknown.Load() == 0 || sum.notSent.Load() == 0) {
-		t.Error("the faults broke no calls, so nothing was tested")
+	const year = 365 * 24 * 3600
+	t.Logf("simulated %d seeds, %.2f server-years: %d spawns, %d writes",
+		*seeds, float64(sum.serverSeconds.Load())/year, sum.spawns.Load(), sum.writes.Load())
+	for kind, count := range map[string]*atomic.Int64{
+		"writes not sent": &sum.notSent, "writes of unknown outcome": &sum.unknown,
+		"writes finished after a round of input": &sum.rounds, "writes finished as a task": &sum.tasks,
+		"errors after the work was done": &sum.failedAfterWork, "panics of the host's": &sum.panics,
+		"drains past a lifetime": &sum.recycles,
+	} {
+		t.Logf("%d %s", count.Load(), kind)
+		if *seeds >= 20 && count.Load() == 0 {
+			t.Errorf("there were no %s, so that was not tested", kind)
+		}
 	}
-	t.Logf("simulated %d seeds, %.2f server-years: %d dials, %d writes (%d not sent, %d of unknown outcome)", *seeds,
-		float64(sum.serverSeconds.Load())/(365*24*3600), sum.dials.Load(), sum.calls.Load(), sum.notSent.Load(), sum.unknown.Load())
 }
 
+// A simulation is one seed's storm. Its actors run side by side, and simchecks_test.go judges what they saw.
 type simulation struct {
 	t       *testing.T
 	seed    uint64
@@ -68,46 +78,60 @@ type simulation struct {
 	sup     *mcpkeep.Supervisor
 	servers map[string]*simServer
 	names   []string
-	// unaided counts each server's dials since its last proof, probe or request of the host's.
-	unaided map[string]int
+	storm   context.Context
+	actors  sync.WaitGroup
 
-	mu       sync.Mutex
-	outcomes map[string]error // by write id
+	// These belong to OnTransition. unaided counts a server's spawns since its last proof, probe or request.
+	unaided   map[string]int
+	connected map[string]time.Time
+
+	mu     sync.Mutex
+	writes []write
+}
+
+// A write is a call that must not run twice, as its caller saw it.
+type write struct {
+	server string
+	args   mcptest.Args
+	err    error
 }
 
 func (s *simulation) errorf(format string, args ...any) {
 	s.t.Errorf("-first-seed=%d -seeds=1: %s", s.seed, fmt.Sprintf(format, args...))
 }
 
+func (s *simulation) random(stream int) *rand.Rand {
+	return rand.New(rand.NewPCG(s.seed, uint64(stream)))
+}
+
+func upTo(r *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(r.Int64N(int64(limit)))
+}
+
 func simulate(t *testing.T, seed uint64, sum *totals) {
-	s := &simulation{t: t, seed: seed, sum: sum, servers: map[string]*simServer{}, unaided: map[string]int{}, outcomes: map[string]error{}}
-	random := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(stream))) }
+	s := &simulation{
+		t: t, seed: seed, sum: sum,
+		servers: map[string]*simServer{}, unaided: map[string]int{}, connected: map[string]time.Time{},
+	}
+	var calm context.CancelFunc
+	s.storm, calm = context.WithTimeout(t.Context(), stormTime)
+	defer calm()
 	cfg, start := &config.Config{Servers: map[string]config.Server{}}, time.Now()
 	for i := range simServers {
 		name := fmt.Sprint("s", i)
-		server := newSimServer(random(i))
+		server := newSimServer(s.random(i))
 		defer server.close()
 		s.servers[name], s.names, cfg.Servers[name] = server, append(s.names, name), server.entry
 	}
 	var err error
-	s.sup, err = mcpkeep.New(cfg, &mcpkeep.Options{
-		OnTransition: s.countDials,
-		Transport:    func(_ context.Context, name string) (mcp.Transport, error) { return s.servers[name].dial() },
-	})
-	if err != nil {
+	if s.sup, err = mcpkeep.New(cfg, s.options()); err != nil {
 		t.Fatal(err)
 	}
-	storm, calm := context.WithTimeout(t.Context(), stormTime)
-	defer calm()
-	var actors sync.WaitGroup
-	for i := range simCallers {
-		actors.Go(func() { s.makeCalls(storm, random(100+i), i) })
-	}
-	actors.Go(func() { s.causeFaults(storm, random(200)) })
-	if r := random(300); r.IntN(5) == 0 { // close in the thick of it
+	s.startActors(cfg)
+	if r := s.random(300); r.IntN(5) == 0 { // close in the thick of it
 		time.Sleep(upTo(r, stormTime))
 	} else {
-		actors.Wait()
+		s.actors.Wait()
 		s.checkRecovery()
 	}
 	closing := time.Now()
@@ -116,108 +140,129 @@ func simulate(t *testing.T, seed uint64, sum *totals) {
 	}
 	sum.serverSeconds.Add(simServers * int64(time.Since(start).Seconds()))
 	calm()
-	actors.Wait()
-	s.checkRecords()
+	s.actors.Wait()
+	s.checkWrites()
+	s.checkServers()
 }
 
-func upTo(r *rand.Rand, limit time.Duration) time.Duration {
-	return time.Duration(r.Int64N(int64(limit)))
-}
-
-func (s *simulation) countDials(tr mcpkeep.Transition) {
-	if slices.Contains(tr.Effects, states.Refill) || slices.Contains([]states.Event{states.Start, states.Demand, states.Reconnect, states.SelfProbe}, tr.Event) {
-		s.unaided[tr.Server] = 0
-	}
-	if slices.Contains(tr.Effects, states.Dial) || slices.Contains(tr.Effects, states.DialAttended) {
-		s.sum.dials.Add(1)
-		s.servers[tr.Server].allowed.Add(2) // an old server may cost one more connection
-		if s.unaided[tr.Server]++; s.unaided[tr.Server] > maxUnaidedDials {
-			s.errorf("%s dialled past its budget\n%s", tr.Server, s.sup.Trace(tr.Server))
-		}
-	}
-}
-
-func (s *simulation) makeCalls(storm context.Context, r *rand.Rand, caller int) {
-	for n := 0; timing.Sleep(storm, upTo(r, 15*time.Second)); n++ {
-		args := mcptest.Args{ID: fmt.Sprintf("%d.%d;", caller, n), Sleep: upTo(r, 3*time.Second),
-			Then: []string{"", "", "", "", "", "die", "hang", "is_error", "rpc_error", "add_tool"}[r.IntN(10)], Text: "extra"}
-		server, tool, limit := s.names[r.IntN(simServers)], []string{"write", "write", "read"}[r.IntN(3)], 1+upTo(r, 40*time.Second)
-		ctx, cancel := context.WithTimeout(s.t.Context(), limit)
-		start := time.Now()
-		_, err := s.sup.Call(ctx, "mcp__"+server+"__"+tool, args)
-		if cancel(); time.Since(start) > limit {
-			s.errorf("a call with a deadline of %s took %s: %v", limit, time.Since(start), err)
-		}
-		if tool == "write" {
-			s.mu.Lock()
-			s.outcomes[server+" "+args.ID] = err
-			s.mu.Unlock()
-		}
+// options give the supervisor a host whose every function panics now and then, while the storm lasts.
+func (s *simulation) options() *mcpkeep.Options {
+	return &mcpkeep.Options{
+		Logger: slog.New(slog.NewTextHandler(simLog{s}, nil)),
+		OnTransition: func(tr mcpkeep.Transition) {
+			s.checkTransition(tr)
+			s.mayPanic()
+		},
+		Transport: func(_ context.Context, name string) (mcp.Transport, error) {
+			s.mayPanic()
+			return s.servers[name].dial()
+		},
+		Resolve: func(_ context.Context, _ string, server config.Server) (config.Server, error) {
+			s.mayPanic()
+			return server, nil
+		},
+		Approve: func(context.Context, mcpkeep.Approval) error {
+			s.mayPanic()
+			return nil
+		},
+		Elicit: func(ctx context.Context, _ string, _ *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+			s.mayPanic()
+			timing.Sleep(ctx, 2*time.Second)
+			return &mcp.ElicitResult{Action: "accept"}, nil
+		},
 	}
 }
 
-func (s *simulation) causeFaults(storm context.Context, r *rand.Rand) {
-	for timing.Sleep(storm, upTo(r, 12*time.Second)) {
+func (s *simulation) mayPanic() {
+	if s.storm.Err() == nil && rand.IntN(30) == 0 {
+		s.sum.panics.Add(1)
+		panic("a bug of the host's")
+	}
+}
+
+func (s *simulation) startActors(cfg *config.Config) {
+	for i := range simCallers {
+		s.actors.Go(func() { s.makeCalls(s.random(100+i), i) })
+	}
+	for name, entry := range cfg.Servers {
+		if entry.MaxLifetime > 0 {
+			s.actors.Go(func() { s.overlapCalls(name) })
+		}
+	}
+	s.actors.Go(func() { s.causeFaults(s.random(200)) })
+}
+
+func (s *simulation) makeCalls(r *rand.Rand, caller int) {
+	endings := []string{
+		"", "", "", "", "", "die", "hang", "is_error", "rpc_error", "add_tool", "progress",
+		mcptest.Asks, mcptest.RunsAsTask, mcptest.FailsUnder,
+	}
+	for n := 0; timing.Sleep(s.storm, upTo(r, 15*time.Second)); n++ {
+		args := mcptest.Args{
+			ID: fmt.Sprintf("%d.%d;", caller, n), Sleep: upTo(r, 3*time.Second),
+			Then: endings[r.IntN(len(endings))], Text: "extra", Size: 2,
+		}
+		switch args.Then {
+		case mcptest.FailsUnder:
+			args = mcptest.FailureAfterWork(args.ID, r.IntN)
+		case mcptest.RunsAsTask:
+			args.Sleep *= 5 // long enough to meet a fault
+		}
+		tool := []string{"write", "write", "read"}[r.IntN(3)]
+		s.call(s.names[r.IntN(simServers)], tool, args, 1+upTo(r, 40*time.Second))
+	}
+}
+
+// overlapCalls leaves a server no quiet moment in which to be recycled.
+func (s *simulation) overlapCalls(server string) {
+	const gap = 6 * time.Second
+	for n := 0; timing.Sleep(s.storm, gap); n++ {
+		args := mcptest.Args{ID: fmt.Sprintf("overlapping.%d;", n), Sleep: gap + time.Second}
+		s.actors.Go(func() { s.call(server, "write", args, time.Minute) })
+	}
+}
+
+func (s *simulation) call(server, tool string, args mcptest.Args, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), limit)
+	defer cancel()
+	start := time.Now()
+	progress := mcpkeep.WithProgress(func(*mcp.ProgressNotificationParams) { s.mayPanic() })
+	result, err := s.sup.Call(ctx, "mcp__"+server+"__"+tool, args, progress)
+	if time.Since(start) > limit {
+		s.errorf("a call with a deadline of %s took %s: %v", limit, time.Since(start), err)
+	}
+	if err == nil && len(result.Content) == 0 {
+		s.errorf("%+v was an empty success", args)
+	}
+	if tool == "write" {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.writes = append(s.writes, write{server, args, err})
+	}
+}
+
+func (s *simulation) causeFaults(r *rand.Rand) {
+	for timing.Sleep(s.storm, upTo(r, 10*time.Second)) {
 		name := s.names[r.IntN(simServers)]
 		server := s.servers[name]
 		// These fail only on a server that is removed, or a supervisor that is closed.
-		switch r.IntN(12) {
+		switch r.IntN(14) {
 		case 0:
 			_ = s.sup.Reconnect(name)
 		case 1:
-			_ = s.sup.Remove(storm, name)
+			_ = s.sup.Remove(s.storm, name)
 		case 2:
-			server.entry.Timeout += time.Second
-			_ = s.sup.Add(storm, name, server.entry)
+			server.entry.Timeout += time.Millisecond
+			server.restartsDue.Add(1)
+			_ = s.sup.Add(s.storm, name, server.entry)
+		case 3:
+			server.entry.Untrusted = !server.entry.Untrusted
+			_ = s.sup.Add(s.storm, name, server.entry)
+		case 4:
+			server.entry.Tools.Exclude = [][]string{nil, {"echo"}, {"extra"}}[r.IntN(3)]
+			_ = s.sup.Add(s.storm, name, server.entry)
 		default:
 			server.misbehave(r)
-		}
-	}
-}
-
-func (s *simulation) checkRecovery() {
-	for name, server := range s.servers {
-		server.set(healthy)
-		if err := s.sup.Add(s.t.Context(), name, server.entry); err != nil {
-			s.errorf("adding %s: %v", name, err)
-		}
-	}
-	time.Sleep(recoveryTime + *idleTime)
-	for _, name := range s.names {
-		if _, err := s.sup.Call(s.t.Context(), "mcp__"+name+"__read", nil); err != nil {
-			s.errorf("%s did not recover: %v\n%s", name, err, s.sup.Trace(name))
-		}
-	}
-}
-
-func (s *simulation) checkRecords() {
-	for key, err := range s.outcomes {
-		name, id, _ := strings.Cut(key, " ")
-		runs, notSent, unknown := s.servers[name].Count("write "+id), errors.Is(err, mcpkeep.ErrNotSent), errors.Is(err, mcpkeep.ErrOutcomeUnknown)
-		if runs > 1 || notSent && (runs > 0 || unknown) || !notSent && !unknown && runs == 0 {
-			s.errorf("write %s ran %d times, and returned: %v", key, runs, err)
-		}
-		if s.sum.calls.Add(1); notSent {
-			s.sum.notSent.Add(1)
-		} else if unknown {
-			s.sum.unknown.Add(1)
-		}
-	}
-	if tools := s.sup.Tools(); len(tools) > 0 {
-		s.errorf("%d tools are listed after Close", len(tools))
-	}
-	for name, server := range s.servers {
-		if server.allowed.Load() < 0 {
-			s.errorf("%s was connected to outside the table's dials", name)
-		}
-		if text := s.sup.Trace(name); text != "" {
-			recorded, err := Parse(strings.NewReader(text))
-			if err == nil {
-				err = Replay(recorded, Reference())
-			}
-			if err != nil {
-				s.errorf("the trace of %s: %v\n%s", name, err, text)
-			}
 		}
 	}
 }

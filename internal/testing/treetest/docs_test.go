@@ -42,7 +42,9 @@ func read(t *testing.T, patterns ...string) map[string]string {
 	return files
 }
 
-func manual(t *testing.T) map[string]string { return read(t, "*.md", "docs/*.md", "docs/diagrams/README.md") }
+func manual(t *testing.T) map[string]string {
+	return read(t, "*.md", "docs/*.md", "docs/diagrams/README.md")
+}
 
 // blocks returns the fenced blocks of a language, by "file:line".
 func blocks(t *testing.T, language string) map[string]string {
