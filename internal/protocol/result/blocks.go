@@ -16,6 +16,7 @@ func (d *decoder) addBlock(raw []byte) {
 	block := plainText(raw)
 	if block == nil {
 		block = bySDK(raw)
+		d.keepDigits(block, raw)
 	}
 	if block == nil {
 		d.deviations |= wire.OddContent
@@ -25,6 +26,26 @@ func (d *decoder) addBlock(raw []byte) {
 		block = d.asText(raw)
 	}
 	d.result.Content = append(d.result.Content, block)
+}
+
+// keepDigits reads a block's _meta again, since the SDK rounds the integers there.
+func (d *decoder) keepDigits(block mcp.Content, raw []byte) {
+	var meta *mcp.Meta
+	switch b := block.(type) {
+	case *mcp.TextContent:
+		meta = &b.Meta
+	case *mcp.ImageContent:
+		meta = &b.Meta
+	case *mcp.AudioContent:
+		meta = &b.Meta
+	case *mcp.ResourceLink:
+		meta = &b.Meta
+	case *mcp.EmbeddedResource:
+		meta = &b.Meta
+	}
+	if meta != nil && len(*meta) > 0 {
+		*meta = d.readMeta(rawjson.Get(raw, "_meta"))
+	}
 }
 
 // plainText reads the commonest block, and the largest, in one pass. It returns nil for any other.
@@ -63,6 +84,9 @@ func bySDK(raw []byte) mcp.Content {
 	if !isKnown || rawjson.Absent(rawjson.Get(raw, payload)) {
 		return nil
 	}
+	if payload == "resource" && hidesItsContents(rawjson.Get(raw, payload)) {
+		return nil
+	}
 	var holder mcp.CallToolResult
 	if holder.UnmarshalJSON(slices.Concat([]byte(`{"content":[`), raw, []byte(`]}`))) != nil {
 		return nil
@@ -70,11 +94,23 @@ func bySDK(raw []byte) mcp.Content {
 	return holder.Content[0]
 }
 
+// hidesItsContents reports whether a resource has neither text nor a blob, but something in their place.
+func hidesItsContents(resource []byte) bool {
+	isEmpty := rawjson.Absent(rawjson.Get(resource, "text")) && rawjson.Absent(rawjson.Get(resource, "blob"))
+	return isEmpty && !hasOnly(resource, "uri", "mimeType", "_meta", "text", "blob")
+}
+
+func hasOnly(object []byte, keys ...string) bool {
+	return len(rawjson.Inside(rawjson.Without(object, keys...))) == 0
+}
+
 // mend keeps only what a block says, in the protocol's shape.
 func mend(raw []byte) []byte {
 	raw = rawjson.Without(raw, "annotations", "_meta", "icons", "size")
-	if rawjson.Get(raw, "type") == nil && len(rawjson.Inside(rawjson.Without(raw, "text"))) == 0 {
+	if rawjson.Get(raw, "type") == nil && hasOnly(raw, "text") {
 		raw = rawjson.With(raw, "type", []byte(`"text"`))
+	} else if rawjson.TextAt(raw, "type") == "text" && hasOnly(raw, "type") { // an empty text was left out
+		raw = rawjson.With(raw, "text", []byte(`""`))
 	}
 	if resource := rawjson.Get(raw, "resource"); rawjson.IsObject(resource) {
 		return rawjson.With(raw, "resource", mendBase64(rawjson.Without(resource, "_meta"), "blob"))

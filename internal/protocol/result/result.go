@@ -6,6 +6,7 @@ package result
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,6 +24,28 @@ const maxBlocks = 100_000
 
 // Decode returns a tool's final result, and the ways in which it deviated.
 func Decode(raw json.RawMessage) (*mcp.CallToolResult, wire.Deviations, *fault.Error) {
+	result, deviations, failure := decode(raw)
+	if failure == nil || failure.Cause != fault.BadReply {
+		return result, deviations, failure
+	}
+	result, deviations, failure = decode(withoutNaN(raw))
+	return result, deviations | wire.OddResult, failure
+}
+
+// textOrNaN matches a string, or one of the words that Python writes for a number that JSON lacks.
+var textOrNaN = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+// withoutNaN puts null for those words, as JavaScript would have.
+func withoutNaN(raw []byte) []byte {
+	return textOrNaN.ReplaceAllFunc(raw, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("null")
+	})
+}
+
+func decode(raw []byte) (*mcp.CallToolResult, wire.Deviations, *fault.Error) {
 	var d decoder
 	_, isObject := rawjson.Members(raw, d.add)
 	result := &mcp.CallToolResult{}
@@ -64,6 +87,10 @@ func (d *decoder) add(key, value []byte) {
 		d.structured = value
 	case "isError":
 		d.isError = value
+	case "structured_content": // Python's names for the two
+		d.structured = d.misnamed(d.structured, value)
+	case "is_error":
+		d.isError = d.misnamed(d.isError, value)
 	case "_meta":
 		d.meta = value
 	case "toolResult":
@@ -74,6 +101,15 @@ func (d *decoder) add(key, value []byte) {
 	default:
 		d.foreign = true
 	}
+}
+
+// misnamed returns the value of a member with the wrong name, unless one with the right name has come.
+func (d *decoder) misnamed(proper, value []byte) []byte {
+	if proper != nil || rawjson.Absent(value) {
+		return proper
+	}
+	d.deviations |= wire.OddResult
+	return value
 }
 
 func (d *decoder) fail(cause, format string, args ...any) {
@@ -90,19 +126,40 @@ func (d *decoder) readObject(raw []byte) {
 	if d.structured != nil && d.result.StructuredContent == nil {
 		d.result.StructuredContent = json.RawMessage("null") // as the SDK tells it from none
 	}
-	d.result.IsError = !slices.Contains([]string{``, `null`, `false`, `"false"`, `"False"`, `0`, `""`}, string(d.isError))
-	if rawjson.IsObject(d.meta) {
-		d.result.Meta, _ = exactOrFloat(d.value(d.meta, fastjson.UseNumber)).(map[string]any)
-	}
+	d.result.IsError = !slices.Contains(waysToSayNo, string(d.isError))
+	d.result.Meta = d.readMeta(d.meta)
 	saysNothing := len(d.result.Content) == 0 && rawjson.Absent(d.structured)
 	switch {
+	case saysNothing && rawjson.Get(d.toolResult, "content") != nil:
+		d.readWrapped()
 	case saysNothing && d.toolResult != nil: // the shape of 2024-10-07
 		d.readOwnValue(d.toolResult)
 	case saysNothing && d.foreign:
 		d.readOwnValue(rawjson.Without(raw, "_meta", "content", "isError"))
-	case d.foreign && d.deviations != 0: // its content was no content, so it is likely the tool's own object
+	case d.foreign && d.deviations != 0 && rawjson.Absent(d.structured):
+		// Its content was no content, so it is likely the tool's own object.
 		d.result.StructuredContent = d.value(raw, sdk().numbers)
 	}
+}
+
+var waysToSayNo = []string{``, `null`, `false`, `"false"`, `"False"`, `0`, `""`}
+
+// readWrapped reads a result of today's shape that stands inside one of the oldest.
+func (d *decoder) readWrapped() {
+	wrapped, failed := d.toolResult, d.result.IsError
+	d.deviations |= wire.OddResult
+	rawjson.Members(wrapped, d.add)
+	d.toolResult = nil
+	d.readObject(wrapped)
+	d.result.IsError = d.result.IsError || failed
+}
+
+func (d *decoder) readMeta(raw []byte) mcp.Meta {
+	if !rawjson.IsObject(raw) {
+		return nil
+	}
+	meta, _ := exactOrFloat(d.value(raw, fastjson.UseNumber)).(map[string]any)
+	return meta
 }
 
 func (d *decoder) readContent() {

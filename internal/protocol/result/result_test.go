@@ -2,13 +2,16 @@ package result
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 var conforming = []string{
@@ -62,6 +65,10 @@ func checkAgainstSDK(t *testing.T, raw []byte) (compared bool) {
 		t.Fatalf("%s: %v", raw, failure)
 	}
 	got.Meta = asFloats(got.Meta)
+	for _, block := range got.Content {
+		meta := reflect.ValueOf(block).Elem().FieldByName("Meta")
+		meta.Set(reflect.ValueOf(asFloats(meta.Interface().(mcp.Meta))))
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s: got %#v, want %#v", raw, got, want)
 	}
@@ -87,4 +94,21 @@ func FuzzDecode(f *testing.F) {
 			checkAgainstSDK(t, raw)
 		}
 	})
+}
+
+func TestARandomResultIsReadAndWhatItSaysIsKept(t *testing.T) {
+	const said = "what the tool said"
+	random := mcptest.NewRandom(1, "content", "structuredContent", "isError", "_meta", "toolResult",
+		"type", "text", "image", "data", "resource", "uri", "annotations")
+	for range 2000 {
+		object := []byte(random.Object(4))
+		checkAgainstSDK(t, object)
+		block := rawjson.With([]byte(random.Object(2)), "text", rawjson.Quote(said))
+		block = rawjson.With(block, "type", rawjson.Quote(random.Pick("text", "chart")))
+		raw := rawjson.With(object, "content", fmt.Appendf(nil, "[%s,%s]", random.Value(3), block))
+		got, _, failure := Decode(raw)
+		if failure != nil || len(got.Content) != 2 || !strings.Contains(got.Content[1].(*mcp.TextContent).Text, said) {
+			t.Fatalf("%s gave %+v, %v", raw, got, failure)
+		}
+	}
 }

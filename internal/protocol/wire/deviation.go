@@ -14,6 +14,7 @@ const (
 	Batched
 	TextBeside
 	LengthHeader
+	ManyLines
 	ErrorWithoutID
 	CancelledByServer
 	NoContentType
@@ -41,13 +42,14 @@ const (
 var descriptions = map[Deviations]string{
 	TextID:             "a reply's id is text, where the request's was a number",
 	NoVersion:          `a message lacks "jsonrpc":"2.0"`,
-	NullError:          `a result comes with "error":null`,
+	NullError:          `a result comes with an empty error, such as "error":null`,
 	Batched:            "messages come in an array",
 	TextBeside:         "other output shares a line with a message",
 	LengthHeader:       "messages have a Content-Length header",
+	ManyLines:          "a reply on stdout is spread over several lines",
 	ErrorWithoutID:     "an error does not say which request it is for",
 	CancelledByServer:  "it cancels a request that it should answer",
-	NoContentType:      "an HTTP reply lacks the right Content-Type",
+	NoContentType:      "an HTTP reply has the wrong Content-Type or Content-Encoding",
 	ReplyElsewhere:     "a reply comes on another stream than its transport has for it",
 	InsecureRedirect:   "it redirects from https to http",
 	ForeignEndpoint:    "its SSE endpoint is on another origin",

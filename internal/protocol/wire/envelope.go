@@ -71,7 +71,8 @@ func Decode(data []byte, receive func(Message)) (found bool) {
 }
 
 // terminalCodes matches what a terminal would not show: control sequences, titles and white space.
-var terminalCodes = regexp.MustCompile(`^(?:\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00-\x20])*$`)
+var terminalCodes = regexp.MustCompile(
+	`^(?:\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00-\x20])*$`)
 
 // decodeAmongText finds messages that share a line with something else. After visible text it takes
 // only responses: a request there is far more likely a log of one of ours.
@@ -152,17 +153,24 @@ func decodeOne(data []byte) (m Message, ok bool) {
 	if !rawjson.Absent(e.id) {
 		m.ID = e.id
 	}
-	if !rawjson.Absent(e.method) {
+	// Some servers write every member of one struct, or repeat the method in their reply.
+	hasOutcome := m.ID != nil && (!rawjson.Absent(e.result) || !isEmpty(e.failure))
+	if !isEmpty(e.method) && !hasOutcome {
 		m.Method, _ = rawjson.Text(e.method)
 		m.Params = e.params
 		return m, m.Method != "" && depth <= MaxDepth
 	}
-	if m.ID == nil && rawjson.Absent(e.failure) {
+	if m.ID == nil && isEmpty(e.failure) {
 		return m, false
 	}
 	m.readNumber()
 	m.readOutcome(&e, depth)
 	return m, true
+}
+
+// isEmpty reports whether a member is missing, or is how some language says that there is nothing.
+func isEmpty(value []byte) bool {
+	return rawjson.Absent(value) || string(value) == `false` || string(value) == `""`
 }
 
 func (m *Message) readNumber() {
@@ -186,7 +194,7 @@ func (m *Message) readOutcome(e *envelope, depth int) {
 	case depth > MaxDepth:
 		m.Failure = fault.New(fault.Request, fault.TooLarge,
 			"the reply is nested deeper than the limit of %d levels", MaxDepth)
-	case !rawjson.Absent(e.failure):
+	case !isEmpty(e.failure):
 		m.Error, m.Failure = ReadError(e.failure)
 	case e.result == nil:
 		m.Failure = fault.New(fault.Request, fault.BadReply, "the reply has neither a result nor an error")
@@ -201,7 +209,8 @@ func (m *Message) readOutcome(e *envelope, depth int) {
 // ReadError reads a JSON-RPC error. A malformed one is a failure that quotes it.
 func ReadError(data []byte) (*jsonrpc.Error, *fault.Error) {
 	var serverError jsonrpc.Error
-	if !rawjson.IsObject(data) || json.Unmarshal(data, &serverError) != nil {
+	isReadable := rawjson.IsObject(data) && json.Unmarshal(data, &serverError) == nil
+	if !isReadable || serverError.Code == 0 && serverError.Message == "" {
 		return nil, fault.New(fault.Request, fault.BadReply, "the server reported a malformed error: %s", data)
 	}
 	return &serverError, nil

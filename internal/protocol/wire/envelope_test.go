@@ -133,7 +133,8 @@ func FuzzDecode(f *testing.F) {
 		}
 		theirs, _ = jsonrpc.DecodeMessage(encoded)
 		response, isResponse := theirs.(*jsonrpc.Response)
-		if theirs == nil || isResponse && response.Result == nil && response.Error == nil {
+		saysNothing := isResponse && response.Result == nil && (response.Error == nil || response.Error.Error() == "")
+		if theirs == nil || saysNothing {
 			return
 		}
 		got, deviations := decoded(string(encoded))

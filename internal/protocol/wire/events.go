@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 )
@@ -13,6 +14,8 @@ var ErrEventTooLarge = errors.New("an event is over the limit")
 type Event struct {
 	Name, ID, Retry string
 	Data            []byte
+	// Bare is set if the data was a line of JSON with no field's name: the body is no event stream at all.
+	Bare bool
 }
 
 // HoldsMessage reports whether the event is meant to carry JSON-RPC.
@@ -30,17 +33,25 @@ func NewEventReader(source io.Reader, limit int, hint *SizeHint) *EventReader {
 }
 
 // Next returns the next event that has a field. One that the stream ends in is returned too.
+// After an error that holds an *Overlong, reading can go on.
 func (r *EventReader) Next() (Event, error) {
 	var event Event
 	for started := false; ; {
 		line, err := r.lines.Next()
-		if _, overlong := errors.AsType[*Overlong](err); overlong || errors.Is(err, ErrEndless) {
+		if overlong, ok := errors.AsType[*Overlong](err); ok {
+			overlong.head = bytes.TrimPrefix(overlong.head, []byte("data:"))
+			return Event{}, errors.Join(ErrEventTooLarge, overlong)
+		}
+		if errors.Is(err, ErrEndless) {
 			return Event{}, ErrEventTooLarge
 		}
 		line = bytes.TrimSuffix(line, []byte("\r"))
 		line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		endsEvent := len(line) == 0 && (err == nil || errors.Is(err, io.EOF))
 		if started && endsEvent {
+			if err != nil && len(event.Data) > 0 && !json.Valid(event.Data) {
+				event.ID = "" // it was cut short, so a resumed stream must bring it again
+			}
 			return event, nil
 		}
 		if err != nil {
@@ -73,7 +84,10 @@ func (e *Event) add(line []byte) bool {
 			e.Data = append(append(e.Data, '\n'), value...)
 		}
 	default:
-		return false
+		if e.Data != nil || !bytes.HasPrefix(line, []byte("{")) {
+			return false
+		}
+		e.Data, e.Bare = line, true
 	}
 	return true
 }

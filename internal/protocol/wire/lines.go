@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"strconv"
 	"sync/atomic"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 const (
@@ -47,6 +50,12 @@ func (o *Overlong) ResponseID() (id int64, known bool) {
 	return id, err == nil
 }
 
+// Failure returns a failed response in place of the one that the line held, if its edges show one.
+func (o *Overlong) Failure(limit int) (m Message, known bool) {
+	id, known := o.ResponseID()
+	return Message{ID: strconv.AppendInt(nil, id, 10), Number: id, Failure: TooLarge(fault.Request, limit)}, known
+}
+
 // SizeHint remembers how long a connection's last long line was. The next is often as long, and a
 // buffer of that size spares growing one in steps. Readers may share it.
 type SizeHint struct{ bytes atomic.Int64 }
@@ -72,7 +81,7 @@ func NewLineReader(source io.Reader, limit int, hint *SizeHint) *LineReader {
 func (r *LineReader) Next() ([]byte, error) { return r.NextSized(0) }
 
 // NextSized is Next for a message whose length a header has given, and that may have no newline.
-// The length counts only if a bracket closes there.
+// Servers also count characters for bytes, so it may be longer, and ends where its JSON does.
 func (r *LineReader) NextSized(length int) ([]byte, error) {
 	var overlong *Overlong
 	for searched, skipped := 0, 0; ; r.fill() {
@@ -81,9 +90,12 @@ func (r *LineReader) NextSized(length int) ([]byte, error) {
 		if newline >= 0 {
 			end = searched + newline
 		}
+		if overlong == nil && length > 0 && length <= end {
+			if size := messageEnd(r.pending[:end], length); size > 0 {
+				return r.take(size, size, nil)
+			}
+		}
 		switch {
-		case overlong == nil && length > 0 && length <= end && isCloser(r.pending[length-1]):
-			return r.take(length, length, nil)
 		case newline >= 0:
 			return r.take(end, end+1, overlong)
 		case r.err != nil && end == 0:
@@ -107,7 +119,19 @@ func (r *LineReader) NextSized(length int) ([]byte, error) {
 	}
 }
 
-func isCloser(c byte) bool { return c == '}' || c == ']' }
+// messageEnd returns where a message of about that length ends in a line, or -1.
+func messageEnd(line []byte, length int) int {
+	if line[0] == '}' && length == 1 { // the last line of an indented one
+		return 1
+	}
+	const mostBytesPerCharacter = 4
+	start := rawjson.SkipSpace(line, 0)
+	end, depth := rawjson.ValueEnd(line[:min(len(line), mostBytesPerCharacter*length)], start)
+	if depth == 0 || end < length {
+		return -1
+	}
+	return end
+}
 
 // take returns the bytes before end, and keeps those from next on.
 func (r *LineReader) take(end, next int, overlong *Overlong) ([]byte, error) {

@@ -98,7 +98,7 @@ func TestEventReader(t *testing.T) {
 	got, err := readEvents(iotest.OneByteReader(strings.NewReader(sampleStream)), 100)
 	want := []Event{{Name: "message", ID: "1", Data: []byte("a\nb")}, {Retry: "50"}, {Data: []byte("last")}}
 	if !errors.Is(err, io.EOF) || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %q, %v", got, err)
+		t.Errorf("got %+v, %v", got, err)
 	}
 	oneLine, manyLines := "data: "+strings.Repeat("x", 101)+"\n\n", strings.Repeat("data: xxxxxxxxxx\n", 11)
 	for _, stream := range []string{oneLine, manyLines} {
@@ -127,7 +127,7 @@ func FuzzEventReader(f *testing.F) {
 		for _, event := range events {
 			again, _ := readEvents(strings.NewReader(event.write()), 2*limit)
 			if len(event.Data) > limit || len(again) != 1 || !same(again[0].write(), event.write()) {
-				t.Fatalf("%q came back as %q", event, again)
+				t.Fatalf("%+v came back as %+v", event, again)
 			}
 		}
 	})

@@ -6,45 +6,114 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-
-	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 // ReadStream reads a child's stdout to its end, which it returns. It calls receive for each message,
 // and noise for each other line that is not blank.
 func ReadStream(source io.Reader, limit int, receive func(Message), noise func()) error {
 	lines := NewLineReader(source, limit, &SizeHint{})
-	var frame framing
-	receiveFramed := func(m Message) {
-		m.Deviations |= LengthHeader
-		receive(m)
-	}
+	s := &stream{limit: limit, receive: receive, noise: noise}
 	for {
-		length := frame.bodyLength()
-		line, err := lines.NextSized(length)
-		if overlong, ok := errors.AsType[*Overlong](err); ok {
-			frame = framing{}
-			if id, known := overlong.ResponseID(); known {
-				receive(Message{ID: strconv.AppendInt(nil, id, 10), Number: id, Failure: TooLarge(fault.Request, limit)})
-			} else {
-				noise()
-			}
-			continue
-		}
-		if err != nil {
+		line, err := lines.NextSized(s.frame.bodyLength() - len(s.indented))
+		overlong, isOverlong := errors.AsType[*Overlong](err)
+		switch {
+		case isOverlong:
+			s.skip(overlong)
+		case err != nil:
+			s.dropIndented()
 			return err
-		}
-		if frame.takes(line) {
-			continue
-		}
-		to := receive
-		if length > 0 {
-			to = receiveFramed
-		}
-		if !Decode(line, to) {
-			noise()
+		default:
+			s.read(line)
 		}
 	}
+}
+
+// A stream is what one line of stdout needs to know of those before it.
+type stream struct {
+	limit   int
+	receive func(Message)
+	noise   func()
+
+	frame framing
+	// indented holds the lines so far of an object that is spread over several.
+	indented []byte
+}
+
+func (s *stream) skip(overlong *Overlong) {
+	s.dropIndented()
+	s.frame = framing{}
+	if failed, known := overlong.Failure(s.limit); known {
+		s.receive(failed)
+	} else {
+		s.noise()
+	}
+}
+
+func (s *stream) read(line []byte) {
+	if s.gathers(line) {
+		return
+	}
+	receive := s.receive
+	if s.frame.bodyLength() > 0 {
+		receive = s.receiveFramed
+	}
+	if !s.frame.takes(line) && !Decode(line, receive) {
+		s.noise()
+	}
+}
+
+func (s *stream) receiveFramed(m Message) {
+	m.Deviations |= LengthHeader
+	s.receive(m)
+}
+
+// gathers reports whether a line is part of an indented object, which has a brace alone on its first and
+// last lines. Any line that is not indented ends it, so a log that never closes one hides no message.
+func (s *stream) gathers(line []byte) bool {
+	text := bytes.TrimRight(line, "\r")
+	isIndented := len(text) > 0 && (text[0] == ' ' || text[0] == '\t')
+	switch {
+	case string(text) == "{":
+		s.dropIndented()
+	case s.indented == nil:
+		return false
+	case string(text) == "}":
+		s.readIndented()
+		return true
+	case !isIndented || len(s.indented)+len(line) > s.limit:
+		s.dropIndented()
+		return false
+	}
+	s.indented = append(append(s.indented, line...), '\n')
+	return true
+}
+
+// readIndented takes only a response, and with the doubt of a quoted one: logs are indented far more
+// often than replies are.
+func (s *stream) readIndented() {
+	s.indented = append(s.indented, '}')
+	m, isMessage := decodeOne(s.indented)
+	isFramed := s.frame.bodyLength() > 0
+	s.frame = framing{}
+	m.Deviations |= ManyLines
+	switch {
+	case isMessage && isFramed:
+		s.receiveFramed(m)
+	case isMessage && m.IsResponse() && m.Deviations&NoVersion == 0:
+		m.Quoted = true
+		s.receive(m)
+	default:
+		s.indented = append(s.indented, '\n')
+		s.dropIndented()
+	}
+	s.indented = nil
+}
+
+func (s *stream) dropIndented() {
+	for range bytes.Lines(s.indented) {
+		s.noise()
+	}
+	s.indented = nil
 }
 
 // A framing follows the headers that some servers put before a message, as language servers do.
