@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -35,7 +36,8 @@ func NetworkFailure(err error) *fault.Error {
 	case notTLS:
 		return fault.New(fault.Fatal, fault.NotMCP, "the server does not speak TLS; should the URL begin with http://?")
 	case clientCertRefused(err):
-		return fault.New(fault.Fatal, fault.CertUnusable, "the server refused the TLS handshake, and may want a client certificate: %w", err)
+		return fault.New(fault.Fatal, fault.CertUnusable,
+			"the server refused the TLS handshake, and may want a client certificate: %w", err)
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, windowsRefused):
 		return &fault.Error{Class: fault.Lost, Cause: fault.ConnectionRefused, Err: err}
 	case dns:
@@ -48,14 +50,12 @@ func NetworkFailure(err error) *fault.Error {
 // alert's type, but gives it the same name as the public one.
 func clientCertRefused(err error) bool {
 	const handshake, bad, unsupported, revoked, expired, unknown, unknownCA, required = 40, 42, 43, 44, 45, 46, 48, 116
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		for _, alert := range []tls.AlertError{handshake, bad, unsupported, revoked, expired, unknown, unknownCA, required} {
-			if op.Err.Error() == alert.Error() {
-				return true
-			}
-		}
+	op, ok := errors.AsType[*net.OpError](err)
+	if !ok || op.Op != "remote error" {
+		return false
 	}
-	return false
+	alerts := []tls.AlertError{handshake, bad, unsupported, revoked, expired, unknown, unknownCA, required}
+	return slices.ContainsFunc(alerts, func(alert tls.AlertError) bool { return op.Err.Error() == alert.Error() })
 }
 
 // StatusFailure classifies an error status, as seen on a live connection.

@@ -44,7 +44,8 @@ func LoadTLS(insecure bool, caFile, certFile, keyFile string) (*tls.Config, stri
 	}
 	cfg := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: insecure}
 	if caFile != "" {
-		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM([]byte(pems[0])) {
+		cfg.RootCAs = x509.NewCertPool()
+		if !cfg.RootCAs.AppendCertsFromPEM([]byte(pems[0])) {
 			return nil, "", fault.New(fault.Fatal, fault.CertUnusable, "the CA bundle %s holds no PEM certificate", caFile)
 		}
 	}

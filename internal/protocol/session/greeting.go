@@ -43,7 +43,7 @@ func (p *probe) discovered() bool {
 	select {
 	case <-p.done:
 		offered := versionsIn(rawjson.Get(p.reply.Result, "supportedVersions"))
-		return slices.Contains(offered, modernVersion)
+		return slices.Contains(offered, modernVersion) && json.Valid(p.reply.Result)
 	default:
 		return false
 	}
@@ -71,6 +71,9 @@ func (h *handshake) sendProbe() machines.HandshakeEvent {
 	go func() {
 		defer close(p.done)
 		p.reply = s.Send(ctx, request)
+		if invitesRetry(p.reply.Error) {
+			p.reply = s.Send(ctx, request)
+		}
 	}()
 	p.overtaken = !h.awaitProbe()
 	over(p.outcome())
@@ -78,6 +81,13 @@ func (h *handshake) sendProbe() machines.HandshakeEvent {
 		return machines.Silence
 	}
 	return h.eventOfProbe()
+}
+
+// invitesRetry reports whether a server has refused the probe's version, and lists a modern one that we
+// speak. The protocol has the request made again with that, and not the greeting.
+func invitesRetry(refusal *jsonrpc.Error) bool {
+	return refusal != nil && refusal.Code == mcp.CodeUnsupportedProtocolVersion &&
+		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), modernVersion)
 }
 
 // awaitProbe gives the probe its time, which starts only once the server has read it.
@@ -126,13 +136,17 @@ func (h *handshake) eventOfProbe() machines.HandshakeEvent {
 	if f := reply.Failure; f != nil && !h.isRefusalOfProbe(f, reply.Delivery) {
 		return h.eventOfFailure()
 	}
-	if f := reply.Failure; f != nil && (f.Class == fault.AuthFailed || f.Status >= http.StatusInternalServerError) {
+	if f := reply.Failure; f != nil && (deniesAccess(f) || f.Status >= http.StatusInternalServerError) {
 		h.probeFailure = f
 	}
 	if h.holds(machines.ModernOnly) {
 		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", modernVersion)
 	}
 	return machines.Declined
+}
+
+func deniesAccess(f *fault.Error) bool {
+	return f.Class == fault.AuthFailed || f.Cause == fault.Forbidden || f.Cause == fault.InsufficientScope
 }
 
 func (h *handshake) diedOnProbe() bool {
@@ -221,11 +235,14 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) machines.HandshakeEve
 func (h *handshake) eventOfRefusal(reply *client.Reply) machines.HandshakeEvent {
 	f := reply.Failure
 	if refusal := reply.Error; refusal != nil {
-		offered := versionsIn(rawjson.Get(refusal.Data, "supported"))
-		if len(offered) > 0 || refusal.Code == mcp.CodeUnsupportedProtocolVersion {
+		if offered, isAboutVersion := versionsOffered(refusal, h.version); isAboutVersion {
 			h.offered = bestLegacy(offered, h.version)
+			speaks := "it speaks " + strings.Join(offered, ", ")
+			if len(offered) == 0 {
+				h.offered, speaks = firstVersion, "it names none"
+			}
 			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol,
-				"no common protocol version: %s (it speaks %s)", refusal.Message, strings.Join(offered, ", "))
+				"no common protocol version: %s (%s)", refusal.Message, speaks)
 			return machines.WrongVersion
 		}
 	}
@@ -247,10 +264,14 @@ func (h *handshake) confirm() {
 	if web, ok := s.Carrier().(*carrier.Streamable); ok {
 		web.OpenStream(s.hello.Version)
 	}
-	failure := s.Notify(h.ctx, client.Request{Method: "notifications/initialized"}).Failure
+	// The wait is long enough to find out a stream that blocks the server, which takes three steps.
+	brief, cancel := timing.WithTimeout(h.ctx, 4*h.cfg.Waits.StreamBlock)
+	defer cancel()
+	failure := s.Notify(brief, client.Request{Method: "notifications/initialized"}).Failure
+	wasIgnored := brief.Err() != nil && h.ctx.Err() == nil && h.holds(machines.Remote)
 	switch {
 	case failure == nil:
-	case failure.Status != 0 && failure.RetryAfter == 0 && failure.Status < http.StatusInternalServerError:
+	case wasIgnored, failure.Status != 0 && !asksToComeBack(failure):
 		h.cfg.Tolerated.Add(wire.InitializedRefused)
 	default:
 		h.failure = failure
@@ -263,13 +284,19 @@ func (h *handshake) confirm() {
 	}
 }
 
+// asksToComeBack reports whether a status speaks of a passing state, and not of the message.
+func asksToComeBack(f *fault.Error) bool {
+	return f.RetryAfter > 0 || f.Status == http.StatusTooManyRequests || f.Status >= http.StatusBadGateway
+}
+
 // verdict returns the failure of the whole handshake.
 func (h *handshake) verdict() *fault.Error {
 	f := h.failure
 	if h.beforeSSE != nil && f.Class != fault.AuthFailed {
 		f = h.beforeSSE // SSE was only a guess
 	}
-	if f.Cause == fault.NoCommonProtocol && h.probeFailure != nil {
+	refusedAsMalformed := f.Cause == fault.NoCommonProtocol || f.Status == http.StatusBadRequest
+	if refusedAsMalformed && h.probeFailure != nil {
 		f = h.probeFailure // a modern server has only refused the greeting that it was offered instead
 	}
 	if f.Class == fault.Request && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed) {
@@ -309,5 +336,6 @@ func (s *Session) SetLogLevel(ctx context.Context, level string) client.Reply {
 		s.Agree(s.modernTerms(level))
 		return client.Reply{Result: json.RawMessage("{}")}
 	}
-	return s.Send(ctx, client.Request{Method: "logging/setLevel", Params: rawjson.With(nil, "level", rawjson.Quote(level))})
+	params := rawjson.With(nil, "level", rawjson.Quote(level))
+	return s.Send(ctx, client.Request{Method: "logging/setLevel", Params: params})
 }

@@ -47,7 +47,7 @@ type handshake struct {
 	version, offered string
 	steppedDown      bool
 
-	// failure is the latest step's. The other two are earlier ones that may explain more: a 401 or a 5xx
+	// failure is the latest step's. The other two are earlier ones that may explain more: a denial or a 5xx
 	// for the probe, and what led to a fall back to SSE that has not yet found a stream.
 	failure, probeFailure, beforeSSE *fault.Error
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
@@ -16,10 +17,14 @@ import (
 const (
 	modernVersion     = "2026-07-28"
 	lastLegacyVersion = "2025-11-25"
+	firstVersion      = "2024-11-05"
 	// draftVersion was never published, but the first servers speak it.
 	draftVersion = "2024-10-07"
 
 	tasksExtension = "io.modelcontextprotocol/tasks"
+
+	// mostMended bounds the capabilities that are mended, since each costs a copy of them all.
+	mostMended = 32
 )
 
 // Hello is what a server said of itself, in either era.
@@ -53,7 +58,6 @@ func readHello(result json.RawMessage, version string, tolerated *wire.Tolerated
 	if !rawjson.IsObject(h.Capabilities) {
 		h.Capabilities = json.RawMessage("{}")
 	}
-	const mostMended = 32
 	mended := 0
 	rawjson.Members(h.Capabilities, func(name, value []byte) {
 		if rawjson.IsObject(value) || mended == mostMended {
@@ -83,6 +87,25 @@ func versionsIn(list json.RawMessage) (versions []string) {
 		}
 	})
 	return versions
+}
+
+var (
+	anyDate      = regexp.MustCompile(`\b\d{4}-\d\d-\d\d\b`)
+	aboutVersion = regexp.MustCompile(`(?i)protocol.?version|(?:unsupported|incompatible) (?:mcp )?(?:protocol|version)`)
+)
+
+// versionsOffered returns the versions that a refusal of initialize names, other than the one refused.
+// Few servers put them where the protocol says. It reports false if the refusal is about something else.
+func versionsOffered(refusal *jsonrpc.Error, refused string) (offered []string, isAboutVersion bool) {
+	if listed := versionsIn(rawjson.Get(refusal.Data, "supported")); len(listed) > 0 {
+		return listed, true
+	}
+	if refusal.Code != mcp.CodeUnsupportedProtocolVersion && !aboutVersion.MatchString(refusal.Message) {
+		return nil, false
+	}
+	const most = 16
+	named := anyDate.FindAllString(refusal.Message+" "+string(refusal.Data), most)
+	return slices.DeleteFunc(named, func(version string) bool { return version == refused }), true
 }
 
 // bestLegacy returns the latest legacy version among those offered, other than the one refused, or "".

@@ -62,7 +62,8 @@ func (s *Session) ping(ctx context.Context) client.Reply {
 // isRefusal tells a failure that the server meant from one that may pass.
 func isRefusal(reply *client.Reply) bool {
 	if status := reply.Failure.Status; status != 0 {
-		return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
+		mayPass := status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+		return status < http.StatusInternalServerError && !mayPass
 	}
 	return reply.Error != nil
 }

@@ -86,6 +86,8 @@ type Session struct {
 	background sync.WaitGroup
 
 	lateAnswers atomic.Int64
+	// hasUndeclaredTools is set once some have been listed. A list that fails is then no sign of none.
+	hasUndeclaredTools atomic.Bool
 
 	mu      sync.Mutex
 	events  Events // nil before Serve and after Close
@@ -153,7 +155,9 @@ func (s *Session) unread() bool {
 }
 
 // Answer answers one of the questions in a result, as it would a request of the server's.
-func (s *Session) Answer(ctx context.Context, peer *inbound.Peer, method string, params json.RawMessage) (json.RawMessage, error) {
+func (s *Session) Answer(
+	ctx context.Context, peer *inbound.Peer, method string, params json.RawMessage,
+) (json.RawMessage, error) {
 	result, refusal := s.cfg.Inbound.Answer(ctx, inbound.Origin{Peer: peer, Exact: true}, s.Pauses(), method, params)
 	if refusal != nil {
 		return nil, refusal

@@ -23,7 +23,7 @@ func (s *Session) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	s.mu.Lock()
 	s.changed = false
 	s.mu.Unlock()
-	if s.hello.Offers("tools") {
+	if s.hello.Offers("tools") || s.hasUndeclaredTools.Load() {
 		return s.fetch(ctx)
 	}
 	return s.fetchUndeclared(ctx)
@@ -45,13 +45,14 @@ func (s *Session) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault
 	tools, failure := s.fetch(brief)
 	switch {
 	case failure == nil && len(tools.Tools) > 0:
+		s.hasUndeclaredTools.Store(true)
 		s.cfg.Tolerated.Add(wire.UndeclaredTools)
 		return tools, nil
 	case failure == nil:
 	case failure.Cause == fault.ChildExited:
 		s.cfg.Memory.toolless.Store(true)
 		return nil, failure
-	case failure.Class == fault.AuthFailed, ctx.Err() != nil:
+	case failure.Class == fault.AuthFailed, asksToComeBack(failure), ctx.Err() != nil:
 		return nil, failure
 	}
 	return s.emptyListing(), nil

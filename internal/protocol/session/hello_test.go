@@ -1,0 +1,54 @@
+package session
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
+)
+
+// checkHello reads any bytes as a server's answer to the greeting, and as its refusal.
+func checkHello(t *testing.T, data []byte) {
+	offered, _ := versionsOffered(&jsonrpc.Error{Message: string(data), Data: data}, lastLegacyVersion)
+	best := bestLegacy(offered, lastLegacyVersion)
+	isUsable := slices.Contains(offered, best) && best >= draftVersion && best < modernVersion && best != lastLegacyVersion
+	if best != "" && !isUsable {
+		t.Fatalf("%s led to version %q", data, best)
+	}
+
+	hello := readHello(data, lastLegacyVersion, &wire.Tolerated{})
+	var sent, mended map[string]json.RawMessage
+	_ = json.Unmarshal(rawjson.Get(data, "capabilities"), &sent) // it may be anything
+	members := 0
+	rawjson.Members(rawjson.Get(data, "capabilities"), func(_, _ []byte) { members++ })
+	if !json.Valid(data) || !utf8.Valid(data) || members != len(sent) || members > mostMended {
+		return
+	}
+	if err := json.Unmarshal(hello.Capabilities, &mended); err != nil || mended == nil {
+		t.Fatalf("%s gave the capabilities %s", data, hello.Capabilities)
+	}
+	for name, value := range sent {
+		if hello.Offers(name) != truthy(value) || hello.Offers(name) != rawjson.IsObject(mended[name]) {
+			t.Fatalf("%s gave the capabilities %s", data, hello.Capabilities)
+		}
+	}
+}
+
+func TestARandomHelloOffersWhatItDeclares(t *testing.T) {
+	random := mcptest.NewRandom(1, "tools", "prompts", "supported", "2024-11-05", "2025-11-25", "2026-07-28", "1999-01-01")
+	for range 2000 {
+		checkHello(t, rawjson.With([]byte(random.Object(2)), "capabilities", []byte(random.Value(2))))
+	}
+}
+
+func FuzzHello(f *testing.F) {
+	f.Add([]byte(`{"capabilities":{"tools":[],"prompts":false,"logging":{}},"serverInfo":1,"instructions":"a"}`))
+	f.Add([]byte(`{"supported":["2025-03-26",5],"message":"unsupported protocol version, try 2024-11-05"}`))
+	f.Fuzz(checkHello)
+}
