@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
@@ -66,6 +67,15 @@ type Carrier interface {
 	Close() error
 }
 
+// WaitsForResponse reports whether a carrier's Send lasts until the server responds over HTTP.
+func WaitsForResponse(c Carrier) bool {
+	switch c.(type) {
+	case *Streamable, *sse:
+		return true
+	}
+	return false
+}
+
 // Child is a carrier with a process behind it.
 type Child interface {
 	PID() int
@@ -85,6 +95,8 @@ type Outgoing struct {
 	Header http.Header
 	// Stateless is set on protocol 2026-07-28, which has no sessions and resumes no stream.
 	Stateless bool
+	// Answered, if not nil, is set once the sink has been given something that answers the request.
+	Answered *atomic.Bool
 }
 
 // Delivery is what is known of whether a request ran.

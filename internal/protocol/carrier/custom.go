@@ -42,7 +42,9 @@ type customRoute struct{ transport mcp.Transport }
 func (r customRoute) Identity() string { return statefile.Digest(fmt.Sprintf("%T", r.transport)) }
 
 func (r customRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) {
-	conn, err := guard.Await(ctx, env.Waits.HostGrace, func() (mcp.Connection, error) { return r.transport.Connect(ctx) })
+	conn, err := guard.Await(ctx, env.Waits.HostGrace, func() (mcp.Connection, error) {
+		return r.transport.Connect(ctx)
+	})
 	if err != nil {
 		return nil, fault.From(err, fault.Lost, fault.ConnectionBroken)
 	}

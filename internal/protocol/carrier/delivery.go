@@ -32,6 +32,8 @@ func (w *web) attempt(req *http.Request, body []byte) (*http.Response, Delivery,
 	case err == nil:
 		w.onHTTP1.Store(resp.ProtoMajor == 1)
 		return resp, MayHaveRun, nil
+	case w.mayRepeat && watcher.hadSocket.Load(): // the error tells only of its last try
+		return nil, MayHaveRun, err
 	case watcher.withoutSocket.Load() && !watcher.wroteHTTP2.Load():
 		return nil, NotSent, err
 	case streamWasNotTaken(err):
@@ -60,8 +62,8 @@ type watcher struct {
 	trace httptrace.ClientTrace
 	body  []byte
 
-	withoutSocket       atomic.Bool
-	onHTTP2, wroteHTTP2 atomic.Bool
+	withoutSocket, hadSocket atomic.Bool
+	onHTTP2, wroteHTTP2      atomic.Bool
 }
 
 func (w *watcher) watch(req *http.Request, mayRewind bool) *http.Request {
@@ -70,6 +72,7 @@ func (w *watcher) watch(req *http.Request, mayRewind bool) *http.Request {
 		secure, isTLS := info.Conn.(*tls.Conn)
 		w.onHTTP2.Store(isTLS && secure.ConnectionState().NegotiatedProtocol == "h2")
 		w.withoutSocket.Store(false)
+		w.hadSocket.Store(true)
 	}
 	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &w.trace))
 	if mayRewind && w.body != nil {
@@ -118,7 +121,8 @@ func (w *web) refusal(resp *http.Response, id int64, hadSession bool) Receipt {
 		}
 	})
 	status := resp.StatusCode
-	receipt := Receipt{Delivery: deliveryOf(status), Failure: httpnet.StatusFailure(resp, hadSession, detailOf(resp, body))}
+	failure := httpnet.StatusFailure(resp, hadSession, detailOf(resp, body))
+	receipt := Receipt{Delivery: deliveryOf(status), Failure: failure}
 	receipt.SessionInDoubt = hadSession && status == http.StatusBadRequest
 	if wait := receipt.Failure.RetryAfter; wait > 0 {
 		w.Sink.Throttled(wait)

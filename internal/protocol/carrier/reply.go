@@ -7,7 +7,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -21,12 +23,20 @@ const (
 	htmlType   = "text/html"
 )
 
+// namesNoCompression matches what servers put in Content-Encoding when they take it for the charset.
+var namesNoCompression = regexp.MustCompile(`(?i)^(?:utf-?8|none|identity|)$`)
+
 // kindOf returns the media type by which to read a response, or says why it cannot be read.
 // Where the header does not tell, the body's first byte does.
 func (w *web) kindOf(resp *http.Response) (mediaType string, _ *fault.Error) {
-	if encoding := resp.Header["Content-Encoding"]; len(encoding) > 0 && encoding[0] != "identity" {
+	encoding := resp.Header["Content-Encoding"]
+	isEncoded := len(encoding) > 0 && encoding[0] != "identity"
+	if isEncoded && !namesNoCompression.MatchString(encoding[0]) {
 		return "", fault.New(fault.Request, fault.BadReply,
-			"the reply has the Content-Encoding %q, which was not asked for", encoding[0])
+			"the reply has the Content-Encoding %.100q, which was not asked for", encoding[0])
+	}
+	if isEncoded {
+		w.Tolerated.Add(wire.NoContentType)
 	}
 	mediaType = httpnet.MediaType(resp)
 	if mediaType == jsonType || mediaType == streamType {
@@ -66,9 +76,13 @@ func startsWithAny(data []byte, prefixes ...string) bool {
 // An exchange picks one request's answer out of what comes back on its own stream, and passes on the rest.
 type exchange struct {
 	*web
-	id     int64
-	answer *wire.Message
+	id        int64
+	answer    *wire.Message
+	elsewhere *atomic.Bool // Outgoing.Answered
 }
+
+// isOver reports whether there is nothing more to wait for.
+func (e *exchange) isOver() bool { return e.answer != nil || e.elsewhere != nil && e.elsewhere.Load() }
 
 func (e *exchange) receive(m wire.Message) {
 	// On the request's own stream, an error with no id can be for no other.
@@ -108,7 +122,10 @@ type position struct {
 func (w *web) readEvent(events *wire.EventReader, at *position, receive func(wire.Message)) error {
 	event, err := events.Next()
 	if err != nil {
-		return err
+		return w.skipOverlong(err, receive)
+	}
+	if event.Bare {
+		w.Tolerated.Add(wire.NoContentType)
 	}
 	const longestID = 1 << 10 // it goes into a header
 	if event.ID != "" && len(event.ID) <= longestID {
@@ -122,6 +139,21 @@ func (w *web) readEvent(events *wire.EventReader, at *position, receive func(wir
 	if event.HoldsMessage() && !wire.Decode(event.Data, receive) {
 		w.Sink.Noise()
 	}
+	return nil
+}
+
+// skipOverlong lets a stream outlive a reply that is too large, if it is known whose that was.
+// It returns any other error.
+func (w *web) skipOverlong(err error, receive func(wire.Message)) error {
+	overlong, isOverlong := errors.AsType[*wire.Overlong](err)
+	if !isOverlong {
+		return err
+	}
+	failed, known := overlong.Failure(w.MaxMessage)
+	if !known {
+		return err
+	}
+	receive(failed)
 	return nil
 }
 

@@ -119,13 +119,13 @@ func (c *sse) post(ctx context.Context, out Outgoing, target *url.URL) Receipt {
 		return c.refusal(resp, out.ID, true)
 	}
 	// Some servers answer here, and not on the stream.
-	reply := exchange{web: c.web, id: out.ID}
+	reply := exchange{web: c.web, id: out.ID, elsewhere: out.Answered}
 	switch {
 	case !out.IsRequest || resp.ContentLength == 0:
 		discard(resp)
 	case httpnet.MediaType(resp) == streamType:
 		events := wire.NewEventReader(resp.Body, c.MaxMessage, &c.sizes)
-		for err := error(nil); err == nil && reply.answer == nil; {
+		for err := error(nil); err == nil && !reply.isOver(); {
 			err = c.readEvent(events, &position{}, reply.receive)
 		}
 		discard(resp)

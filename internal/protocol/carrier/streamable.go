@@ -70,20 +70,26 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) Receipt {
 	if resp.StatusCode >= http.StatusBadRequest {
 		return c.refusal(resp, out.ID, hasSession)
 	}
-	if given := resp.Header[sessionHeader]; len(given) > 0 && session == nil && !out.Stateless {
+	given := resp.Header[sessionHeader]
+	beginsSession := len(given) > 0 && session == nil && !out.Stateless
+	if beginsSession {
 		c.session.CompareAndSwap(nil, new(given[:1:1]))
 	}
 	if !out.IsRequest {
 		c.finishBody(resp.Body)
 		return Receipt{Delivery: MayHaveRun}
 	}
-	return c.readReply(ctx, resp, out)
+	receipt := c.readReply(ctx, resp, out)
+	if beginsSession && c.version.Load() == nil && receipt.Answer != nil && receipt.Answer.Error != nil {
+		c.session.Store(nil) // the handshake was refused, and another try must begin afresh
+	}
+	return receipt
 }
 
 func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Outgoing) Receipt {
 	receipt := Receipt{Delivery: MayHaveRun}
 	isEmpty := resp.StatusCode == http.StatusAccepted || resp.StatusCode == http.StatusNoContent
-	reply := exchange{web: c.web, id: out.ID}
+	reply := exchange{web: c.web, id: out.ID, elsewhere: out.Answered}
 	mediaType, failure := c.kindOf(resp)
 	switch mediaType {
 	case jsonType:
@@ -103,12 +109,14 @@ func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Out
 
 // readStream reads a reply's events up to the answer. A legacy server may end the stream first, and
 // expect it to be resumed from the last event's id.
-func (c *Streamable) readStream(ctx context.Context, resp *http.Response, reply *exchange, stateless bool) *fault.Error {
+func (c *Streamable) readStream(
+	ctx context.Context, resp *http.Response, reply *exchange, stateless bool,
+) *fault.Error {
 	var at position
 	for idleResumes := 0; ; idleResumes++ {
 		events, before := wire.NewEventReader(resp.Body, c.MaxMessage, &c.sizes), at.lastID
 		var err error
-		for err == nil && reply.answer == nil {
+		for err == nil && !reply.isOver() {
 			err = c.readEvent(events, &at, reply.receive)
 		}
 		if err == nil {

@@ -33,6 +33,8 @@ type web struct {
 	base     http.RoundTripper
 	network  *httpnet.Network // nil if base is the host's
 	sizes    wire.SizeHint
+	// mayRepeat is set if base has code of the host's in it, which may send a request more than once.
+	mayRepeat bool
 
 	jar        http.CookieJar
 	hasCookies atomic.Bool // spares most servers the jar's cost

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"maps"
 	"net/http"
 	"net/http/cookiejar"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
+	"golang.org/x/oauth2"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -62,7 +64,8 @@ func newWebRoute(server config.Server) (Route, error) {
 }
 
 func borrowedWebRoute(endpoint string, client *http.Client) *webRoute {
-	return &webRoute{endpoint: endpoint, identity: statefile.Digest(endpoint), borrowed: cmp.Or(client, http.DefaultClient)}
+	client = cmp.Or(client, http.DefaultClient)
+	return &webRoute{endpoint: endpoint, identity: statefile.Digest(endpoint), borrowed: client}
 }
 
 func (r *webRoute) Identity() string { return r.identity }
@@ -93,11 +96,15 @@ func (r *webRoute) newWeb(env Env) (*web, *fault.Error) {
 		w.network = httpnet.New(r.tls, r.idleSockets)
 		w.network.Transport.IdleConnTimeout = env.Waits.IdleConnection
 		// All of an HTTP/2 server's requests share one socket, so a dead one must be found out.
-		w.network.Transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: env.Waits.Silence, PingTimeout: env.Waits.Silence / 2}
+		w.network.Transport.HTTP2 = &http.HTTP2Config{
+			SendPingTimeout: env.Waits.Silence, PingTimeout: env.Waits.Silence / 2,
+		}
 		w.base = w.network.Transport
 		return w, nil
 	}
-	w.base = guardedTransport{cmp.Or(r.borrowed.Transport, http.DefaultTransport)}
+	base := cmp.Or(r.borrowed.Transport, http.DefaultTransport)
+	_, isPlain := base.(*http.Transport)
+	w.base, w.mayRepeat = guardedTransport{base}, !isPlain
 	if r.borrowed.Jar != nil {
 		w.jar = r.borrowed.Jar
 		w.hasCookies.Store(true)
@@ -109,7 +116,19 @@ func (r *webRoute) newWeb(env Env) (*web, *fault.Error) {
 type guardedTransport struct{ http.RoundTripper }
 
 func (t guardedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return guard.Call(func() (*http.Response, error) { return t.RoundTripper.RoundTrip(req) })
+	resp, err := guard.Call(func() (*http.Response, error) { return t.RoundTripper.RoundTrip(req) })
+	switch {
+	case err != nil:
+		return nil, err
+	case resp == nil:
+		return nil, errors.New("the host's HTTP client returned neither a response nor an error")
+	}
+	// An http.Client would put up with a round tripper that leaves these out.
+	if resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	resp.Request = cmp.Or(resp.Request, req)
+	return resp, nil
 }
 
 // An sdkAuthorizer uses the OAuthHandler of a host's transport as the SDK would.
@@ -117,11 +136,15 @@ type sdkAuthorizer struct{ handler auth.OAuthHandler }
 
 func (a sdkAuthorizer) Authorize(req *http.Request) (string, error) {
 	return guard.Call(func() (string, error) {
-		source, err := a.handler.TokenSource(req.Context())
+		// A token source keeps its context for later refreshes.
+		source, err := a.handler.TokenSource(context.WithoutCancel(req.Context()))
 		if err != nil || source == nil {
 			return "", err
 		}
 		token, err := source.Token()
+		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.ErrorCode == "invalid_grant" {
+			return "", nil // the server's 401 then leads to a new login
+		}
 		if err != nil || token == nil {
 			return "", err
 		}

@@ -146,11 +146,19 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	if len(out.Body) > c.cfg.MaxMessage {
 		return Reply{ID: id, Failure: wire.TooLarge(fault.Request, c.cfg.MaxMessage)}
 	}
-	waiting, failure := c.expect(id, &r)
+	exchange, onAnswer := ctx, func() {}
+	if c.mayAnswerElsewhere(id, &out) {
+		var leave context.CancelFunc
+		exchange, leave = context.WithCancel(ctx)
+		defer leave()
+		onAnswer = func() { time.AfterFunc(c.cfg.Waits.Retraction, leave) } // a response on its way saves the socket
+	}
+	waiting, failure := c.expect(id, &r, onAnswer)
 	if failure != nil {
 		return Reply{ID: id, Failure: failure}
 	}
-	receipt := c.carrier.Send(ctx, out)
+	out.Answered = &waiting.answered
+	receipt := c.carrier.Send(exchange, out)
 	reply := Reply{ID: id, Delivery: receipt.Delivery, Failure: receipt.Failure, SessionInDoubt: receipt.SessionInDoubt}
 	answer := receipt.Answer
 	if answer == nil && reply.Failure == nil {
@@ -173,6 +181,18 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		c.cancel(id)
 	}
 	return reply
+}
+
+// mayAnswerElsewhere reports whether a request may be answered on one HTTP stream while its POST hangs on
+// another. Being ready for that costs each request a context, so a Streamable HTTP server that has not done
+// so in a connection's first requests is not expected to. If it does, that one call waits for its timeout.
+func (c *Client) mayAnswerElsewhere(id int64, out *carrier.Outgoing) bool {
+	const firstRequests = 64
+	if !c.overWeb {
+		return carrier.WaitsForResponse(c.carrier)
+	}
+	hasDoneSo := c.cfg.Tolerated.All()&(wire.ReplyElsewhere|wire.CancelledByServer) != 0
+	return !out.Stateless && (id <= firstRequests || hasDoneSo)
 }
 
 // take fills in the server's answer. An HTTP status that came with an error stays, where it says more.
@@ -209,7 +229,8 @@ func (c *Client) sendUnanswered(ctx context.Context, out carrier.Outgoing) Reply
 	receipt := c.carrier.Send(ctx, out)
 	reply := Reply{Delivery: receipt.Delivery, Failure: receipt.Failure}
 	if reply.Failure != nil && reply.Failure.Status == 0 && ctx.Err() != nil {
-		reply.Failure = fault.New(fault.Request, fault.Timeout, "the server did not take the message: %w", context.Cause(ctx))
+		reply.Failure = fault.New(fault.Request, fault.Timeout,
+			"the server did not take the message: %w", context.Cause(ctx))
 	}
 	return reply
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -63,6 +64,10 @@ type waiter struct {
 	failure *fault.Error
 	// tentative delivers an answer that was only probably meant, unless a proper one comes first.
 	tentative *time.Timer
+	// These two tell a sender that is still in its HTTP exchange that the answer has come by way of the sink.
+	// The connection's end does not, since that exchange may yet bring the answer.
+	answered atomic.Bool
+	onAnswer func()
 }
 
 type abandonment struct {
@@ -77,10 +82,10 @@ type task struct {
 	peer      *inbound.Peer
 }
 
-func (c *Client) expect(id int64, r *Request) (*waiter, *fault.Error) {
+func (c *Client) expect(id int64, r *Request, onAnswer func()) (*waiter, *fault.Error) {
 	w := &waiter{
 		id: id, peer: r.Peer, timeout: r.Timeout, done: make(chan struct{}, 1),
-		acknowledged: r.Acknowledged, standing: r.Acknowledged != nil,
+		acknowledged: r.Acknowledged, standing: r.Acknowledged != nil, onAnswer: onAnswer,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -100,7 +105,8 @@ func (w *waiter) await(ctx context.Context, unanswerable <-chan struct{}) (*wire
 		}
 		return &w.answer, nil
 	case <-unanswerable:
-		return nil, fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
+		return nil, fault.New(fault.Request, fault.BadReply,
+			"the server accepted the request, and has no stream to answer on")
 	case <-ctx.Done():
 		return nil, nil
 	}
@@ -124,6 +130,10 @@ func (w *waiter) finish(answer wire.Message, failure *fault.Error) {
 	}
 	w.settled, w.answer, w.failure = true, answer, failure
 	w.done <- struct{}{}
+	if failure == nil {
+		w.answered.Store(true)
+		w.onAnswer()
+	}
 }
 
 // settle takes a request off the ledger.

@@ -119,9 +119,11 @@ func (c *Client) receiveErrorWithoutID(m wire.Message) {
 	}
 	failure := m.Failure
 	if m.Error != nil {
-		failure = fault.New(fault.Request, fault.BadReply, "the server reported an error with no id: %w", ServerFailure(m.Error).Err)
+		failure = fault.New(fault.Request, fault.BadReply,
+			"the server reported an error with no id: %w", ServerFailure(m.Error).Err)
 	}
-	c.finishUnlessRetracted(candidates[0], wire.Message{Failure: failure, Deviations: m.Deviations | wire.ErrorWithoutID})
+	answer := wire.Message{Failure: failure, Deviations: m.Deviations | wire.ErrorWithoutID}
+	c.finishUnlessRetracted(candidates[0], answer)
 }
 
 func (c *Client) receiveNotification(m wire.Message, during int64) {
@@ -130,7 +132,7 @@ func (c *Client) receiveNotification(m wire.Message, during int64) {
 		c.receiveProgress(m.Params)
 		return
 	case methodCancelled:
-		c.receiveCancellation(m.Params)
+		c.receiveCancellation(m.Params, during)
 		return
 	case "notifications/subscriptions/acknowledged":
 		c.receiveAcknowledgement(m.Params, during)
@@ -160,7 +162,7 @@ func (c *Client) receiveProgress(params json.RawMessage) {
 
 // receiveCancellation ends a request of the server's own. Some servers name one of ours instead, which
 // they will then never answer. Both sides may use one id, so the server's own comes first.
-func (c *Client) receiveCancellation(params json.RawMessage) {
+func (c *Client) receiveCancellation(params json.RawMessage, during int64) {
 	id := string(rawjson.Get(params, "requestId"))
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -174,16 +176,22 @@ func (c *Client) receiveCancellation(params json.RawMessage) {
 		return
 	}
 	reason := cmp.Or(rawjson.TextAt(params, "reason"), "no reason given")
-	cancellation := wire.Message{Failure: fault.New(fault.Request, fault.BadReply, "the server cancelled the request: %s", reason)}
+	failure := fault.New(fault.Request, fault.BadReply, "the server cancelled the request: %s", reason)
+	cancellation := wire.Message{Failure: failure}
 	if !w.standing { // that is how a subscription may end
 		cancellation.Deviations = wire.CancelledByServer
+	}
+	if during == w.id { // on the request's own stream it can mean no other
+		w.finish(cancellation, nil)
+		return
 	}
 	c.finishUnlessRetracted(w, cancellation)
 }
 
 // receiveAcknowledgement takes one that names no subscription to be for the oldest that lacks one.
 func (c *Client) receiveAcknowledgement(params json.RawMessage, during int64) {
-	named, _ := strconv.ParseInt(strings.Trim(string(rawjson.Get(params, "_meta", mcp.MetaKeySubscriptionID)), `"`), 10, 64)
+	subscriptionID := string(rawjson.Get(params, "_meta", mcp.MetaKeySubscriptionID))
+	named, _ := strconv.ParseInt(strings.Trim(subscriptionID, `"`), 10, 64)
 	wanted := cmp.Or(during, named)
 	c.mu.Lock()
 	var found *waiter
