@@ -18,7 +18,8 @@ import (
 // what it has agreed, so this reads it off the messages that pass. It is safe for concurrent use.
 type headers struct {
 	mu      sync.Mutex
-	version string                     // of a legacy session
+	version string // of a legacy session, or of the latest modern request
+	modern  bool
 	schemas map[string]json.RawMessage // of the tools that have been listed with an x-mcp-header
 }
 
@@ -27,16 +28,17 @@ func (h *headers) addTo(out *carrier.Outgoing, request *jsonrpc.Request) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	out.Header = http.Header{}
-	version := h.version
 	if request != nil {
-		if own := rawjson.TextAt(request.Params, "_meta", mcp.MetaKeyProtocolVersion); own != "" {
-			version, out.Stateless = own, true
+		own := rawjson.TextAt(request.Params, "_meta", mcp.MetaKeyProtocolVersion)
+		if own != "" || request.Method == "initialize" {
+			h.version, h.modern = own, own != ""
 		}
 	}
-	if version != "" {
-		out.Header.Set(carrier.VersionHeader, version)
+	if h.version != "" {
+		out.Header.Set(carrier.VersionHeader, h.version)
 	}
-	if !out.Stateless {
+	out.Stateless = h.modern
+	if !h.modern || request == nil {
 		return
 	}
 	routed := client.Request{Method: request.Method, Params: request.Params}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
@@ -23,37 +25,62 @@ const codeRejected = -32005
 // A link is a route, which a supervisor uses as it is, and which Connect presents as the SDK's connection.
 type link struct {
 	carrier.Route
+	// limit is the entry's on a message's size. It is 0 for a wrapped transport, which has no entry.
 	limit int
 
-	mu   sync.Mutex
-	conn *connection
+	mu     sync.Mutex
+	closed bool
+	end    func() error // closes the connection, once there is one
 }
 
 func (*link) sealed() {}
 
+// Open notes the connection, so that Close ends it whoever has made it.
+func (l *link) Open(ctx context.Context, env carrier.Env) (carrier.Carrier, *Error) {
+	env.MaxMessage = cmp.Or(l.limit, env.MaxMessage)
+	opened, failure := l.Route.Open(ctx, env)
+	if failure != nil {
+		return nil, failure
+	}
+	end := func() error {
+		env.Sink.Ended(errClosed())
+		return opened.Close()
+	}
+	l.mu.Lock()
+	l.end = end
+	wasClosed := l.closed
+	l.mu.Unlock()
+	if wasClosed {
+		_ = end() // nothing has been sent on it
+		return nil, errClosed()
+	}
+	return opened, nil
+}
+
 func (l *link) Connect(ctx context.Context) (mcp.Connection, error) {
-	c := &connection{limit: l.limit, arrivals: make(chan jsonrpc.Message), ended: make(chan struct{})}
-	env := carrier.Env{Waits: timing.Default(), MaxMessage: l.limit, Stderr: io.Discard, Tolerated: &wire.Tolerated{}, Sink: c}
+	limit := cmp.Or(l.limit, config.Server{}.WithDefaults().MaxMessageBytes)
+	c := &connection{limit: limit, arrivals: make(chan jsonrpc.Message)}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	env := carrier.Env{
+		Waits: timing.Default(), MaxMessage: limit, Stderr: io.Discard, Tolerated: &wire.Tolerated{}, Sink: c,
+	}
 	opened, failure := l.Open(ctx, env)
 	if failure != nil {
 		return nil, failure
 	}
 	c.carrier = opened
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conn = c
 	return c, nil
 }
 
 func (l *link) Close() error {
 	l.mu.Lock()
-	c := l.conn
+	l.closed = true
+	end := l.end
 	l.mu.Unlock()
-	if c == nil {
+	if end == nil {
 		return nil
 	}
-	c.Ended(errClosed())
-	return c.carrier.Close()
+	return end()
 }
 
 func errClosed() *Error {
@@ -68,17 +95,17 @@ type connection struct {
 	headers  headers
 	arrivals chan jsonrpc.Message
 
-	endOnce sync.Once
-	ended   chan struct{}
-	ending  *Error // set before ended closes
+	// life ends with the connection, and its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
 }
 
 func (c *connection) Read(ctx context.Context) (jsonrpc.Message, error) {
 	select {
 	case message := <-c.arrivals:
 		return message, nil
-	case <-c.ended:
-		return nil, c.ending
+	case <-c.life.Done():
+		return nil, context.Cause(c.life)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -102,7 +129,7 @@ func (c *connection) Write(ctx context.Context, message jsonrpc.Message) error {
 	if overWeb {
 		c.headers.addTo(&out, request)
 	}
-	receipt := c.carrier.Send(ctx, out)
+	receipt := c.send(ctx, out)
 	switch answer := receipt.Answer; {
 	case answer != nil && out.IsRequest && (receipt.Failure == nil || receipt.Failure.Class == ClassRequest):
 		if overWeb {
@@ -115,6 +142,21 @@ func (c *connection) Write(ctx context.Context, message jsonrpc.Message) error {
 		return rejected(receipt.Failure)
 	}
 	return nil
+}
+
+// send ends with the connection too: a host's HTTP client keeps its sockets when the carrier closes.
+func (c *connection) send(ctx context.Context, out carrier.Outgoing) carrier.Receipt {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	receipt := c.carrier.Send(ctx, out)
+	select {
+	case <-receipt.Unanswerable:
+		receipt.Failure = fault.New(ClassRequest, fault.BadReply,
+			"the server accepted the request, and has no stream to answer on")
+	default:
+	}
+	return receipt
 }
 
 func rejected(failure *Error) error {
@@ -145,6 +187,7 @@ func (c *connection) Receive(m wire.Message, _ int64) {
 	id, err := jsonrpc.MakeID(raw)
 	switch {
 	case err != nil:
+	case m.Quoted: // it may be only a log of one, and the SDK takes the first answer that it is given
 	case !m.IsResponse():
 		c.hand(&jsonrpc.Request{ID: id, Method: m.Method, Params: m.Params})
 	case id.IsValid():
@@ -165,16 +208,11 @@ func responseOf(id jsonrpc.ID, m wire.Message) *jsonrpc.Response {
 func (c *connection) hand(message jsonrpc.Message) {
 	select {
 	case c.arrivals <- message:
-	case <-c.ended:
+	case <-c.life.Done():
 	}
 }
 
-func (c *connection) Ended(failure *Error) {
-	c.endOnce.Do(func() {
-		c.ending = failure
-		close(c.ended)
-	})
-}
+func (c *connection) Ended(failure *Error) { c.end(failure) }
 
 // Only a supervisor has a use for the rest.
 func (*connection) Noise()                  {}

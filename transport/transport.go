@@ -47,7 +47,7 @@ func New(server config.Server) (Link, error) {
 // Wrap makes a link of any transport. The SDK's two HTTP transports keep their client, and gain all
 // that [New] gives. With any other, a request counts as sent once its write has begun.
 func Wrap(t mcp.Transport) Link {
-	return &link{Route: carrier.RouteOf(t), limit: config.Server{}.WithDefaults().MaxMessageBytes}
+	return &link{Route: carrier.RouteOf(t)}
 }
 
 // Error is a failure, classified by its type or HTTP status and never by its text. Its fields are

@@ -37,7 +37,8 @@ func TestALinkWorksWithABareClient(t *testing.T) {
 			if err != nil {
 				t.Fatal(errors.Join(err, link.Close()))
 			}
-			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "echo", Arguments: mcptest.Args{Then: "big", Size: 5000}})
+			call := &mcp.CallToolParams{Name: "echo", Arguments: mcptest.Args{Then: "big", Size: 5000}}
+			result, err := session.CallTool(t.Context(), call)
 			if err != nil || len(result.Content[0].(*mcp.TextContent).Text) != 5000 {
 				t.Errorf("got %v, %v", result, err)
 			}
@@ -56,7 +57,8 @@ func TestNewClassifiesWhatCannotWork(t *testing.T) {
 		"cert_unusable":   {URL: "https://localhost", TLS: config.TLS{CAFile: "no-such.pem"}},
 	} {
 		_, err := transport.New(entry)
-		if failure, ok := errors.AsType[*transport.Error](err); !ok || failure.Class != transport.ClassFatal || failure.Cause != cause {
+		failure, ok := errors.AsType[*transport.Error](err)
+		if !ok || failure.Class != transport.ClassFatal || failure.Cause != cause {
 			t.Errorf("got %#v, want a fatal %s", err, cause)
 		}
 	}
@@ -70,7 +72,8 @@ func TestIdentityFollowsTheInputs(t *testing.T) {
 		}
 		return link.Identity()
 	}
-	if first, again, other := identity("a"), identity("a"), identity("b"); first != again || first == other || len(first) != 64 {
+	first, again, other := identity("a"), identity("a"), identity("b")
+	if first != again || first == other || len(first) != 64 {
 		t.Errorf("got %s, %s and %s", first, again, other)
 	}
 }
