@@ -182,7 +182,8 @@ func (s *Supervisor) Close(ctx context.Context) error {
 		allHeard = allHeard && (e.notifications == nil || e.notifications.Flush(ctx.Done()))
 	}
 	if !allHeard || !s.logs.Flush(ctx.Done()) {
-		err = errors.Join(err, fmt.Errorf("mcpkeep: OnTransition, OnNotification or the logger has not returned: %w", ctx.Err()))
+		stuck := fmt.Errorf("mcpkeep: OnTransition, OnNotification or the logger has not returned: %w", ctx.Err())
+		err = errors.Join(err, stuck)
 	}
 	return err
 }

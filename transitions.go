@@ -36,8 +36,9 @@ type Transition struct {
 
 func transitionOf(server string, r driver.Record) Transition {
 	t := Transition{
-		Server: server, At: r.At, From: r.Before.State, To: r.Outcome.State, Event: r.Input.Event, Guard: r.Outcome.Guard,
-		Effects: slices.Clone(r.Outcome.Effects), Cause: r.Input.Cause, NextAttempt: r.NextAttempt,
+		Server: server, At: r.At, From: r.Before.State, To: r.Outcome.State,
+		Event: r.Input.Event, Guard: r.Outcome.Guard, Effects: slices.Clone(r.Outcome.Effects),
+		Cause: r.Input.Cause, NextAttempt: r.NextAttempt,
 	}
 	if r.Failure != nil {
 		t.Error = r.Failure.Error()

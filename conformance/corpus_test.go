@@ -77,7 +77,8 @@ func TestCorpusThroughTheTable(t *testing.T) {
 
 func TestUpdateChangesOnlyTheWrongOutcome(t *testing.T) {
 	const before = "mcpkeep-trace 1\n# why\n+0s  start => parked:\n+0s lost => degraded: drop charge\n"
-	if got, err := rewrite(before); err != nil || got != strings.Replace(before, "parked:", "connecting: dial_attended", 1) {
+	want := strings.Replace(before, "parked:", "connecting: dial_attended", 1)
+	if got, err := rewrite(before); err != nil || got != want {
 		t.Errorf("%v\n%s", err, got)
 	}
 }

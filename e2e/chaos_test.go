@@ -223,7 +223,7 @@ func (c *chaos) makeCalls(caller int) {
 		_, err := c.Call(ctx, "mcp__"+v.name+"__write", v.arguments(id, r), progress)
 		cancel()
 		if took := time.Since(begun); took > limit+slack {
-			c.t.Logf("%s: a call with a deadline of %s took %s: %v", time.Now().Format(time.StampMilli), limit, took, err)
+			c.t.Logf("at %s, a deadline of %s took %s: %v", time.Now().Format(time.StampMilli), limit, took, err)
 			c.overruns.Add(1)
 		}
 		c.outcomes.Store(id, err)

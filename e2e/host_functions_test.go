@@ -86,7 +86,8 @@ func (h *trickyHost) configure(o *mcpkeep.Options) {
 			Capabilities: json.RawMessage(`{"elicitation":{},"sampling":{}}`),
 			Answer: func(context.Context, string, string, json.RawMessage) (json.RawMessage, error) {
 				h.in("Relay")
-				return json.RawMessage(`{"action":"decline","role":"assistant","content":{"type":"text","text":""}}`), nil
+				const eitherAnswer = `{"action":"decline","role":"assistant","content":{"type":"text","text":""}}`
+				return json.RawMessage(eitherAnswer), nil
 			},
 		}
 	}

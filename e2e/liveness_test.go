@@ -29,7 +29,10 @@ func inBubble(t *testing.T, test func(t *testing.T, modern bool)) {
 
 func freeze(server *mcptest.Server) {
 	server.Edit(func(s *script) {
-		s.On = on{"ping": mcptest.Ignore, "server/discover": mcptest.Ignore, "tools/list": mcptest.Ignore, "tools/call": mcptest.Ignore}
+		s.On = on{
+			"ping": mcptest.Ignore, "server/discover": mcptest.Ignore,
+			"tools/list": mcptest.Ignore, "tools/call": mcptest.Ignore,
+		}
 	})
 }
 
@@ -194,7 +197,8 @@ func TestRecyclingWakesOnACallAndSparesCallsInFlight(t *testing.T) {
 func TestSlowServerDelaysNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		custom, begun := config.Server{Transport: config.Custom}, time.Now()
-		f := startAll(t, &config.Config{Servers: servers{"s": custom, "slow": custom, "stuck": custom}}, func(o *mcpkeep.Options) {
+		cfg := &config.Config{Servers: servers{"s": custom, "slow": custom, "stuck": custom}}
+		f := startAll(t, cfg, func(o *mcpkeep.Options) {
 			o.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
 				switch name {
 				case "stuck":
@@ -229,7 +233,8 @@ func TestCloseIsBoundedAndNamesWhatIsStuck(t *testing.T) {
 		pass(time.Second)
 		begun := time.Now()
 		err := f.Close(t.Context())
-		if err == nil || !strings.Contains(err.Error(), `server "s" has not stopped`) || time.Since(begun) != 10*time.Second {
+		namesIt := err != nil && strings.Contains(err.Error(), `server "s" has not stopped`)
+		if !namesIt || time.Since(begun) != 10*time.Second {
 			t.Errorf("after %s: %v", time.Since(begun), err)
 		}
 		close(release)

@@ -35,7 +35,9 @@ func TestAnInterceptorsErrorTellsOfTheOuterCall(t *testing.T) {
 	withOtherCallsErrors(t, func(t *testing.T, inner error) {
 		server := mcptest.New(script{})
 		f := inMemory(t, server, config.Server{}, func(o *mcpkeep.Options) {
-			o.Intercept = func(ctx context.Context, _, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
+			o.Intercept = func(
+				ctx context.Context, _, tool string, next mcpkeep.CallFunc,
+			) (*mcp.CallToolResult, error) {
 				if tool == "echo" {
 					return nil, inner
 				}

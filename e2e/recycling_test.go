@@ -5,11 +5,11 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
@@ -24,7 +24,7 @@ func TestOverlappingCallsDoNotOutliveALifetime(t *testing.T) {
 			const count = 180
 			var calls sync.WaitGroup
 			for range count {
-				calls.Go(func() { equal(t, "a call's error", f.try("write", args{ID: "1", Sleep: 2 * time.Second}), nil) })
+				calls.Go(func() { equal(t, "error", f.try("write", args{ID: "1", Sleep: 2 * time.Second}), nil) })
 				pass(200 * time.Millisecond)
 			}
 			calls.Wait()
@@ -65,6 +65,24 @@ func TestIdleTimeoutEndsTheSessionOfAURLEntry(t *testing.T) {
 	sessions := server.Count("initialize")
 	f.text("echo", nil)
 	equal(t, "a new session", server.Count("initialize") > sessions, true)
+}
+
+func TestARecycledServersRetryAfterHoldsBackTheDial(t *testing.T) {
+	entry, server := remote(t, script{})
+	entry.IdleTimeout = 200 * time.Millisecond
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request, method string) bool {
+		if method == "tools/call" {
+			w.Header().Set("Retry-After", "300")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return method == "tools/call"
+	})
+	f := start(t, entry)
+	fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited")
+	dials := f.reaches(states.Dormant).Dials
+	fails(t, f.try("echo", nil), mcpkeep.ErrNotSent, "rate_limited")
+	f.close()
+	equal(t, "dials", f.status().Dials, dials)
 }
 
 func TestTheLastIncidentOutlastsAWeekOfHealth(t *testing.T) {
@@ -116,7 +134,7 @@ func TestALoginToADisabledEntryIsHeardOnce(t *testing.T) {
 	must(t, err)
 	f := startAll(t, cfg, quick, stateDir(p.dir))
 	f.parksFor("login_needed", "")
-	var logins atomic.Int64
+	logins := 0
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	transitions := f.Transitions(ctx)
@@ -126,9 +144,9 @@ func TestALoginToADisabledEntryIsHeardOnce(t *testing.T) {
 	time.AfterFunc(300*time.Millisecond, cancel) // many looks at the token store
 	for step := range transitions {
 		if step.Event == states.Login {
-			logins.Add(1)
+			logins++
 		}
 	}
-	equal(t, "logins", logins.Load(), 1)
+	equal(t, "logins", logins, 1)
 	equal(t, "dials", f.status().Dials, 1)
 }

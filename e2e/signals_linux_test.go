@@ -99,7 +99,7 @@ func TestASuspendedHostLosesNoCallAndKillsNoChild(t *testing.T) {
 			host.Env, host.Stdout = append(os.Environ(), "GORACE=atexit_sleep_ms=0"), &output
 			must(t, host.Start())
 			eventually(t, "work under way", func() bool {
-				return callingServer.Count("write") > 0 && webServer.Count("write") > 0 && startingServer.Count("spawn") > 0
+				return min(callingServer.Count("write"), webServer.Count("write"), startingServer.Count("spawn")) > 0
 			})
 			must(t, host.Process.Signal(syscall.SIGSTOP))
 			time.Sleep(nap)

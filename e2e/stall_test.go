@@ -49,7 +49,8 @@ func TestServerThatAnswersPingsButNoCallsIsRestartedAndThenParked(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, modern bool) {
 				server := mcptest.New(script{Modern: modern})
-				f := inMemory(t, server, config.Server{Timeout: 10 * time.Second, MaxConcurrentCalls: load.slots}).proven()
+				entry := config.Server{Timeout: 10 * time.Second, MaxConcurrentCalls: load.slots}
+				f := inMemory(t, server, entry).proven()
 				server.Edit(func(s *script) { s.On = on{"tools/call": mcptest.Ignore} })
 				f.keepCalling(load.callers, args{})
 				f.parksForStalling()

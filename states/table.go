@@ -72,7 +72,8 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 
 		// Failures that retrying does not cure. Credentials that have worked get one more try.
 		row(in{Proven}, on{AuthFailed}, Grace, Suspect, do{Drop, SpendGrace, ArmRetry}),
-		row(in{Connecting, Connected, Proven}, on{AuthFailed, Fatal}, always, Parked, do{Drop, Withdraw, Exhaust, ArmProbe}),
+		row(in{Connecting, Connected, Proven}, on{AuthFailed, Fatal}, always, Parked,
+			do{Drop, Withdraw, Exhaust, ArmProbe}),
 
 		// The two ladders: quick retries from the budget, then slow probes for ever.
 		row(in{Degraded, Suspect}, on{RetryDue}, always, Connecting, do{Dial}),

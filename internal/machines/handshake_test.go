@@ -145,7 +145,7 @@ func TestHandshakeProperties(t *testing.T) {
 		check.Always("each child after the first is charged to the budget", func(_ HandshakeState, d dial) bool {
 			return d.remote || d.opens <= 1+d.charges
 		}),
-		check.Always("only the first dial starts a second child, and none a third", func(_ HandshakeState, d dial) bool {
+		check.Always("only the first dial has a second child, and none a third", func(_ HandshakeState, d dial) bool {
 			return d.charges == 0 || d.charges == 1 && d.first
 		}),
 		check.Always("a remote server is opened 4 times at most", func(_ HandshakeState, d dial) bool {

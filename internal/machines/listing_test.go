@@ -65,7 +65,7 @@ func TestListingProperties(t *testing.T) {
 		check.Ends("it comes to rest once the server is quiet", func(s ListingState, _ shelf) bool {
 			return s == Current
 		}),
-		check.Always("the last notice is followed by a fetch, and by one that checks it", func(s ListingState, w shelf) bool {
+		check.Always("the last notice is followed by a fetch, and a recheck", func(s ListingState, w shelf) bool {
 			return s != Current || w == shelf{}
 		}),
 	)

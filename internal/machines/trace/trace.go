@@ -54,7 +54,8 @@ func (t *Trace) String() string {
 }
 
 func (s Step) String() string {
-	return fmt.Sprintf("%-7s %-22s => %s", "+"+formatDuration(s.Input.Elapsed), FormatInput(s.Input), FormatOutcome(s.Outcome))
+	elapsed := "+" + formatDuration(s.Input.Elapsed)
+	return fmt.Sprintf("%-7s %-22s => %s", elapsed, FormatInput(s.Input), FormatOutcome(s.Outcome))
 }
 
 // FormatInput writes the part of a step between its time and its arrow.

@@ -96,7 +96,9 @@ type Connector struct {
 }
 
 // New returns a connector for an entry that has its defaults filled in.
-func New(shared *Shared, name string, server config.Server, current func() (config.Server, bool), logger *slog.Logger) *Connector {
+func New(
+	shared *Shared, name string, server config.Server, current func() (config.Server, bool), logger *slog.Logger,
+) *Connector {
 	c := &Connector{
 		Shared: shared, current: current, name: name, server: server, logger: logger,
 		Secrets: redact.New(redact.InEntry(server)...),
@@ -160,7 +162,8 @@ func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *
 	}
 	if c.Resolve != nil {
 		given := server.WithDefaults()
-		resolved, err := guard.Await(ctx, c.Waits.HostGrace, func() (config.Server, error) { return c.Resolve(ctx, c.name, given) })
+		askHost := func() (config.Server, error) { return c.Resolve(ctx, c.name, given) }
+		resolved, err := guard.Await(ctx, c.Waits.HostGrace, askHost)
 		if err != nil {
 			return server, fault.OnDial(fault.From(err, fault.Lost, fault.ResolveFailed))
 		}

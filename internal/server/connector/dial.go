@@ -136,7 +136,8 @@ func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error 
 	if err != nil || !carrier.ServesWebPage(ctx, route, carrier.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
 		return failure
 	}
-	return fault.New(fault.Fatal, fault.NotMCP, "the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
+	return fault.New(fault.Fatal, fault.NotMCP,
+		"the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
 }
 
 // A conn is a session whose tool lists are redacted and cached.

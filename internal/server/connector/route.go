@@ -54,7 +54,8 @@ func (d *dial) customRoute(ctx context.Context) (carrier.Route, *fault.Error) {
 	if err != nil {
 		return nil, fault.OnDial(fault.From(err, fault.Lost, fault.ConnectionBroken))
 	}
-	route, err := guard.Call(func() (carrier.Route, error) { return carrier.RouteOf(t), nil }) // it may be a nil pointer
+	// It may be a nil pointer.
+	route, err := guard.Call(func() (carrier.Route, error) { return carrier.RouteOf(t), nil })
 	if t == nil || err != nil {
 		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "Options.Transport returned no transport")
 	}

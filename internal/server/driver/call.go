@@ -216,7 +216,7 @@ func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) 
 			return nil, fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
 		case snapshot.Refusing():
 			return nil, snapshot.Refusal()
-		case snapshot.State == states.Dormant:
+		case snapshot.State == states.Dormant && throttled == 0:
 			s.demand()
 		}
 		wait, failure := c.nextWait(snapshot, throttled, *waited)

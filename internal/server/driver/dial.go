@@ -124,7 +124,8 @@ func (d *Dial) runInTime() (Conn, *listing.Listing, *fault.Error) {
 	limit := s.cfg.Server.ConnectTimeout
 	timeOut := func(cause error) {
 		if d.over.CompareAndSwap(false, true) {
-			s.raiseFailure(d.epoch, fault.New(fault.Lost, fault.ConnectTimeout, "not connected within %s (connect_timeout)", limit))
+			failure := fault.New(fault.Lost, fault.ConnectTimeout, "not connected within %s (connect_timeout)", limit)
+			s.raiseFailure(d.epoch, failure)
 			cancel(cause)
 		}
 	}

@@ -116,7 +116,8 @@ func (l *link) sendKeepalive() {
 	s := l.server
 	if failure != nil && failure.Cause == fault.Timeout {
 		c.frozen = l.conn.Frozen()
-		failure = fault.New(fault.Lost, fault.Unresponsive, "the server did not answer a keepalive within %s", s.cfg.Waits.Keepalive)
+		failure = fault.New(fault.Lost, fault.Unresponsive,
+			"the server did not answer a keepalive within %s", s.cfg.Waits.Keepalive)
 	}
 	if failure != nil {
 		c.failure = s.cfg.World.Explain(failure)

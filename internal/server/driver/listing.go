@@ -24,7 +24,7 @@ func (s *Server) stepListing(l *link, ev machines.ListingEvent) {
 	}
 	step, err := l.listing.machine.Fire(ev, nil)
 	if err != nil {
-		s.cfg.Logger.Error("an event that the listing table does not expect was dropped; please report this", "error", err)
+		s.logUnexpected("listing", err)
 	}
 	pauseOver := func() { s.stepListing(l, machines.PauseOver) }
 	for _, effect := range step.Effects {

@@ -65,7 +65,7 @@ func (s *Server) decide(ev event) lifecycle.Decision {
 	record.Input = s.inputOf(ev, record.At)
 	decision, err := s.core.Step(record.Input)
 	if err != nil {
-		s.cfg.Logger.Error("an event that the lifecycle table does not expect was dropped; please report this", "error", err)
+		s.logUnexpected("lifecycle", err)
 	}
 	for _, effect := range decision.Effects {
 		s.carryOut(effect, decision, ev)
@@ -83,6 +83,11 @@ func (s *Server) decide(ev event) lifecycle.Decision {
 		go s.finish(s.lastGone)
 	}
 	return decision
+}
+
+func (s *Server) logUnexpected(table string, err error) {
+	const message = "an event that a table does not expect was dropped; please report this"
+	s.cfg.Logger.Error(message, "table", table, "error", err)
 }
 
 func (s *Server) inputOf(ev event, now time.Time) lifecycle.Input {

@@ -67,7 +67,8 @@ func (r *elaborateRequest) plain(message []byte) []byte {
 func taskState(id string) string {
 	end, _ := time.Parse(time.RFC3339Nano, id)
 	if time.Now().Before(end) {
-		return fmt.Sprintf(`{"taskId":%q,"status":"working","pollIntervalMs":%d}`, id, time.Until(end).Milliseconds()/2+1)
+		halfway := time.Until(end).Milliseconds()/2 + 1
+		return fmt.Sprintf(`{"taskId":%q,"status":"working","pollIntervalMs":%d}`, id, halfway)
 	}
 	return fmt.Sprintf(`{"taskId":%q,"status":"completed","result":%s}`, id, textResult("done"))
 }
@@ -113,7 +114,7 @@ func Elaborate(next http.Handler) http.Handler {
 		status, _ := strconv.Atoi(args.Text)
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
-		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"after the work"}}`, request.ID, args.Size)
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"too late"}}`, request.ID, args.Size)
 	})
 }
 
