@@ -138,7 +138,7 @@ func TestTaskIsCancelledWhenItsCallerGivesUp(t *testing.T) {
 		outcome := s.beginJob(ctx, f)
 		cancel()
 		endsUnknown(t, outcome, "cancelled")
-		s.awaitJob("1", "cancelled")
+		s.awaitCancelled("1")
 
 		// The server is away at that moment, and hears of it when it is back.
 		ctx, cancel = context.WithCancel(t.Context())
@@ -151,7 +151,7 @@ func TestTaskIsCancelledWhenItsCallerGivesUp(t *testing.T) {
 		cancel()
 		endsUnknown(t, outcome, "cancelled")
 		s.SetDown(false)
-		s.awaitJob("2", "cancelled")
+		s.awaitCancelled("2")
 	})
 }
 
@@ -186,7 +186,7 @@ func TestTaskIsPolledAtItsIntervalUntilTheTimeout(t *testing.T) {
 		for i, poll := range s.Heard("tasks/get") {
 			equal(t, "a poll's time", poll.At.Sub(began), time.Duration(i+1)*7*time.Second)
 		}
-		s.awaitJob("1", "cancelled")
+		s.awaitCancelled("1")
 
 		began = time.Now()
 		limits := []mcpkeep.CallOption{mcpkeep.WithTimeout(10 * time.Second), mcpkeep.WithMaxTimeout(time.Hour)}
@@ -269,7 +269,7 @@ func TestAnswerThatTheServerLosesIsSentAgainUnasked(t *testing.T) {
 		s.Ask("1", "size")
 		text, _ := outcome()
 		contains(t, text, "a bad answer", "may have run")
-		s.awaitJob("1", "cancelled")
+		s.awaitCancelled("1")
 	})
 }
 
@@ -282,7 +282,7 @@ func TestTaskWhoseQuestionNobodyCanAnswerIsCancelled(t *testing.T) {
 			cause = "host_error"
 		}
 		endsUnknown(t, outcome, cause)
-		s.awaitJob("1", "cancelled")
+		s.awaitCancelled("1")
 	})
 }
 
@@ -304,7 +304,7 @@ func TestTaskEndings(t *testing.T) {
 		endsUnknown(t, end("cancelled", ""), "task_lost")
 		equal(t, "cancellations", s.count("tasks/cancel"), 0)
 		endsUnknown(t, end("dancing", ""), "task_lost")
-		s.awaitJob("1", "cancelled")
+		s.awaitCancelled("1")
 	})
 }
 
@@ -324,7 +324,7 @@ func TestTaskOutlastsBadPolls(t *testing.T) {
 		outcome = s.beginJob(t.Context(), f)
 		s.always("tasks/get", mcptest.Refusal(jsonrpc.CodeInternalError, "broken"))
 		endsUnknown(t, outcome, "task_lost")
-		s.awaitJob("2", "cancelled")
+		s.awaitCancelled("2")
 	})
 }
 

@@ -120,11 +120,11 @@ func (s *shop) awaitMore(method string) {
 	eventually(s.t, "another "+method, func() bool { return s.count(method) > before })
 }
 
-func (s *shop) awaitJob(id, status string) {
+func (s *shop) awaitCancelled(id string) {
 	s.t.Helper()
-	eventually(s.t, "job "+id+" "+status, func() bool {
-		now, _ := s.Job(id)
-		return now == status
+	eventually(s.t, "job "+id+" cancelled", func() bool {
+		status, _ := s.Job(id)
+		return status == "cancelled"
 	})
 }
 

@@ -236,7 +236,7 @@ func (c *course) relist() {
 // ContextFailure is the failure of a call whose caller's context has ended.
 func ContextFailure(ctx context.Context, while string) *fault.Error {
 	cause := fault.Cancelled
-	if ctx.Err() == context.DeadlineExceeded { //nolint:errorlint // Err never wraps
+	if ctx.Err() == context.DeadlineExceeded {
 		cause = fault.CallerDeadline
 	}
 	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
