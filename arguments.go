@@ -14,11 +14,12 @@ import (
 )
 
 // encodeObject returns a request's params, or the like, as a valid object on one line.
+// Raw JSON that is so already is not copied.
 func encodeObject(what string, value any) (json.RawMessage, error) {
 	return appendObject(nil, what, value)
 }
 
-// appendObject is encodeObject onto the end of to. The result has room for one more byte.
+// appendObject is encodeObject onto the end of to. Unless to is nil, the result has room for one more byte.
 func appendObject(to []byte, what string, value any) ([]byte, error) {
 	var whole []byte
 	var err error
@@ -35,7 +36,7 @@ func appendObject(to []byte, what string, value any) ([]byte, error) {
 	}
 	switch encoded := whole[len(to):]; {
 	case rawjson.Absent(encoded):
-		return append(whole[:len(to)], "{}"...), nil
+		return append(to, "{}"...), nil
 	case !rawjson.IsObject(encoded):
 		return nil, fmt.Errorf("the %s must be a JSON object: a map, a struct or a json.RawMessage of one, not this %T",
 			what, value)
@@ -45,6 +46,9 @@ func appendObject(to []byte, what string, value any) ([]byte, error) {
 
 func appendRaw(to, raw []byte) ([]byte, error) {
 	line, err := oneLine(raw)
+	if to == nil {
+		return slices.Clip(line), err
+	}
 	return append(slices.Grow(to, len(line)+1), line...), err
 }
 
@@ -78,9 +82,20 @@ func toolParams(tool string, arguments any) (json.RawMessage, error) {
 	return append(params, '}'), nil
 }
 
-// splitParams takes _meta out of a request's params. It refuses a key that is there twice, in any case of
-// letters: the server might read another tool's name, or other arguments, than those that were checked.
-func splitParams(params json.RawMessage) (rest, meta json.RawMessage, err error) {
+// requestParams are a raw request's params, taken apart.
+type requestParams struct {
+	// rest is all but _meta, whose value is meta. name is the text of that member.
+	rest, meta json.RawMessage
+	name       string
+}
+
+// splitParams reads a valid object once. It refuses a key that is there twice, in any case of letters:
+// the server might read another tool's name, or other arguments, than those that were checked.
+func splitParams(params json.RawMessage) (requestParams, error) {
+	type member struct{ key, value []byte }
+	split := requestParams{rest: params}
+	var others []member
+	var err error
 	seen := map[string]bool{}
 	rawjson.Members(params, func(key, value []byte) {
 		folded := strings.ToLower(strings.ToUpper(string(key)))
@@ -88,17 +103,29 @@ func splitParams(params json.RawMessage) (rest, meta json.RawMessage, err error)
 			err = fmt.Errorf("the params have the key %.100q twice", key)
 		}
 		seen[folded] = true
-		if string(key) == "_meta" {
-			meta = value
+		switch string(key) {
+		case "_meta":
+			split.meta = value
+			return
+		case "name":
+			split.name, _ = rawjson.Text(value)
 		}
+		others = append(others, member{key, value})
 	})
 	switch {
-	case err != nil:
-		return nil, nil, err
-	case meta == nil:
-		return params, nil, nil
-	case !rawjson.IsObject(meta) && !rawjson.Absent(meta):
-		return nil, nil, errors.New("_meta must be a JSON object")
+	case err != nil, split.meta == nil:
+		return split, err
+	case !rawjson.IsObject(split.meta) && !rawjson.Absent(split.meta):
+		return split, errors.New("_meta must be a JSON object")
 	}
-	return rawjson.Without(params, "_meta"), meta, nil
+	rest := append(make([]byte, 0, len(params)), '{')
+	for i, m := range others {
+		if i > 0 {
+			rest = append(rest, ',')
+		}
+		rest = append(rawjson.AppendText(rest, string(m.key)), ':')
+		rest = append(rest, m.value...)
+	}
+	split.rest = append(rest, '}')
+	return split, nil
 }

@@ -64,11 +64,13 @@ func (s *Supervisor) newRawRequest(method string, params any, opts []CallOption)
 	if err != nil {
 		return nil, err
 	}
-	if r.params, r.rawMeta, err = splitParams(encoded); err != nil {
+	split, err := splitParams(encoded)
+	if err != nil {
 		return nil, err
 	}
+	r.params, r.rawMeta = split.rest, split.meta
 	if method == methodCallTool {
-		r.tool = rawjson.TextAt(r.params, "name")
+		r.tool = split.name
 	}
 	return r, r.encodeMeta()
 }

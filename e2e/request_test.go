@@ -72,6 +72,18 @@ func TestRequestRefusesWhatItCannotCheck(t *testing.T) {
 	})
 }
 
+func TestRequestKeepsItsParamsAndJoinsTheirMeta(t *testing.T) {
+	inMemoryShop(t, func(t *testing.T, s *shop) {
+		const written = `{"name":"echo","_meta":{"a":1,"b":1},"arguments":{"text":"<hi>"}}`
+		params := []byte(written)
+		result, err := s.supervise().Request(t.Context(), "s", "tools/call", params, mcpkeep.WithMeta(mcp.Meta{"b": 2}))
+		must(t, err)
+		contains(t, string(result), "<hi>")
+		contains(t, string(s.Heard("tools/call")[0].Params), `"a":1,"b":2},"name":"echo","arguments":{"text":"<hi>"}}`)
+		equal(t, "the caller's params", string(params), written)
+	})
+}
+
 func TestLogLevelLastsAcrossReconnects(t *testing.T) {
 	inMemoryShop(t, func(t *testing.T, s *shop) {
 		f := s.supervise()
