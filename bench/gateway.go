@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,7 +31,7 @@ func measureGateway(ctx context.Context, s settings) error {
 	behind := func(t target) target {
 		return target{command: slices.Concat([]string{binary, "run", "--state-dir", dir, "--"}, t.command)}
 	}
-	heading("Case", "direct", "through `run`", "`run` ÷ direct", "Target")
+	heading("Server", "Case", "direct", "two `cat`s ÷ direct", "through `run`", "`run` ÷ direct", "Target")
 	for _, c := range callCases() {
 		isMiddling := !c.payload.large && c.payload.size != 32
 		if c.transport != stdio || c.callers > 1 || isMiddling || !s.cases.MatchString(c.String()) {
@@ -40,8 +41,14 @@ func measureGateway(ctx context.Context, s settings) error {
 		if err != nil {
 			return err
 		}
-		if err := c.compareGateway(ctx, s, t, behind(t)); err != nil {
+		if err := c.compareGateway(ctx, s, "cheap", t, behind(t)); err != nil {
 			return fmt.Errorf("%s: %w", c, err)
+		}
+		if _, isText := c.payload.V.(string); c.era == modern && isText {
+			t.command = []string{t.command[0], serveSDKCommand}
+			if err := c.compareGateway(ctx, s, "go-sdk", t, behind(t)); err != nil {
+				return fmt.Errorf("%s: %w", c, err)
+			}
 		}
 	}
 	t, err := newTarget(ctx, stdio, legacy, 10)
@@ -52,19 +59,47 @@ func measureGateway(ctx context.Context, s settings) error {
 	return measureGatewayMemory(ctx, behind(t))
 }
 
-func (c callCase) compareGateway(ctx context.Context, s settings, targets ...target) (err error) {
-	var both []*series
-	for _, t := range targets {
+const serveSDKCommand = "serve-sdk"
+
+func init() {
+	if len(os.Args) < 2 || os.Args[1] != serveSDKCommand {
+		return
+	}
+	if err := serveSDK(); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(0)
+}
+
+// serveSDK has the cheap server's tool echo, at the cost of a server that people would write.
+func serveSDK() error {
+	server := mcp.NewServer(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
+	type input struct {
+		V string `json:"v"`
+		Z int    `json:"z"`
+	}
+	echo := func(_ context.Context, _ *mcp.CallToolRequest, in input) (*mcp.CallToolResult, any, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in.V}}}, nil, nil
+	}
+	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, echo)
+	return server.Run(context.Background(), &mcp.StdioTransport{})
+}
+
+// compareGateway also times a relay that only copies bytes, which is the least that any gateway can cost.
+func (c callCase) compareGateway(ctx context.Context, s settings, server string, direct, through target) (err error) {
+	copied := target{command: slices.Concat([]string{"sh", "-c", `cat | "$@" | cat`, "sh"}, direct.command)}
+	var all []*series
+	for _, t := range []target{direct, copied, through} {
 		connected, connectErr := connectSDK(ctx, t, c.payload)
 		if connectErr != nil {
 			return connectErr
 		}
 		defer func() { err = errors.Join(err, connected.close()) }()
-		both = append(both, &series{client: connected})
+		all = append(all, &series{client: connected})
 	}
-	for round := range s.rounds + 1 { // the first warms up, and each starts with the other client
-		for i := range both {
-			next := both[(round+i)%len(both)]
+	for round := range s.rounds + 1 { // the first warms up, and each starts with another client
+		for i := range all {
+			next := all[(round+i)%len(all)]
 			elapsed, _, err := next.measure(ctx, 1, s.round)
 			if err != nil {
 				return err
@@ -74,20 +109,23 @@ func (c callCase) compareGateway(ctx context.Context, s settings, targets ...tar
 			}
 		}
 	}
-	direct, through := both[0].times, both[1].times
-	var ratios []float64
-	for i := range direct {
-		ratios = append(ratios, through[i].Seconds()/direct[i].Seconds())
-	}
-	slices.Sort(ratios)
+	floor, ratios := sortedRatios(all[1], all[0]), sortedRatios(all[2], all[0])
 	limit, quartile := 2.0, len(ratios)/4
 	if c.payload.large {
 		limit = 1.3
 	}
-	row(c.String(), brief(median(direct)), brief(median(through)),
+	row(server, c.String(), brief(median(all[0].times)), fmt.Sprintf("%.2f", median(floor)), brief(median(all[2].times)),
 		fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
 		fmt.Sprintf("%.1f, %s", limit, verdict(median(ratios) <= limit)))
 	return nil
+}
+
+func sortedRatios(of, to *series) (ratios []float64) {
+	for i := range of.times {
+		ratios = append(ratios, of.times[i].Seconds()/to.times[i].Seconds())
+	}
+	slices.Sort(ratios)
+	return ratios
 }
 
 // measureGatewayMemory reads the resident size of a gateway that has been idle for a moment.

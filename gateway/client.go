@@ -45,7 +45,7 @@ type client struct {
 	mu sync.Mutex
 	// up and capabilities are set by the first request.
 	up           *upstream
-	capabilities object
+	capabilities json.RawMessage
 	logLevel     string
 	listed       map[string]bool
 	// requests holds the client's that are under way, and questions ours, by their ids as written.
@@ -73,9 +73,8 @@ type exchange struct {
 	up     *upstream
 	ctx    context.Context
 	cancel context.CancelFunc
-	// modern is set on protocol 2026-07-28, where the request itself says what the client can do.
-	modern       bool
-	capabilities object
+	// These two are the session's in the legacy era, and the request's own in the modern one.
+	capabilities json.RawMessage
 	logLevel     string
 	// send takes the messages that come before the response. offer does too, and drops one rather than wait.
 	send, offer func([]byte)
@@ -83,7 +82,7 @@ type exchange struct {
 
 // begin admits a request. Unless it refuses, the caller must run the exchange.
 func (c *client) begin(m *message, send, offer func([]byte)) (*exchange, *jsonrpc.Error) {
-	x := &exchange{message: m, client: c, modern: m.isModern(), send: send, offer: offer}
+	x := &exchange{message: m, client: c, send: send, offer: offer}
 	if refusal := x.join(); refusal != nil {
 		return nil, refusal
 	}
@@ -100,18 +99,13 @@ func (c *client) begin(m *message, send, offer func([]byte)) (*exchange, *jsonrp
 	return x, nil
 }
 
-func (m *message) isModern() bool {
-	version := m.meta.text(mcp.MetaKeyProtocolVersion)
-	return m.Method == "server/discover" || version != "" && !isLegacyVersion(version)
-}
-
 // join finds the request's upstream, which the client's first request may have to start.
 func (x *exchange) join() *jsonrpc.Error {
 	c := x.client
 	c.mu.Lock()
 	x.up, x.capabilities, x.logLevel = c.up, c.capabilities, c.logLevel
 	c.mu.Unlock()
-	isInitialized := x.capabilities != nil
+	hasSession := x.capabilities != nil
 	as := introduction{era: config.Legacy, capabilities: x.Params["capabilities"], info: x.Params["clientInfo"]}
 	switch {
 	case x.modern:
@@ -121,13 +115,13 @@ func (x *exchange) join() *jsonrpc.Error {
 		as = introduction{
 			era: config.Modern, capabilities: x.meta[mcp.MetaKeyClientCapabilities], info: x.meta[mcp.MetaKeyClientInfo],
 		}
-		x.capabilities, x.logLevel = objectOf(as.capabilities), x.meta.text(mcp.MetaKeyLogLevel)
+		x.capabilities, x.logLevel = as.capabilities, x.meta.text(mcp.MetaKeyLogLevel)
 		if x.up != nil {
 			return nil
 		}
-	case x.Method == "initialize" && isInitialized:
+	case x.Method == "initialize" && hasSession:
 		return nil // it is answered as before, and changes nothing
-	case x.Method == "ping", isInitialized:
+	case x.Method == "ping", hasSession:
 		return nil
 	case x.Method != "initialize":
 		return refuse(jsonrpc.CodeInvalidParams, "send initialize first, or put %s in _meta", mcp.MetaKeyProtocolVersion)
@@ -153,7 +147,7 @@ func (c *client) attach(as introduction) (u *upstream, err error) {
 	c.mu.Lock()
 	c.up = u
 	if as.era == config.Legacy {
-		c.capabilities = objectOf(as.capabilities)
+		c.capabilities = as.capabilities
 	}
 	c.mu.Unlock()
 	if as.era == config.Legacy {
@@ -246,6 +240,15 @@ func (c *client) receive(m *message) {
 		if c.isSole && u != nil && strings.HasPrefix(m.Method, "notifications/") {
 			u.passOn(m)
 		}
+	}
+}
+
+func (c *client) isInitialized() bool {
+	select {
+	case <-c.initialized:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -111,8 +111,24 @@ func (g *Gateway) Close(ctx context.Context) error {
 		closing.Go(func() { errs[i] = u.close(ctx) })
 	}
 	closing.Wait()
-	g.work.Wait()
-	return errors.Join(errs...)
+	return errors.Join(errors.Join(errs...), g.awaitWork(ctx))
+}
+
+// awaitWork gives up on a job that is blocked in a write to the client on stdio.
+func (g *Gateway) awaitWork(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, errandWait)
+	defer cancel()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		g.work.Wait()
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("gateway: a message to a client is still being written: %w", ctx.Err())
+	}
 }
 
 // background runs a job that Close waits for, unless the gateway is closed. The job must end with life.

@@ -48,12 +48,11 @@ func unsupportedVersion(version string) *jsonrpc.Error {
 
 // checkModern checks what every request must say on protocol 2026-07-28.
 func checkModern(m *message) *jsonrpc.Error {
-	version := m.meta.text(mcp.MetaKeyProtocolVersion)
 	switch {
-	case version == "":
+	case m.version == "":
 		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyProtocolVersion)
-	case version != modernVersion:
-		return unsupportedVersion(version)
+	case m.version != modernVersion:
+		return unsupportedVersion(m.version)
 	case !m.meta.has(mcp.MetaKeyClientCapabilities):
 		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyClientCapabilities)
 	}

@@ -24,8 +24,7 @@ var namingParams = map[string]string{
 }
 
 func (e *endpoint) checkHeaders(header http.Header, m *message) *jsonrpc.Error {
-	version := m.meta.text(mcp.MetaKeyProtocolVersion)
-	if version != "" && header.Get(versionHeader) != version {
+	if m.version != "" && header.Get(versionHeader) != m.version {
 		return mismatch(versionHeader)
 	}
 	if refusal := checkModern(m); refusal != nil {

@@ -33,7 +33,7 @@ var asksByResult = map[string]bool{"tools/call": true, "prompts/get": true, "res
 type heldCall struct {
 	// subject is what the call is of, which a request that resumes it must match.
 	subject      string
-	capabilities object
+	capabilities json.RawMessage
 	cancel       context.CancelFunc
 	waiting      atomic.Pointer[exchange]
 	questions    chan *question

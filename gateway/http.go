@@ -117,7 +117,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case refusal != nil:
 		writeJSON(w, http.StatusBadRequest, encodeResponse(m.ID, nil, refusal))
-	case m.isModern() || version == modernVersion:
+	case m.modern || version == modernVersion:
 		e.postModern(w, r, m)
 	case m.Method == "initialize" && m.isRequest():
 		e.open(w, r, m)
@@ -218,7 +218,7 @@ func serveMessage(w http.ResponseWriter, r *http.Request, c *client, m *message)
 
 // statusOf returns the status that a response must have. In the legacy era, that is never an error.
 func statusOf(m *message, refusal *jsonrpc.Error) int {
-	if refusal == nil || !m.isModern() {
+	if refusal == nil || !m.modern {
 		return http.StatusOK
 	}
 	switch refusal.Code {

@@ -28,12 +28,14 @@ const (
 // listTools answers from the supervisor's list, which stays whole while a server restarts.
 func (x *exchange) listTools() (json.RawMessage, error) {
 	u := x.up
-	x.client.noteListed(x.Method)
-	notReady := u.awaitStart(x.ctx, firstListWait)
+	_ = u.awaitStart(x.ctx, firstListWait) // a server that is late, or down, is left out
 	tools := u.tooling()
-	if u.g.standsIn() && len(tools) == 0 && notReady != nil {
-		// An empty list would hide why from the person who has just set the server up.
-		return nil, refuse(jsonrpc.CodeInternalError, "%v", notReady)
+	if u.g.standsIn() && len(tools) == 0 {
+		// There is no other server to hold up, and an empty list would hide why this one does not work.
+		if err := u.sup.WaitReady(x.ctx, u.g.opts.Server); err != nil {
+			return nil, refuse(jsonrpc.CodeInternalError, "%v", err)
+		}
+		tools = u.tooling()
 	}
 	definitions := make([]json.RawMessage, len(tools))
 	for i, t := range tools {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 )
 
@@ -129,6 +130,9 @@ type message struct {
 	Error  json.RawMessage `json:"error"`
 
 	meta object // the params' _meta
+	// version is the one that _meta names, and modern is set if the message belongs to no legacy session.
+	version string
+	modern  bool
 }
 
 func (m *message) isRequest() bool { return m.Method != "" && m.ID != nil }
@@ -161,7 +165,9 @@ func readMessage(data []byte) (*message, *jsonrpc.Error) {
 	m.ID = bytes.Clone(m.ID) // it may outlive a large message
 	if m.Params.has("_meta") {
 		m.meta = m.Params.child("_meta")
+		m.version = m.meta.text(mcp.MetaKeyProtocolVersion)
 	}
+	m.modern = m.Method == "server/discover" || m.version != "" && !isLegacyVersion(m.version)
 	return m, nil
 }
 

@@ -67,8 +67,6 @@ func (u *upstream) broadcast(method string, params json.RawMessage, concerns fun
 	}
 }
 
-func everyone(*client) bool { return true }
-
 // hear is the supervisor's OnNotification.
 func (u *upstream) hear(n mcpkeep.Notification) {
 	if n.Missed && n.Method != resourceUpdated {
@@ -80,7 +78,7 @@ func (u *upstream) hear(n mcpkeep.Notification) {
 		u.toolsAnnounced.Store(true)
 	case resourceUpdated: // each subscriber has a channel of its own
 	case promptsChanged, resourcesChanged, "notifications/elicitation/complete":
-		u.broadcast(n.Method, n.Params, everyone)
+		u.broadcast(n.Method, n.Params, (*client).isInitialized)
 	case logMessage:
 		u.broadcast(n.Method, n.Params, func(c *client) bool {
 			level := c.level()
@@ -120,7 +118,7 @@ func (u *upstream) watchLists() {
 		}
 		latest := u.sup.ToolsVersion()
 		if u.toolsAnnounced.Swap(false) || latest != version {
-			u.announce(toolsChanged, "tools/list")
+			u.broadcast(toolsChanged, nil, (*client).isInitialized)
 		}
 		version = latest
 		if u.serversChanged.Swap(false) {
@@ -130,7 +128,7 @@ func (u *upstream) watchLists() {
 	}
 }
 
-// announce spares a legacy client the news of a list that it has never asked for.
+// announce says that a list may have changed. It spares a legacy client that has never asked for the list.
 func (u *upstream) announce(method, list string) {
 	u.broadcast(method, nil, func(c *client) bool { return c.hasListed(list) })
 }

@@ -29,16 +29,17 @@ var neededCapability = map[string]string{
 }
 
 func (x *exchange) takesQuestions() bool {
+	declared := objectOf(x.capabilities)
 	for _, capability := range neededCapability {
-		if x.capabilities.has(capability) {
+		if declared.has(capability) {
 			return true
 		}
 	}
 	return false
 }
 
-func checkCapability(capabilities object, method string) error {
-	if needed := neededCapability[method]; needed != "" && !capabilities.has(needed) {
+func checkCapability(capabilities json.RawMessage, method string) error {
+	if needed := neededCapability[method]; needed != "" && !objectOf(capabilities).has(needed) {
 		return refuse(jsonrpc.CodeMethodNotFound, "the client does not support %s", needed)
 	}
 	return nil

@@ -134,7 +134,8 @@ func (r *lineReader) next() ([]byte, error) {
 	if !errors.Is(err, bufio.ErrBufferFull) {
 		return bytes.Clone(part), err
 	}
-	line := append(make([]byte, 0, r.lastLong+len(part)), part...)
+	const largestGuess = 8 << 20
+	line := append(make([]byte, 0, min(r.lastLong, largestGuess)+len(part)), part...)
 	for errors.Is(err, bufio.ErrBufferFull) {
 		part, err = r.source.ReadSlice('\n')
 		if len(line) <= maxMessageBytes {

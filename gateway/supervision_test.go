@@ -57,7 +57,7 @@ func TestASlowServerHoldsUpTheListAndNotTheHandshake(t *testing.T) {
 		server := keeptest.New(nil)
 		server.AddTextTool("late", "fine")
 		server.Hang()
-		time.AfterFunc(25*time.Second, server.Recover)
+		time.AfterFunc(50*time.Second, server.Recover)
 		start := time.Now()
 		p, hello := connect(t, standIn(t, config.Server{}, server.Transport), version, "{}")
 		if took := time.Since(start); took != 8*time.Second {

@@ -1,0 +1,143 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
+)
+
+const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{}}}` + "\n"
+
+func toolCall(tool, arguments string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":%q,"arguments":%s}}`+"\n", tool, arguments)
+}
+
+// childCommand returns the words of a command that runs a scripted child.
+func childCommand(script mcptest.Script) []string {
+	entry := mcptest.Child(script)
+	words := []string{"env"}
+	for name, value := range entry.Env {
+		words = append(words, name+"="+value)
+	}
+	return append(append(words, entry.Command), entry.Args...)
+}
+
+func TestRunGivesACommandItsClientsEnvironmentAndKeepsStdoutClean(t *testing.T) {
+	u := newUser(t)
+	noisy := mcptest.Script{Stdout: "Starting up\n", Stderr: "a warning\n"}
+	cmd := u.command(append([]string{"run", "-v", "--"}, childCommand(noisy)...)...)
+	cmd.Env = append(cmd.Env, "FROM_THE_CLIENT=yes", tokenVariable+"=sesame")
+	cmd.Stdin = strings.NewReader(greeting + toolCall("echo", `{"then":"env"}`))
+	output, err := cmd.Output()
+	must(t, err)
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	for _, line := range lines {
+		decode[struct{ ID int }](t, line)
+	}
+	if len(lines) != 2 {
+		t.Errorf("2 requests got:\n%s", output)
+	}
+	contains(t, string(output), `"protocolVersion":"2025-06-18"`, "FROM_THE_CLIENT=yes")
+	lacks(t, string(output), "sesame")
+}
+
+func TestRunAURLAndAnEntry(t *testing.T) {
+	u := newUser(t, child("one", mcptest.Script{}), "other: {command: /no/such}")
+	handler := mcptest.NewHandler(mcptest.Script{})
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Home") != "at "+u.dir {
+			http.Error(w, "no header", http.StatusForbidden)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer remote.Close()
+	for _, args := range [][]string{{"run", "--header", "X-Home: at ${HOME}", remote.URL}, {"run", "--server", "one"}} {
+		stdout, _ := u.feed(greeting+toolCall("echo", `{"text":"hi"}`), 0, args...)
+		contains(t, stdout, `"text":"hi"`)
+	}
+}
+
+func TestGatewayUsage(t *testing.T) {
+	u := newUser(t, "off: {command: x, enabled: false}")
+	for want, args := range map[string][]string{
+		"--server NAME":        {"run"},
+		`no server "nobody"`:   {"run", "--server", "nobody"},
+		"is disabled":          {"run", "--server", "off"},
+		"goes only with a URL": {"run", "--header", "A: b", "--", "x"},
+		"UNSET is not set":     {"run", "--header", "A: ${UNSET}", "http://127.0.0.1:1/"},
+		"only on loopback":     {"serve", "--http", "gateway.invalid:8080", "--no-auth"},
+		"only with --http":     {"serve", "--no-auth"},
+	} {
+		stdout, stderr := u.run(exitUsage, args...)
+		contains(t, stderr, want)
+		if stdout != "" {
+			t.Errorf("%q wrote %q to stdout", args, stdout)
+		}
+	}
+}
+
+func TestServeAppliesEditsAndKeepsTheLastGoodConfig(t *testing.T) {
+	u := newUser(t, child("first", mcptest.Script{}))
+	d := u.begin("serve")
+	send := func(line string) {
+		_, err := io.WriteString(d.stdin, line)
+		must(t, err)
+	}
+	const list = `{"jsonrpc":"2.0","id":3,"method":"tools/list"}` + "\n"
+	send(greeting + list)
+	d.await("first__echo")
+	u.write("mcpkeep.yaml", "mcp_servers: [")
+	d.await("the last good config stays")
+	send(toolCall("first__echo", `{"text":"still here"}`))
+	d.await("still here")
+	u.configure(child("second", mcptest.Script{}))
+	for tools := ""; !strings.Contains(tools, "second__echo"); tools = d.await(`"tools":[`) {
+		send(list)
+	}
+	must(t, d.stdin.(io.Closer).Close())
+	d.ends(0)
+}
+
+func TestServeOnHTTPNeedsTheTokenThatItKeeps(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}))
+	var tokens []string
+	for range 2 {
+		d := u.begin("serve", "--http", "0", "--state-dir", "state")
+		announcement := d.await("serving http://127.0.0.1:")
+		path := filepath.Join(u.dir, "state", tokenFile)
+		saved, err := os.ReadFile(path)
+		must(t, err)
+		token := strings.TrimSpace(string(saved))
+		tokens = append(tokens, token)
+		lacks(t, announcement, token)
+		if info, _ := os.Stat(path); info.Mode().Perm() != 0o600 {
+			t.Errorf("the token's mode is %s", info.Mode())
+		}
+		for given, want := range map[string]int{"": http.StatusUnauthorized, token: http.StatusOK} {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, strings.Fields(announcement)[1], strings.NewReader(greeting))
+			must(t, err)
+			request.Header = http.Header{"Authorization": {"Bearer " + given}, "Content-Type": {"application/json"}}
+			response, err := http.DefaultClient.Do(request)
+			must(t, err)
+			must(t, response.Body.Close())
+			if response.StatusCode != want {
+				t.Errorf("got %d, want %d", response.StatusCode, want)
+			}
+		}
+		must(t, d.Process.Signal(os.Interrupt))
+		d.ends(0)
+	}
+	if tokens[0] != tokens[1] {
+		t.Error("the token changed with a restart")
+	}
+}
