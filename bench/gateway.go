@@ -86,7 +86,9 @@ func serveSDK() error {
 }
 
 // compareGateway also times a relay that only copies bytes, which is the least that any gateway can cost.
-func (c callCase) compareGateway(ctx context.Context, s settings, server string, direct, through target) (err error) {
+func (c callCase) compareGateway(
+	ctx context.Context, s settings, server string, direct, through target,
+) (err error) {
 	copied := target{command: slices.Concat([]string{"sh", "-c", `cat | "$@" | cat`, "sh"}, direct.command)}
 	var all []*series
 	for _, t := range []target{direct, copied, through} {
@@ -114,7 +116,8 @@ func (c callCase) compareGateway(ctx context.Context, s settings, server string,
 	if c.payload.large {
 		limit = 1.3
 	}
-	row(server, c.String(), brief(median(all[0].times)), fmt.Sprintf("%.2f", median(floor)), brief(median(all[2].times)),
+	row(server, c.String(), brief(median(all[0].times)), fmt.Sprintf("%.2f", median(floor)),
+		brief(median(all[2].times)),
 		fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
 		fmt.Sprintf("%.1f, %s", limit, verdict(median(ratios) <= limit)))
 	return nil

@@ -113,7 +113,8 @@ func (x *exchange) join() *jsonrpc.Error {
 			return refusal
 		}
 		as = introduction{
-			era: config.Modern, capabilities: x.meta[mcp.MetaKeyClientCapabilities], info: x.meta[mcp.MetaKeyClientInfo],
+			era:          config.Modern,
+			capabilities: x.meta[mcp.MetaKeyClientCapabilities], info: x.meta[mcp.MetaKeyClientInfo],
 		}
 		x.capabilities, x.logLevel = as.capabilities, x.meta.text(mcp.MetaKeyLogLevel)
 		if x.up != nil {
@@ -124,7 +125,8 @@ func (x *exchange) join() *jsonrpc.Error {
 	case x.Method == "ping", hasSession:
 		return nil
 	case x.Method != "initialize":
-		return refuse(jsonrpc.CodeInvalidParams, "send initialize first, or put %s in _meta", mcp.MetaKeyProtocolVersion)
+		return refuse(jsonrpc.CodeInvalidParams,
+			"send initialize first, or put %s in _meta", mcp.MetaKeyProtocolVersion)
 	}
 	var err error
 	if x.up, err = c.attach(as); err != nil {

@@ -62,7 +62,8 @@ func (x *exchange) request(ctx context.Context, server string, h hello, who call
 	opts := append(patience(&entry), mcpkeep.WithConversation(conversation))
 	opts = append(opts, mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
 	if x.meta.has("progressToken") {
-		opts = append(opts, mcpkeep.WithProgress(func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }))
+		report := func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }
+		opts = append(opts, mcpkeep.WithProgress(report))
 	}
 	if sameEra {
 		opts = append(opts, mcpkeep.WithoutFollowing())

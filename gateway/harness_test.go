@@ -84,7 +84,9 @@ func (b backends) config() *config.Config {
 // start returns a gateway that stands in for the named server or, with "", merges them all.
 func (b backends) start(t *testing.T, server string) *gateway.Gateway {
 	opts := &gateway.Options{Server: server}
-	opts.Supervisor.Transport = func(ctx context.Context, name string) (mcp.Transport, error) { return b[name].dial(ctx, name) }
+	opts.Supervisor.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
+		return b[name].dial(ctx, name)
+	}
 	g, err := gateway.New(b.config(), opts)
 	must(t, err)
 	t.Cleanup(func() { must(t, g.Close(context.Background())) })
@@ -135,7 +137,7 @@ func dial(t *testing.T, g *gateway.Gateway, version, capabilities string) *peer 
 	served := make(chan error, 1)
 	go func() {
 		served <- g.ServeStdio(context.Background(), fromPeer, toPeer)
-		toPeer.Close()
+		_ = toPeer.Close()
 	}()
 	go func() {
 		defer close(p.lines)
@@ -251,7 +253,8 @@ func (p *peer) callAnswering(params, answer string) (question, response string) 
 	}
 	must(p.t, json.Unmarshal([]byte(question), &asked))
 	if p.version == modern {
-		again := fmt.Sprintf(`%s,"requestState":%q,"inputResponses":{"question":%s}`, params, asked.Result.RequestState, answer)
+		again := fmt.Sprintf(`%s,"requestState":%q,"inputResponses":{"question":%s}`,
+			params, asked.Result.RequestState, answer)
 		return question, p.request("tools/call", again)
 	}
 	p.write(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, asked.ID, answer))

@@ -139,7 +139,8 @@ func (x *exchange) await(h *heldCall) (json.RawMessage, error) {
 		return nil, refuse(jsonrpc.CodeInternalError, "the limit of %d calls are waiting for answers already; "+
 			"this one was cancelled, and may have run", maxHeldCalls)
 	}
-	return object{"resultType": quote("input_required"), "inputRequests": requests, "requestState": quote(token)}.encode(), nil
+	result := object{"resultType": quote("input_required"), "inputRequests": requests, "requestState": quote(token)}
+	return result.encode(), nil
 }
 
 // heldCalls holds the calls whose clients have been asked something. The zero value is ready to use.

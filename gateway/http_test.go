@@ -18,7 +18,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/keeptest"
 )
 
-const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}`
+const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
+	`"params":{"protocolVersion":"2025-11-25","capabilities":{}}}`
 
 // A site is a gateway on a loopback port.
 type site struct {
@@ -140,7 +141,8 @@ func TestAClientsHeadersAndHandshakeStayWithTheGateway(t *testing.T) {
 	for range 3 {
 		headers := []string{"Authorization: Bearer sesame", "Cookie: crumb"}
 		headers = append(headers, s.post(initialize, headers...).session)
-		contains(t, s.post(encode(legacy, "", 2, "tools/call", `"name":"echo","arguments":{"text":"hi"}`), headers...).body, "hi")
+		call := encode(legacy, "", 2, "tools/call", `"name":"echo","arguments":{"text":"hi"}`)
+		contains(t, s.post(call, headers...).body, "hi")
 	}
 	mu.Lock()
 	defer mu.Unlock()
@@ -158,7 +160,9 @@ func TestIDsAndProgressTokensOfTwoClientsDoNotCollide(t *testing.T) {
 	addTool(server, "work", func(ctx context.Context, r *mcp.CallToolRequest) string {
 		both.Done()
 		both.Wait()
-		progress := &mcp.ProgressNotificationParams{ProgressToken: r.Params.GetProgressToken(), Message: "at " + string(r.Params.Arguments)}
+		progress := &mcp.ProgressNotificationParams{
+			ProgressToken: r.Params.GetProgressToken(), Message: "at " + string(r.Params.Arguments),
+		}
 		_ = r.Session.NotifyProgress(ctx, progress)
 		return "done " + string(r.Params.Arguments)
 	})
@@ -167,7 +171,8 @@ func TestIDsAndProgressTokensOfTwoClientsDoNotCollide(t *testing.T) {
 	for own, other := range map[string]string{"one": "two", "two": "one"} {
 		session := s.post(initialize).session
 		clients.Go(func() {
-			body := s.post(encode(legacy, "", 7, "tools/call", `"name":"work","arguments":{"`+own+`-work":1}`, `"progressToken":7`), session).body
+			params := `"name":"work","arguments":{"` + own + `-work":1}`
+			body := s.post(encode(legacy, "", 7, "tools/call", params, `"progressToken":7`), session).body
 			contains(t, body, `"progressToken":7`, `at {\"`+own, `"id":7`, `done {\"`+own)
 			lacks(t, body, other+"-work")
 		})

@@ -155,7 +155,8 @@ func readMessage(data []byte) (*message, *jsonrpc.Error) {
 	}
 	switch {
 	case m.ID != nil && m.Method != "" && !isUsableID(m.ID):
-		return &message{}, refuse(jsonrpc.CodeInvalidRequest, "an id must be a number or a string, of at most %d bytes", maxIDBytes)
+		return &message{}, refuse(jsonrpc.CodeInvalidRequest,
+			"an id must be a number or a string, of at most %d bytes", maxIDBytes)
 	case err != nil:
 		return &message{ID: objectOf(data)["id"]}, refuse(jsonrpc.CodeInvalidRequest,
 			"a message must be an object, whose method is a string and whose params are an object")

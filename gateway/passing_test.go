@@ -24,15 +24,18 @@ func withResource(name, uri string) *keeptest.Server {
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 		CompletionHandler: func(_ context.Context, r *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
-			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{name + " completes " + r.Params.Ref.Name}}}, nil
+			values := []string{name + " completes " + r.Params.Ref.Name}
+			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: values}}, nil
 		},
 	}))
 	read := func(_ context.Context, r *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: r.Params.URI, Text: "from " + name}}}, nil
+		contents := []*mcp.ResourceContents{{URI: r.Params.URI, Text: "from " + name}}
+		return &mcp.ReadResourceResult{Contents: contents}, nil
 	}
 	server.AddResource(&mcp.Resource{Name: "r", URI: uri}, read)
 	server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "t", URITemplate: uri + "/{part}"}, read)
-	server.AddPrompt(&mcp.Prompt{Name: "p"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+	prompt := &mcp.Prompt{Name: "p"}
+	server.AddPrompt(prompt, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 		return &mcp.GetPromptResult{Description: "from " + name}, nil
 	})
 	return server
@@ -73,7 +76,8 @@ func TestResultsAndErrorsAreAsTheServerWroteThem(t *testing.T) {
 		contains(t, p.request("tools/call", rawResult("echo", "{"+odd+"}")), odd)
 		contains(t, p.request("tools/call", `"name":"echo","arguments":{"then":"rpc_error","size":-31999,"text":"no"}`),
 			`"error":{"code":-31999,"message":"no"}`)
-		contains(t, p.request("tools/call", `"name":"echo","arguments":{"then":"meta"}`, `"traceparent":"00-ab"`), "00-ab")
+		meta := p.request("tools/call", `"name":"echo","arguments":{"then":"meta"}`, `"traceparent":"00-ab"`)
+		contains(t, meta, "00-ab")
 	})
 }
 
@@ -91,11 +95,13 @@ func TestAModernClientCanUseALegacyServer(t *testing.T) {
 func TestFiltersHoldAndAnAppsToolsAreListed(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		forApp := func(name string) json.RawMessage {
-			return json.RawMessage(`{"name":"` + name + `","inputSchema":{"type":"object"},"_meta":{"ui":{"visibility":["app"]}}}`)
+			return json.RawMessage(`{"name":"` + name + `","inputSchema":{"type":"object"},` +
+				`"_meta":{"ui":{"visibility":["app"]}}}`)
 		}
 		tools := []json.RawMessage{mcptest.Tool("echo"), mcptest.Tool("drop_all"), forApp("redraw"), forApp("drop_one")}
 		_, dial := scripted(mcptest.Script{Tools: tools})
-		p, _ := connect(t, standIn(t, config.Server{Tools: config.Tools{Exclude: []string{"drop_*"}}}, dial), version, "{}")
+		entry := config.Server{Tools: config.Tools{Exclude: []string{"drop_*"}}}
+		p, _ := connect(t, standIn(t, entry, dial), version, "{}")
 		list := p.request("tools/list", "")
 		contains(t, list, `"name":"echo"`, `"name":"redraw"`, `"visibility":["app"]`)
 		lacks(t, list, "drop_")
@@ -107,7 +113,8 @@ func TestFiltersHoldAndAnAppsToolsAreListed(t *testing.T) {
 func TestMergedPromptsAndResourcesLeadToTheirServers(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		a, b := withResource("a", "file:///a"), withResource("b", "file:///b")
-		p, hello := connect(t, backends{"a": {dial: a.Transport}, "a__b": {dial: b.Transport}}.start(t, ""), version, "{}")
+		g := backends{"a": {dial: a.Transport}, "a__b": {dial: b.Transport}}.start(t, "")
+		p, hello := connect(t, g, version, "{}")
 		contains(t, hello, "Use a well.", "Use b well.")
 		contains(t, p.request("resources/read", `"uri":"file:///b/part"`), "from b")
 		contains(t, p.request("resources/read", `"uri":"file:///a"`), "from a")

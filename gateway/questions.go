@@ -72,7 +72,9 @@ func (x *exchange) ask(ctx context.Context, method string, params json.RawMessag
 }
 
 // ask sends a legacy client a request, under an id of the gateway's own, and waits for its response.
-func (c *client) ask(ctx context.Context, send func([]byte), method string, params json.RawMessage) (json.RawMessage, error) {
+func (c *client) ask(
+	ctx context.Context, send func([]byte), method string, params json.RawMessage,
+) (json.RawMessage, error) {
 	answered := make(chan *message, 1)
 	c.mu.Lock()
 	c.lastQuestion++
@@ -136,7 +138,8 @@ func approvalText(request mcpkeep.Approval) (string, error) {
 	if len(details) > maxApprovalBytes {
 		return "", fmt.Errorf("the request is larger than the %d bytes that can be shown for approval", maxApprovalBytes)
 	}
-	return fmt.Sprintf("mcpkeep: may the untrusted server %q %s?\n\n%s", request.Server, action, visible(details)), nil
+	const form = "mcpkeep: may the untrusted server %q %s?\n\n%s"
+	return fmt.Sprintf(form, request.Server, action, visible(details)), nil
 }
 
 // visible writes as escapes the characters that could hide or reorder what a person approves.

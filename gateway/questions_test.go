@@ -68,7 +68,8 @@ func TestAnUntrustedCallRunsOnlyIfTheUserAccepts(t *testing.T) {
 			_, response := p.callAnswering(params, `{"action":"`+action+`"}`)
 			contains(t, response, `"mcpkeep/cause":"not_approved"`)
 		}
-		contains(t, p.request("tools/call", `"name":"wipe","arguments":{"a":"`+strings.Repeat("x", 64<<10)+`"}`), "not_approved")
+		tooLong := `"name":"wipe","arguments":{"a":"` + strings.Repeat("x", 64<<10) + `"}`
+		contains(t, p.request("tools/call", tooLong), "not_approved")
 		if got := server.Calls("wipe"); got != 0 {
 			t.Errorf("it ran %d times unapproved", got)
 		}

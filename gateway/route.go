@@ -59,9 +59,12 @@ func (u *upstream) awaitTool(ctx context.Context, name string) {
 	ctx, cancel := context.WithDeadline(ctx, u.started.Add(firstListWait))
 	defer cancel()
 	servers := u.serverNames()
-	settled := make(chan error, len(servers))
+	settled := make(chan struct{}, len(servers))
 	for _, server := range servers {
-		go func() { settled <- u.sup.WaitReady(ctx, server) }()
+		go func() {
+			_ = u.sup.WaitReady(ctx, server) // one that is down has settled too
+			settled <- struct{}{}
+		}()
 	}
 	for range servers {
 		<-settled

@@ -109,7 +109,8 @@ func TestOnlyTheEntrysOwnTimeoutCutsALongCall(t *testing.T) {
 					return "cut"
 				}
 				if token := request.Params.GetProgressToken(); token != nil {
-					_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: float64(step)})
+					progress := &mcp.ProgressNotificationParams{ProgressToken: token, Progress: float64(step)}
+					_ = request.Session.NotifyProgress(ctx, progress)
 				}
 			}
 			return "finished"
@@ -122,7 +123,9 @@ func TestOnlyTheEntrysOwnTimeoutCutsALongCall(t *testing.T) {
 				return "cut"
 			}
 		})
-		g := backends{"open": {dial: server.Transport}, "timed": {config.Server{Timeout: time.Minute}, server.Transport}}.start(t, "")
+		g := backends{
+			"open": {dial: server.Transport}, "timed": {config.Server{Timeout: time.Minute}, server.Transport},
+		}.start(t, "")
 		p, _ := connect(t, g, version, "{}")
 		contains(t, p.call("open__silent"), "finished")
 		contains(t, p.call("timed__silent"), `"mcpkeep/cause":"timeout"`)

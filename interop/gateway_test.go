@@ -15,7 +15,8 @@ import (
 
 func TestTheTypeScriptClientThroughTheGateway(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "mcpkeep")
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../cmd/mcpkeep").CombinedOutput(); err != nil {
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../cmd/mcpkeep")
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	for _, mode := range []string{"run", "serve"} {
@@ -45,6 +46,7 @@ func TestTheTypeScriptClientThroughTheGateway(t *testing.T) {
 
 // isRunning is false for a zombie, which a container may have nobody to reap.
 func isRunning(pid string) bool {
-	state, _ := exec.CommandContext(context.Background(), "ps", "-o", "stat=", "-p", pid).Output() // it fails if there is none
+	// ps fails if there is no such process.
+	state, _ := exec.CommandContext(context.Background(), "ps", "-o", "stat=", "-p", pid).Output()
 	return len(state) > 0 && !strings.Contains(string(state), "Z")
 }

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,7 +31,8 @@ type gatewayFlags struct {
 
 func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.httpAddr, "http", "", "serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
+	flags.StringVar(&f.httpAddr, "http", "",
+		"serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
 	flags.BoolVar(&f.noAuth, "no-auth", false, "with --http on loopback, ask for no token")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "with --http, another `name` that clients may reach it by")
 	debugFlag(cmd, &f.debugAddr)
@@ -90,7 +92,8 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 	}
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&server, "server", "", "the `name` of the config's entry to run")
-	cmd.Flags().StringArrayVar(&headers, "header", nil, "with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
+	cmd.Flags().StringArrayVar(&headers, "header", nil,
+		"with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
 	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers) // the flag exists
 	return cmd
 }
@@ -125,8 +128,9 @@ func remoteEntry(url string, headers []string) (config.Server, error) {
 		if !found {
 			return entry, errors.New("--header must have the form 'Name: value'")
 		}
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
 		var unset error
-		entry.Headers[strings.TrimSpace(name)] = variable.ReplaceAllStringFunc(strings.TrimSpace(value), func(use string) string {
+		entry.Headers[name] = variable.ReplaceAllStringFunc(value, func(use string) string {
 			variableName := strings.Trim(use, "${}")
 			text, isSet := os.LookupEnv(variableName)
 			if !isSet {
@@ -147,9 +151,12 @@ var variable = regexp.MustCompile(`\$\{\w+\}`)
 // commandEntry runs a command as its client would have: with the client's environment, and with as many
 // calls at once as the client makes.
 func commandEntry(args []string) config.Server {
+	// A shell's own two would be taken for passwords, and their folders masked in every error.
+	withheld := []string{"", tokenVariable, "PWD", "OLDPWD"}
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
-		if name, value, _ := strings.Cut(pair, "="); name != "" && name != tokenVariable {
+		name, value, _ := strings.Cut(pair, "=")
+		if !slices.Contains(withheld, name) {
 			env[name] = value
 		}
 	}

@@ -113,7 +113,9 @@ func (p *statusPage) serveFor(ctx context.Context, g *gateway.Gateway) {
 		}
 		debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}.ServeHTTP(w, r)
 	})
-	server := &http.Server{Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: headerWait, WriteTimeout: headerWait}
+	server := &http.Server{
+		Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: headerWait, WriteTimeout: headerWait,
+	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(p.listener) // it ends only with Close
 }

@@ -15,10 +15,12 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
-const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{}}}` + "\n"
+const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
+	`"params":{"protocolVersion":"2025-06-18","capabilities":{}}}` + "\n"
 
 func toolCall(tool, arguments string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":%q,"arguments":%s}}`+"\n", tool, arguments)
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":%q,"arguments":%s}}`+"\n",
+		tool, arguments)
 }
 
 // childCommand returns the words of a command that runs a scripted child.
@@ -124,7 +126,8 @@ func TestServeOnHTTPNeedsTheTokenThatItKeeps(t *testing.T) {
 			t.Errorf("the token's mode is %s", info.Mode())
 		}
 		for given, want := range map[string]int{"": http.StatusUnauthorized, token: http.StatusOK} {
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, strings.Fields(announcement)[1], strings.NewReader(greeting))
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+				strings.Fields(announcement)[1], strings.NewReader(greeting))
 			must(t, err)
 			request.Header = http.Header{"Authorization": {"Bearer " + given}, "Content-Type": {"application/json"}}
 			response, err := http.DefaultClient.Do(request)
