@@ -26,10 +26,10 @@ import (
 
 // The same work goes through our client and through the SDK's, each to a server of the SDK's. What the
 // servers saw and what the callers got must be equal, but for these differences, which are intended.
-// Each rewrites both sides' record of one message, and "" leaves the message out.
+// Each rewrites both sides' record of a message. One that comes out empty is left out.
 var intendedDifferences = []struct{ why, pattern, instead string }{
 	{"request ids are each client's own", `"(id|requestId)":\d+`, `"$1":N`},
-	{"we make the progress token, so that it is unique on a shared connection", `"progressToken":"[^"]*"`, `"progressToken":T`},
+	{"we make the progress token, since a connection may be shared", `"progressToken":"[^"]*"`, `"progressToken":T`},
 	{"we always send params, since some servers cannot do without", `,"params":\{\}`, ``},
 	{"the reason for a cancellation is not the host's error, which may hold a secret", `"reason":"[^"]*"`, `"reason":R`},
 	{"we ask for the log level of the host's logger, in the legacy era", `.*"method":"logging/setLevel".*`, ``},
@@ -134,7 +134,8 @@ func asking(questions ...mcp.InputRequest) toolFunc {
 		if len(state) == len(questions) {
 			return saying(req.Params.InputResponses)
 		}
-		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"q": questions[len(state)]}, RequestState: state + "+"}, nil
+		next := mcp.InputRequestMap{"q": questions[len(state)]}
+		return &mcp.CallToolResult{InputRequests: next, RequestState: state + "+"}, nil
 	}
 }
 
@@ -159,7 +160,9 @@ func newWitness(modern bool) *witness {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no", Data: json.RawMessage(`[1]`)}
 		},
 		"progress": func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			notice := &mcp.ProgressNotificationParams{ProgressToken: req.Params.GetProgressToken(), Progress: 1, Total: 2, Message: "half"}
+			notice := &mcp.ProgressNotificationParams{
+				ProgressToken: req.Params.GetProgressToken(), Progress: 1, Total: 2, Message: "half",
+			}
 			return saying(req.Session.NotifyProgress(ctx, notice))
 		},
 		"hang": func(ctx context.Context, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -190,9 +193,11 @@ func newWitness(modern bool) *witness {
 		func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "a note"}}}, nil
 		})
-	server.AddPrompt(&mcp.Prompt{Name: "greet"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: "Hi"}}}}, nil
-	})
+	server.AddPrompt(&mcp.Prompt{Name: "greet"},
+		func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+			message := &mcp.PromptMessage{Role: "user", Content: &mcp.TextContent{Text: "Hi"}}
+			return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{message}}, nil
+		})
 	return w
 }
 
@@ -205,7 +210,7 @@ type contender struct {
 	close   func()
 }
 
-// A host answers both clients' questions alike, and keeps what it is told.
+// A differentialHost answers both clients' questions alike, and keeps what it is told.
 type differentialHost struct {
 	mu  sync.Mutex
 	got []string
@@ -231,7 +236,8 @@ func (h *differentialHost) elicit(params *mcp.ElicitParams) (*mcp.ElicitResult, 
 
 func (h *differentialHost) sample(params *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error) {
 	h.keep("sample", params)
-	return &mcp.CreateMessageWithToolsResult{Role: "assistant", Model: "m", Content: []mcp.Content{&mcp.TextContent{Text: "Hi"}}}, nil
+	content := []mcp.Content{&mcp.TextContent{Text: "Hi"}}
+	return &mcp.CreateMessageWithToolsResult{Role: "assistant", Model: "m", Content: content}, nil
 }
 
 func (h *differentialHost) progress(p *mcp.ProgressNotificationParams) {
@@ -283,17 +289,23 @@ func (*witness) offers(tool string) bool {
 func theirContender(t *testing.T, h *differentialHost, w *witness, modern, overHTTP bool) contender {
 	client := mcp.NewClient(differentialClient, &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{
-			RootsV2:     &mcp.RootCapabilities{ListChanged: true},
-			Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{}},
+			RootsV2: &mcp.RootCapabilities{ListChanged: true},
+			Elicitation: &mcp.ElicitationCapabilities{
+				Form: &mcp.FormElicitationCapabilities{}, URL: &mcp.URLElicitationCapabilities{},
+			},
 		},
-		ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return h.elicit(r.Params) },
+		ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return h.elicit(r.Params)
+		},
 		CreateMessageWithToolsHandler: func(
 			_ context.Context, r *mcp.CreateMessageWithToolsRequest,
 		) (*mcp.CreateMessageWithToolsResult, error) {
 			return h.sample(r.Params)
 		},
-		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { h.progress(r.Params) },
-		ToolListChangedHandler:      func(context.Context, *mcp.ToolListChangedRequest) {},
+		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+			h.progress(r.Params)
+		},
+		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 	})
 	client.AddRoots(differentialRoot)
 	var link mcp.Transport

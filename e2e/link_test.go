@@ -15,7 +15,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-
 func versionOf(modern bool) string {
 	if modern {
 		return modernVersion
@@ -70,7 +69,9 @@ var answerAda = &mcp.ElicitResult{Action: "accept", Content: map[string]any{"nam
 
 func TestALinkServesABareClientInEitherEra(t *testing.T) {
 	options := &mcp.ClientOptions{
-		ElicitationHandler:     func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return answerAda, nil },
+		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return answerAda, nil
+		},
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) {},
 	}
 	bothEras(t, func(t *testing.T, modern bool) {

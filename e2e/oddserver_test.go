@@ -183,7 +183,8 @@ func properReply(m heard) string {
 func (s *oddServer) got(name string) []heard {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.heard), func(m heard) bool { return m.Method != name && m.Params.Name != name })
+	isOther := func(m heard) bool { return m.Method != name && m.Params.Name != name }
+	return slices.DeleteFunc(slices.Clone(s.heard), isOther)
 }
 
 // entry starts serving, and returns the entry that leads there.

@@ -224,7 +224,8 @@ func TestARefusedPingIsTolerated(t *testing.T) {
 
 func TestAComplaintAboutTheProbeStaysOutOfStderr(t *testing.T) {
 	const line = "  Input should be 'ping' [type=literal_error, input_value='server/discover', input_type=str]\n"
-	complaint := "WARNING:root:Failed to validate request: 31 validation errors for ClientRequest\n" + strings.Repeat(line, 60)
+	complaint := "WARNING:root:Failed to validate request: 31 validation errors for ClientRequest\n" +
+		strings.Repeat(line, 60)
 	for name, probeReply := range map[string]string{
 		"refused": errorReply(`{"code":-32602,"message":"Invalid request parameters"}`),
 		"ignored": " ",

@@ -34,11 +34,13 @@ func asJSON(t *testing.T, value any) string {
 	return string(encoded)
 }
 
+const framed = "Content-Length: $LENGTH\r\n\r\n"
+
 func TestOddEnvelopesGiveTheResult(t *testing.T) {
 	const result = `{"content":[{"type":"text","text":"hé"}]}`
 	const indented = "{\n  \"jsonrpc\": \"2.0\",\n  \"id\": $ID,\n  \"result\": " + result + "\n}"
 	const notice = `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"x"}}`
-	const framed = "Content-Length: $LENGTH\r\n\r\n"
+	const typed = "Content-Length: $LENGTH\r\nContent-Type: application/json\r\n\r\n"
 	reply, stdio := resultReply(result), []string{viaStdio}
 	with := func(members string) string { return `{` + members + `,"result":` + result + `}` }
 	for name, c := range map[string]struct {
@@ -67,7 +69,7 @@ func TestOddEnvelopesGiveTheResult(t *testing.T) {
 		"indented body":   {indented, []string{viaJSON, viaEvents, viaSSE}, 0},
 
 		"length header":        {framed + reply, stdio, wire.LengthHeader},
-		"length and type":      {"Content-Length: $LENGTH\r\nContent-Type: application/json\r\n\r\n" + reply, stdio, wire.LengthHeader},
+		"length and type":      {typed + reply, stdio, wire.LengthHeader},
 		"length in characters": {"content-length: $CHARACTERS\r\n\r\n" + reply, stdio, wire.LengthHeader},
 		"length with newline":  {framed + reply + "\r\n", stdio, wire.LengthHeader},
 		"length and indented":  {framed + indented, stdio, wire.LengthHeader | wire.ManyLines},
@@ -92,7 +94,7 @@ func TestAServerThatWritesEveryReplyOddlyConnects(t *testing.T) {
 		"ids as text":   {strings.NewReplacer(`$ID`, `"$ID"`), wire.TextID},
 		"no version":    {strings.NewReplacer(`"jsonrpc":"2.0",`, ``), wire.NoVersion},
 		"a prompt":      {strings.NewReplacer(`{"jsonrpc"`, `mcp> {"jsonrpc"`), wire.TextBeside},
-		"length header": {strings.NewReplacer(`{"jsonrpc"`, "Content-Length: $LENGTH\r\n\r\n"+`{"jsonrpc"`), wire.LengthHeader},
+		"length header": {strings.NewReplacer(`{"jsonrpc"`, framed+`{"jsonrpc"`), wire.LengthHeader},
 		"no id on the probe's error": {
 			strings.NewReplacer(`"id":$ID,"error"`, `"id":null,"error"`), wire.ErrorWithoutID,
 		},
@@ -165,7 +167,8 @@ func TestAnErrorWithoutIDFailsNoCallThatItMayNotBeFor(t *testing.T) {
 				return " "
 			}
 			first := strings.Replace(resultReply(saysHi), "$ID", string(calls[0].ID), 1)
-			return `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"?"}}` + "\n" + first + "\n" + resultReply(saysHi)
+			const stray = `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"?"}}`
+			return stray + "\n" + first + "\n" + resultReply(saysHi)
 		}
 		entry := server.entry(t, way)
 		entry.ParallelCalls = true
@@ -185,6 +188,8 @@ func TestOddResultsKeepAllThatCanBeRead(t *testing.T) {
 	const chart, own = `{"type":"chart","points":[1,2]}`, `{"configs":["a","b"],"success":true}`
 	const exact = `"_meta":{"id":9007199254740993}`
 	const oddResource = `{"type":"resource","resource":{"uri":"a:b","content":"hi"}}`
+	const oddText = `{"type":"text","text":{"a":1}}`
+	failed := and(saysHi, `"isError":true`)
 	png := content(image("iVBORw0KGgo="))
 	cases := map[string]struct {
 		sent, want string
@@ -193,7 +198,7 @@ func TestOddResultsKeepAllThatCanBeRead(t *testing.T) {
 		"unknown block":      {content(chart, text("hi")), content(text(chart), text("hi")), wire.OddContent},
 		"bare text":          {content(`"hi"`), saysHi, wire.OddContent},
 		"untyped block":      {content(`{"text":"hi"}`), saysHi, wire.OddContent},
-		"text as an object":  {content(`{"type":"text","text":{"a":1}}`), content(text(`{"type":"text","text":{"a":1}}`)), wire.OddContent},
+		"text as an object":  {content(oddText), content(text(oddText)), wire.OddContent},
 		"text left out":      {content(`{"type":"text"}`), content(text("")), wire.OddContent},
 		"odd annotations":    {content(`{"type":"text","text":"hi","annotations":[]}`), saysHi, wire.OddContent},
 		"odd resource":       {content(oddResource), content(text(oddResource)), wire.OddContent},
@@ -202,14 +207,17 @@ func TestOddResultsKeepAllThatCanBeRead(t *testing.T) {
 		"content as text":    {`{"content":"hi"}`, saysHi, wire.OddResult | wire.OddContent},
 		"content as a block": {`{"content":` + text("hi") + `}`, saysHi, wire.OddResult},
 		"oldest shape":       {`{"toolResult":"hi"}`, saysHi, wire.OddResult},
-		"oldest around new":  {`{"toolResult":` + and(saysHi, `"isError":true`) + `}`, and(saysHi, `"isError":true`), wire.OddResult},
+		"oldest around new":  {`{"toolResult":` + failed + `}`, failed, wire.OddResult},
 		"own object":         {own, and(content(text(own)), `"structuredContent":`+own), wire.OddResult},
 		"own text":           {`"hi"`, saysHi, wire.OddResult},
 		"own list":           {`[1,2]`, content(text("[1,2]")), wire.OddResult},
-		"isError as text":    {and(saysHi, `"isError":"true"`), and(saysHi, `"isError":true`), 0},
+		"isError as text":    {and(saysHi, `"isError":"true"`), failed, 0},
 		"Python's names": {
 			and(saysHi, `"structured_content":{"a":1},"is_error":true`),
 			and(saysHi, `"structuredContent":{"a":1},"isError":true`), wire.OddResult,
+		},
+		"Python's whole model": {
+			and(saysHi, `"meta":null,"structured_content":null,"is_error":false`), saysHi, wire.OddResult,
 		},
 		"Python's NaN": {
 			and(saysHi, `"structuredContent":{"a":[NaN,-Infinity,"NaN"]}`),

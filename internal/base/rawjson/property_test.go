@@ -71,7 +71,8 @@ func TestRandomJSONIsTakenApartAsTheLibraryDoes(t *testing.T) {
 }
 
 func FuzzAgainstTheLibrary(f *testing.F) {
-	for _, seed := range []string{`{"\u0061":[1,{"b":"\\\""}], "a":null}`, `["é\ud83d\ude00",-1e3]`, `"\ud800"`, `{"a":`} {
+	seeds := []string{`{"\u0061":[1,{"b":"\\\""}], "a":null}`, `["é\ud83d\ude00",-1e3]`, `"\ud800"`, `{"a":`}
+	for _, seed := range seeds {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(checkAgainstTheLibrary)

@@ -119,7 +119,11 @@ func (d *decoder) fail(cause, format string, args ...any) {
 }
 
 func (d *decoder) readObject(raw []byte) {
+	ofNames := d.deviations
+	d.deviations = 0
 	d.readContent()
+	hasOddContent := d.deviations != 0
+	d.deviations |= ofNames
 	if d.structured != nil {
 		d.result.StructuredContent = d.value(d.structured, sdk().numbers)
 	}
@@ -136,7 +140,7 @@ func (d *decoder) readObject(raw []byte) {
 		d.readOwnValue(d.toolResult)
 	case saysNothing && d.foreign:
 		d.readOwnValue(rawjson.Without(raw, "_meta", "content", "isError"))
-	case d.foreign && d.deviations != 0 && rawjson.Absent(d.structured):
+	case d.foreign && hasOddContent && rawjson.Absent(d.structured):
 		// Its content was no content, so it is likely the tool's own object.
 		d.result.StructuredContent = d.value(raw, sdk().numbers)
 	}
