@@ -101,8 +101,7 @@ func (b *middlebox) pass(client net.Conn) {
 		return
 	}
 	go func() {
-		defer client.Close()
-		defer server.Close()
+		defer func() { _, _ = client.Close(), server.Close() }()
 		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
 			b.sent.Add(int64(len(data)))
 			_, _ = server.Write(data) // a server that has gone tells so through the gate

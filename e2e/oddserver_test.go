@@ -66,8 +66,8 @@ func pipedChild(t *testing.T, serve func(net.Conn)) config.Server {
 				return
 			}
 			go func() {
-				defer conn.Close()
 				serve(conn)
+				_ = conn.Close()
 			}()
 		}
 	}()

@@ -146,8 +146,8 @@ func TestAToolWithAPartOfTheWrongShapeIsListedAndCallable(t *testing.T) {
 const listChanged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
 
 // onFakeTime supervises an oddServer with the real waits, for tests under synctest.
-func onFakeTime(t *testing.T, server *oddServer, entry config.Server) *fixture {
-	entry.Transport = config.Custom
+func onFakeTime(t *testing.T, server *oddServer) *fixture {
+	entry := config.Server{Transport: config.Custom}
 	return startAll(t, &config.Config{Servers: servers{"s": entry}}, func(o *mcpkeep.Options) {
 		o.Transport = func(context.Context, string) (mcp.Transport, error) {
 			ours, theirs := net.Pipe()
@@ -160,7 +160,7 @@ func onFakeTime(t *testing.T, server *oddServer, entry config.Server) *fixture {
 func TestAChangeAnnouncedAfterEveryListIsNoHotLoop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := newOddServer().replying("tools/list", resultReply(oddTools)+"\n"+listChanged)
-		f := onFakeTime(t, server, config.Server{})
+		f := onFakeTime(t, server)
 		time.Sleep(time.Minute)
 		if lists := len(server.got("tools/list")); lists > 60 {
 			t.Errorf("%d lists in a minute", lists)
@@ -179,7 +179,7 @@ func TestAChangeAnnouncedEarlyIsStillFound(t *testing.T) {
 			}
 			return ""
 		}
-		f := onFakeTime(t, server, config.Server{})
+		f := onFakeTime(t, server)
 		time.Sleep(time.Minute)
 		_, err := f.write(listChanged + "\n" + resultReply(saysHi))
 		must(t, err)
@@ -203,7 +203,7 @@ func TestUndeclaredToolsOutlastAListThatFails(t *testing.T) {
 			}
 			return ""
 		}
-		f := onFakeTime(t, server, config.Server{})
+		f := onFakeTime(t, server)
 		failing.Store(true)
 		_, err := f.write(listChanged + "\n" + resultReply(saysHi))
 		must(t, err)
@@ -215,7 +215,7 @@ func TestUndeclaredToolsOutlastAListThatFails(t *testing.T) {
 func TestARefusedPingIsTolerated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := newOddServer().replying("ping", errorReply(`{"code":-32601,"message":"no"}`))
-		f := onFakeTime(t, server, config.Server{})
+		f := onFakeTime(t, server)
 		time.Sleep(time.Hour)
 		equal(t, "pings", len(server.got("ping")), 1)
 		f.works(wire.PingUnanswered)
@@ -234,7 +234,7 @@ func TestAComplaintAboutTheProbeStaysOutOfStderr(t *testing.T) {
 			server := newOddServer()
 			server.habit = func(m heard) string {
 				if m.Method == "server/discover" {
-					return toStderr("no API key is set\n") + toStderr(complaint) + probeReply
+					return toStderr("the key failed validation\n") + toStderr(complaint) + probeReply
 				}
 				return ""
 			}
@@ -242,7 +242,7 @@ func TestAComplaintAboutTheProbeStaysOutOfStderr(t *testing.T) {
 			_, err := f.write(toStderr("the database is locked\n") + resultReply(saysHi))
 			must(t, err)
 			eventually(t, "the real cause", func() bool { return strings.Contains(f.status().Stderr, "locked") })
-			equal(t, "stderr", strings.TrimSpace(f.status().Stderr), "no API key is set\nthe database is locked")
+			equal(t, "stderr", strings.TrimSpace(f.status().Stderr), "the key failed validation\nthe database is locked")
 		})
 	}
 }

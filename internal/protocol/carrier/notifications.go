@@ -88,7 +88,7 @@ func (n *notifications) keepOpen(ctx context.Context) {
 	var at position
 	var pause time.Duration
 	for everOpened := false; ; {
-		resp, failure := c.getStream(ctx, at.lastID) //nolint:bodyclose // read closes it
+		resp, failure := c.getStream(ctx, at.lastID)
 		wait := time.Duration(0)
 		switch {
 		case ctx.Err() != nil:

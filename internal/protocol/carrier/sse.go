@@ -29,7 +29,7 @@ func openSSE(ctx context.Context, w *web) (Carrier, *fault.Error) {
 	c := &sse{web: w, readDone: make(chan struct{})}
 	stillWanted := context.AfterFunc(ctx, c.end)
 	defer stillWanted()
-	resp, failure := c.openStream(c.life, http.Header{}, false) //nolint:bodyclose // read closes it
+	resp, failure := c.openStream(c.life, http.Header{}, false)
 	if failure != nil {
 		c.close()
 		return nil, failure

@@ -62,7 +62,7 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) Receipt {
 		post.header[sessionHeader] = *session
 	}
 	answered := c.stream.watchForBlocking()
-	resp, delivery, failure := c.do(ctx, post)
+	resp, delivery, failure := c.do(ctx, post) //nolint:bodyclose // each way of reading it closes it
 	answered(failure == nil)
 	if failure != nil {
 		return Receipt{Delivery: delivery, Failure: failure}

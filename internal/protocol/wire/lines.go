@@ -143,7 +143,7 @@ func (r *LineReader) take(end, next int, overlong *Overlong) ([]byte, error) {
 	}
 	r.pending = rest
 	if len(rest) < smallBuffer {
-		r.pending = append(r.small[:0], rest...)
+		r.pending = r.small[:copy(r.small[:smallBuffer], rest)]
 	}
 	if overlong == nil && len(line) > r.limit {
 		overlong = &Overlong{head: line[:min(len(line), edgeBytes)]}

@@ -23,7 +23,8 @@ type probeFilter struct {
 	lastWrite time.Time
 }
 
-var complaint = regexp.MustCompile(`(?i)validat|server/discover`)
+// complaint is narrow, since a child's own start-up errors come during the probe too.
+var complaint = regexp.MustCompile(`(?i)validate\s+request|ClientRequest|server/discover`)
 
 func (f *probeFilter) Write(data []byte) (int, error) {
 	f.mu.Lock()
