@@ -126,6 +126,7 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 		rest = append(rawjson.AppendText(rest, string(m.key)), ':')
 		rest = append(rest, m.value...)
 	}
-	split.rest = append(rest, '}')
+	rest = append(rest, '}')
+	split.rest = rest
 	return split, nil
 }
