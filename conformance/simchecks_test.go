@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -94,6 +96,8 @@ func (s *simulation) checkWrites() {
 		case unknown:
 			s.sum.unknown.Add(1)
 			truthful = runs <= 1
+		case isSessionError(w.err):
+			truthful = runs == 0 || w.args.Then == mcptest.Asks && runs == 1 && secondRounds == 0
 		case w.args.Then == mcptest.Asks && w.err == nil:
 			s.sum.rounds.Add(1)
 			truthful = runs == 1 && secondRounds == 1
@@ -108,6 +112,13 @@ func (s *simulation) checkWrites() {
 				w.server, w.args, runs, secondRounds, w.err)
 		}
 	}
+}
+
+// isSessionError recognises the server's refusal of a lost session. Under HTTP 400 it is passed on as the
+// server's own error, unless a keepalive can confirm the loss, since a tool that ran may use that code too.
+func isSessionError(err error) bool {
+	own, isOwn := errors.AsType[*jsonrpc.Error](err)
+	return isOwn && own.Message == "no valid session"
 }
 
 func (s *simulation) checkServers() {

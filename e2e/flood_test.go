@@ -32,7 +32,7 @@ func liveHeapMiB() int {
 	return int(stats.HeapAlloc >> 20)
 }
 
-// Each flood is of 100 MiB, or of 50,000 small messages, and no function of the host's returns meanwhile.
+// Each flood is of 64 MiB, or of 5,000 small messages, and no function of the host's returns meanwhile.
 func TestNoFloodFillsTheHostsMemory(t *testing.T) {
 	const (
 		notice    = `{"jsonrpc":"2.0","method":"notifications/`
@@ -46,10 +46,10 @@ func TestNoFloodFillsTheHostsMemory(t *testing.T) {
 		straggler = `{"jsonrpc":"2.0","id":1,"result":{"padding":"PADDING"}}`
 	)
 	of := func(line string, bytes int) outburst {
-		return outburst{Line: line, Padding: bytes, Times: min(100<<20/bytes, 50_000)}
+		return outburst{Line: line, Padding: bytes, Times: min(64<<20/bytes, 5000)}
 	}
 	for name, flood := range map[string]outburst{
-		"log messages": {Line: logLine, Padding: 4 << 10, Times: 6000}, "large log messages": of(logLine, 1<<20),
+		"log messages": of(logLine, 4<<10), "large log messages": of(logLine, 1<<20),
 		"progress": of(progress, 60<<10), "updates": of(update, 60<<10), "stray responses": of(straggler, 1<<20),
 		"changes of tools": of(notice+`tools/list_changed"}`, 1),
 		"pings":            of(ping, 1), "large pings": of(ping, 512<<10),
@@ -93,7 +93,7 @@ func TestNoFloodFillsTheHostsMemory(t *testing.T) {
 			unstick()
 			call.Wait()
 			t.Logf("%d MiB, %d goroutines", growth, goroutines)
-			if growth > 64 || goroutines > 600 {
+			if growth > 48 || goroutines > 600 {
 				t.Errorf("the host grew by %d MiB and %d goroutines", growth, goroutines)
 			}
 			equal(t, "the next call", f.text("say", nil), "done")

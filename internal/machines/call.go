@@ -51,11 +51,14 @@ func CallSpec() fsm.Spec[CallState, CallEvent, CallGuard, CallEffect] {
 	return spec
 }
 
-// The call's types of state, event, guard and effect.
 type (
-	CallState  string
-	CallEvent  string
-	CallGuard  string
+	// CallState is how far a call has got.
+	CallState string
+	// CallEvent is something that happened to it.
+	CallEvent string
+	// CallGuard is a condition on a row.
+	CallGuard string
+	// CallEffect is work that a row asks for.
 	CallEffect string
 )
 

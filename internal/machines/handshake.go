@@ -60,11 +60,14 @@ func HandshakeSpec() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, Ha
 	return spec
 }
 
-// The handshake's types of state, event, guard and effect.
 type (
-	HandshakeState  string
-	HandshakeEvent  string
-	HandshakeGuard  string
+	// HandshakeState is how far a handshake has got.
+	HandshakeState string
+	// HandshakeEvent is something that happened to it.
+	HandshakeEvent string
+	// HandshakeGuard is a condition on a row.
+	HandshakeGuard string
+	// HandshakeEffect is work that a row asks for.
 	HandshakeEffect string
 )
 

@@ -43,11 +43,14 @@ func ListingSpec() fsm.Spec[ListingState, ListingEvent, ListingGuard, ListingEff
 	return spec
 }
 
-// The listing's types of state, event, guard and effect. It needs no guard.
 type (
-	ListingState  string
-	ListingEvent  string
-	ListingGuard  string
+	// ListingState is how far a listing has got.
+	ListingState string
+	// ListingEvent is something that happened to it.
+	ListingEvent string
+	// ListingGuard is unused: the table needs none.
+	ListingGuard string
+	// ListingEffect is work that a row asks for.
 	ListingEffect string
 )
 
