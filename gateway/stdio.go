@@ -50,7 +50,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 type stdio struct {
 	client  *client
 	workers sync.WaitGroup
-	// idle hands a request to a worker that has finished its own, and whose stack has grown already.
+	// idle hands a request to a worker. Workers are kept, since their stacks have grown already.
 	idle chan *exchange
 
 	writing sync.Mutex
@@ -108,12 +108,13 @@ func (s *stdio) take(line []byte) {
 	select {
 	case s.idle <- x:
 	default:
-		s.workers.Go(func() { s.work(x) })
+		s.workers.Go(s.work)
+		s.idle <- x
 	}
 }
 
-func (s *stdio) work(first *exchange) {
-	for x := first; x != nil; x = <-s.idle {
+func (s *stdio) work() {
+	for x := range s.idle {
 		if line := x.run().line; line != nil {
 			s.write(line)
 		}

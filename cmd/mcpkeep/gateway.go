@@ -200,6 +200,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
 		watching.Go(func() { page.serveFor(ctx, g) })
 	}
+	watching.Go(func() { releaseMemoryWhenIdle(ctx) })
 	a.reportRejected(cfg)
 	if cfg.Path != "" {
 		watching.Go(func() { a.applyEdits(ctx, cfg, g, page) })
