@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep"
@@ -15,6 +16,8 @@ const toolsEach = 100
 type operation struct {
 	name string
 	run  func() error
+	// cold runs it with no spare memory, which the smaller fleet would otherwise have more of.
+	cold bool
 }
 
 func measureScaling(ctx context.Context, s settings) (err error) {
@@ -31,6 +34,9 @@ func measureScaling(ctx context.Context, s settings) (err error) {
 			for _, op := range lifeOfFleet(ctx, t, count) {
 				var before, after runtime.MemStats
 				runtime.GC()
+				if op.cold {
+					debug.FreeOSMemory()
+				}
 				runtime.ReadMemStats(&before)
 				start := time.Now()
 				if err := op.run(); err != nil {
@@ -63,18 +69,21 @@ func lifeOfFleet(ctx context.Context, t target, count int) []operation {
 		}
 		return nil
 	}
+	start := func() (err error) {
+		if sup, err = mcpkeep.New(cfg, nil); err != nil {
+			return err
+		}
+		return sup.WaitReady(ctx)
+	}
+	apply := func() error { return errors.Join(sup.Apply(ctx, edited), sup.WaitReady(ctx, "s1")) }
 	return []operation{
-		{"start, until all are ready", func() (err error) {
-			if sup, err = mcpkeep.New(cfg, nil); err != nil {
-				return err
-			}
-			return sup.WaitReady(ctx)
-		}},
-		{"one server's refresh", func() error { return refresh(ctx, sup, "s0") }},
-		{"`Apply` of one changed entry", func() error { return errors.Join(sup.Apply(ctx, edited), sup.WaitReady(ctx, "s1")) }},
-		{"`Tools()`", listTools},
-		{"`Tools()` again", listTools},
-		{"`Close`", func() error { return sup.Close(ctx) }},
+		{name: "start, until all are ready", run: start},
+		{name: "one server's refresh", run: func() error { return refresh(ctx, sup, "s0") }},
+		{name: "`Apply` of one changed entry", run: apply},
+		{name: "the first `Tools()`", run: listTools},
+		{name: "`Tools()` again", run: listTools},
+		{name: "`Tools()` into fresh memory", run: listTools, cold: true},
+		{name: "`Close`", run: func() error { return sup.Close(ctx) }},
 	}
 }
 
