@@ -33,9 +33,9 @@ linters:
       require-specific: true
   exclusions:
     rules:
-      # Protocol 2026-07-28 deprecates sampling and logging, but servers of both eras still use them.
+      # Protocol 2026-07-28 deprecates sampling, logging and roots, but servers of both eras still use them.
       - linters: [staticcheck]
-        text: "SA1019: .*the (sampling|logging) feature is deprecated"
+        text: "SA1019: .*the (sampling|logging|roots) feature is deprecated"
 formatters:
   enable:
     - gofmt

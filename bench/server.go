@@ -61,7 +61,8 @@ func (s *server) serveLines() error {
 	lines.Buffer(nil, largestLine)
 	var reply []byte
 	for lines.Scan() {
-		if reply = s.answer(reply[:0], lines.Bytes()); len(reply) > 0 {
+		reply = s.answer(reply[:0], lines.Bytes())
+		if len(reply) > 0 {
 			if _, err := os.Stdout.Write(reply); err != nil {
 				return err
 			}
@@ -117,7 +118,8 @@ func (s *server) answer(reply, request []byte) []byte {
 	case method == "tools/call":
 		_, value, _ := bytes.Cut(request, []byte(`"arguments":{"v":`))
 		value = value[:max(bytes.LastIndex(value, []byte(`,"z":0}`)), 0)]
-		if reply = append(reply, result...); bytes.HasPrefix(value, []byte("{")) {
+		reply = append(reply, result...)
+		if bytes.HasPrefix(value, []byte("{")) {
 			reply = append(append(reply, `"content":[],"structuredContent":`...), value...)
 		} else {
 			reply = append(append(append(reply, `"content":[{"type":"text","text":`...), value...), "}]"...)

@@ -25,7 +25,8 @@ func (s Server) Settings() []Setting {
 	bare := Server{URL: s.URL, Transport: s.Transport, OAuth: &OAuth{}}.WithDefaults()
 	bare.URL, bare.Transport = "", ""
 	defaults := nativeKeys(&bare, bare.OAuth, new(authAuto))
-	if s = s.WithDefaults().masked(); s.KeepaliveInterval > 0 {
+	s = s.WithDefaults().masked()
+	if s.KeepaliveInterval > 0 {
 		s.KeepaliveInterval = max(s.KeepaliveInterval, timing.KeepaliveFloor)
 	}
 	var settings []Setting

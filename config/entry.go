@@ -189,12 +189,14 @@ func (e *entry) decode(k *key, n *node) {
 	e.field = k.name
 	defer func() { e.field = "" }()
 	first, given := e.lines[k.name]
-	if e.lines[k.name] = e.line; !given || k.name == "tools.exclude" {
+	e.lines[k.name] = e.line
+	if !given || k.name == "tools.exclude" {
 		k.decode(e, n)
 		return
 	}
 	before := k.show()
-	if k.decode(e, n); !slices.Equal(before, k.show()) {
+	k.decode(e, n)
+	if !slices.Equal(before, k.show()) {
 		e.fail("disagrees with line %d, which sets %s too", first, k.name)
 	}
 }
@@ -212,7 +214,8 @@ func (e *entry) finish() {
 	}
 	if s.URL != "" && s.Command != "" {
 		e.at("command").warn("has no effect, because url wins")
-		if s.Command, s.Args, s.Env, s.Cwd = "", nil, nil, ""; s.Transport == Stdio {
+		s.Command, s.Args, s.Env, s.Cwd = "", nil, nil, ""
+		if s.Transport == Stdio {
 			s.Transport = ""
 		}
 	}

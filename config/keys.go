@@ -226,7 +226,8 @@ func certValue(t *TLS) value {
 			e.fail("must be one file, or the list [certificate, key]; a key with a password is not supported")
 			return
 		}
-		if t.CertFile, _ = e.path(files[0]); len(files) == 2 {
+		t.CertFile, _ = e.path(files[0])
+		if len(files) == 2 {
 			t.KeyFile, _ = e.path(files[1])
 		}
 	}, showUnlessZero(&t.CertFile), "names", nil}

@@ -44,7 +44,8 @@ type member struct {
 // get follows a path of keys, and returns nil where it ends early or in null.
 func (n *node) get(path ...string) *node {
 	for _, key := range path {
-		if n = n.member(key); n == nil || n.kind == null {
+		n = n.member(key)
+		if n == nil || n.kind == null {
 			return nil
 		}
 	}

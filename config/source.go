@@ -172,7 +172,8 @@ func (c *Config) Watch(ctx context.Context) iter.Seq2[*Config, error] {
 				text = []byte("\x00" + err.Error()) // no readable file has a NUL
 			}
 			settled := bytes.Equal(text, previous)
-			if previous = text; !settled || bytes.Equal(text, reported) {
+			previous = text
+			if !settled || bytes.Equal(text, reported) {
 				continue
 			}
 			reported = text

@@ -120,13 +120,15 @@ func (s Server) checkRemote(fail report) {
 	}
 	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
-		if checkHeader("headers", name, s.Headers[name], fail); seen[strings.ToLower(name)] {
+		checkHeader("headers", name, s.Headers[name], fail)
+		if seen[strings.ToLower(name)] {
 			fail("headers."+name, "given twice; header names ignore case")
 		}
 		seen[strings.ToLower(name)] = true
 	}
 	if h := s.IdentityHeader; h != (IdentityHeader{}) {
-		if checkHeader("identity_header", h.Name, h.Value, fail); h.Value == "" && !h.FromProfile {
+		checkHeader("identity_header", h.Name, h.Value, fail)
+		if h.Value == "" && !h.FromProfile {
 			fail("identity_header", "needs a value, or value_from: profile")
 		}
 	}

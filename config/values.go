@@ -107,7 +107,8 @@ func (e *entry) flag(n *node) (on, ok bool) {
 	if !ok {
 		return false, false
 	}
-	if on, ok = parseFlag(text); !ok {
+	on, ok = parseFlag(text)
+	if !ok {
 		e.fail("%s is not true or false", quoted(n))
 	}
 	return on, ok
@@ -149,7 +150,8 @@ func (e *entry) duration(n *node) (time.Duration, bool) {
 func (e *entry) texts(n *node) ([]string, bool) {
 	texts := []string{}
 	for _, item := range n.elements() {
-		if e.line = item.line; item.kind == null && item.text == "" {
+		e.line = item.line
+		if item.kind == null && item.text == "" {
 			e.fail(`has an empty item; write "" if it is meant`)
 		} else if text, ok := e.text(item); ok {
 			texts = append(texts, text)
@@ -230,7 +232,8 @@ func listValue(field *[]string, read func(*entry, *node) ([]string, bool), schem
 func (e *entry) names(n *node) ([]string, bool) {
 	names, ok := e.texts(n)
 	for i, name := range names {
-		if names[i] = strings.TrimSpace(name); strings.ContainsAny(names[i], ",\n") {
+		names[i] = strings.TrimSpace(name)
+		if strings.ContainsAny(names[i], ",\n") {
 			e.fail("holds several names in one value; write a list, such as [a, b]")
 		}
 	}

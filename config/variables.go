@@ -89,7 +89,8 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 		case '{':
 			open++
 		case '}':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				value, err = e.variable(text[2:i], text[:i+1], depth)
 				return value, i + 1, err
 			}
@@ -116,7 +117,8 @@ func (e *entry) variable(reference, written string, depth int) (string, error) {
 		return e.input(id)
 	}
 	name, fallback, hasFallback := strings.Cut(reference, ":-")
-	if name = strings.TrimPrefix(name, "env:"); !variableName.MatchString(name) {
+	name = strings.TrimPrefix(name, "env:")
+	if !variableName.MatchString(name) {
 		what := "a ${…}" // anything else may be part of a password
 		if editorVariable.MatchString(name) {
 			what = "${" + name + "}"

@@ -72,7 +72,8 @@ func locateYAMLError(data []byte, err error) Problem {
 	}
 	lines := slices.Collect(bytes.Lines(data))
 	const searchable = 256 << 10
-	if line = min(line, len(lines)); len(data) <= searchable {
+	line = min(line, len(lines))
+	if len(data) <= searchable {
 		line += sort.Search(len(lines)-line, func(i int) bool {
 			_, err := yamlDocuments(bytes.Join(lines[:line+i], nil))
 			if err == nil {
@@ -127,7 +128,8 @@ func (c yamlConverter) convert(y *yaml.Node, depth int) (sized, error) {
 		if err != nil {
 			return sized{}, err
 		}
-		if children[i], result.size = converted.node, result.size+converted.size; result.size > maxExpandedBytes {
+		children[i], result.size = converted.node, result.size+converted.size
+		if result.size > maxExpandedBytes {
 			return sized{}, Problem{Line: child.Line, Message: fmt.Sprintf("aliases expand past the limit of %d MiB", maxExpandedBytes>>20)}
 		}
 	}

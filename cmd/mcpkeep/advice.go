@@ -6,6 +6,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/shell"
 )
 
 // dialAdvice says what to try about a server that is not serving.
@@ -95,14 +96,14 @@ func (a *app) commandLine(command, server string) string {
 		{"-c", a.configPath}, {"--dialect", a.dialect}, {"--state-dir", a.stateDir}, {"--profile", a.profile},
 	} {
 		if flag.value != "" {
-			words = append(words, flag.name, shellWord(flag.value))
+			words = append(words, flag.name, shell.Word(flag.value))
 		}
 	}
 	if strings.HasPrefix(server, "-") {
 		words = append(words, "--")
 	}
 	if server != "" {
-		words = append(words, shellWord(server))
+		words = append(words, shell.Word(server))
 	}
 	return strings.Join(words, " ")
 }

@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/shell"
 )
 
 // usualFiles are used without being asked for. Any other client's file is only pointed out.
@@ -88,7 +87,7 @@ func noConfig() error {
 	var found []string
 	for _, path := range clientFiles() {
 		if summary := summarise(path); summary != "" {
-			found = append(found, fmt.Sprintf("  # %s\n  mcpkeep tools -c %s", summary, shellWord(path)))
+			found = append(found, fmt.Sprintf("  # %s\n  mcpkeep tools -c %s", summary, shell.Word(path)))
 		}
 	}
 	if len(found) > maxFilesListed {
@@ -115,17 +114,4 @@ func summarise(path string) string {
 	}
 	const longest = 80
 	return fmt.Sprintf("%s: %s", cfg.Dialect, redact.Clip(cell(strings.Join(serverNames(cfg), ", ")), longest))
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
-
-// shellWord quotes a path so that it can be pasted.
-func shellWord(path string) string {
-	switch {
-	case plainWord.MatchString(path):
-		return path
-	case runtime.GOOS == "windows":
-		return `"` + path + `"`
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

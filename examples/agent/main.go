@@ -33,7 +33,8 @@ func main() {
 func run() (err error) {
 	path := flag.String("c", "mcpkeep.yaml", "config `file`")
 	model := flag.String("model", anthropic.ModelClaudeSonnet5_5, "the model's `name`")
-	if flag.Parse(); flag.NArg() == 0 {
+	flag.Parse()
+	if flag.NArg() == 0 {
 		return errors.New("usage: agent [-c FILE] [-model NAME] PROMPT")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

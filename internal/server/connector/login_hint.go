@@ -1,14 +1,13 @@
 package connector
 
 import (
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/origin"
+	"github.com/mcpkeep/mcpkeep/internal/base/shell"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
 )
 
@@ -54,7 +53,7 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 	}
 	command := loginCommand(c.name, flags)
 	if fromFile && file.Project != "" {
-		command = "cd " + shellWord(file.Project) + "; " + command
+		command = "cd " + shell.Word(file.Project) + "; " + command
 	}
 	switch {
 	case strings.ContainsFunc(command, unicode.IsControl):
@@ -79,26 +78,7 @@ func loginCommand(name string, flags []string) string {
 	}
 	command := "mcpkeep login"
 	for _, argument := range arguments {
-		command += " " + shellWord(argument)
+		command += " " + shell.Word(argument)
 	}
 	return command
-}
-
-var (
-	plainWord        = regexp.MustCompile(`^[\w./-][\w.@/:-]*$`)
-	plainWindowsWord = regexp.MustCompile(`^[\w.-][\w.@/:~\\-]*$`)
-	// PowerShell takes curly quotes for straight ones.
-	powerShellQuote = regexp.MustCompile(`['‘’‚‛]`)
-)
-
-// shellWord keeps text as one word in a POSIX shell or, on Windows, in PowerShell.
-func shellWord(text string) string {
-	windows := runtime.GOOS == "windows"
-	switch {
-	case plainWord.MatchString(text), windows && plainWindowsWord.MatchString(text):
-		return text
-	case windows:
-		return "'" + powerShellQuote.ReplaceAllString(text, "$0$0") + "'"
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
