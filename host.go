@@ -42,7 +42,7 @@ func (e *entry) newHost() *inbound.Host {
 		}
 	}
 	if relay := opts.Relay; relay != nil {
-		host.Capabilities = relay.Capabilities
+		host.Capabilities, host.PrefersLegacy = relay.Capabilities, relay.PreferLegacy
 		host.Answer = func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 			return relay.Answer(ctx, name, method, params)
 		}

@@ -89,6 +89,9 @@ func init() {
 type Relay struct {
 	// Capabilities is what to advertise: a JSON object, as in the protocol's clientCapabilities.
 	Capabilities json.RawMessage
+	// PreferLegacy speaks the legacy era to a server that has both, since only there can it send requests.
+	// A server that refuses that era is still used, and an entry's own Protocol comes first.
+	PreferLegacy bool
 	// Answer returns the result of one request. It has the elicitation timeout, and its ctx is as Elicit's.
 	// The code of a [*jsonrpc.Error] reaches the server.
 	Answer func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)

@@ -79,7 +79,7 @@ func newUpstream(g *Gateway, cfg *config.Config, as introduction) (*upstream, er
 		conversations: map[string]*namedConversation{}, hellos: map[string]hello{},
 	}
 	opts := g.opts.Supervisor
-	opts.Relay = &mcpkeep.Relay{Capabilities: as.capabilities, Answer: u.relay}
+	opts.Relay = &mcpkeep.Relay{Capabilities: as.capabilities, Answer: u.relay, PreferLegacy: as.era == config.Legacy}
 	opts.Approve, opts.OnNotification = u.approve, u.hear
 	opts.OnTransition = u.noteTransition
 	var info mcp.Implementation
@@ -104,9 +104,6 @@ func (u *upstream) fit(cfg *config.Config) *config.Config {
 			continue
 		}
 		entry.Tools.NoResources, entry.Tools.NoPrompts = true, true // the client gets the real ones
-		if entry.Protocol == "" && u.era == config.Legacy {
-			entry.Protocol = config.Legacy
-		}
 		fitted.Servers[name] = entry
 	}
 	return &fitted

@@ -17,8 +17,9 @@ func HandshakeSpec() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, Ha
 	row := row[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]
 	probing := in{Probing, Reprobing}
 	probed := in{Probing, Reprobing, Overtaking}
-	greeting := in{Greeting, Overtaking, Avoiding, GreetingSSE}
-	underWay := in{Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE}
+	greeting := in{Preferring, Greeting, Overtaking, Avoiding, GreetingSSE}
+	negotiating := in{Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE}
+	underWay := append(in{Preferring}, negotiating...)
 
 	spec := handshakeVocabulary()
 	spec.Initial = Unopened
@@ -27,6 +28,7 @@ func HandshakeSpec() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, Ha
 		row(in{Unopened}, on{Begin}, UsesSSE, GreetingSSE, do{OpenSSE, Greet}),
 		row(in{Unopened}, on{Begin}, KnownLegacy, Greeting, do{Open, Greet}),
 		row(in{Unopened}, on{Begin}, Suspected, Avoiding, do{Acquit, Open, Greet}),
+		row(in{Unopened}, on{Begin}, PrefersLegacy, Preferring, do{Open, Greet}),
 		row(in{Unopened}, on{Begin}, always, Probing, do{Open, Probe}),
 
 		// The probe is answered, refused or ignored.
@@ -44,18 +46,19 @@ func HandshakeSpec() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, Ha
 		row(probed, on{Died}, always, Failed, do{Suspect}),
 
 		// The greeting is accepted.
-		row(in{Greeting}, on{Welcomed}, always, Legacy, do{Confirm}),
+		row(in{Preferring, Greeting}, on{Welcomed}, always, Legacy, do{Confirm}),
 		row(in{Overtaking}, on{Welcomed}, ProbeAnswered, Legacy, do{RememberModern, Confirm}),
 		row(in{Overtaking, Avoiding}, on{Welcomed}, always, Legacy, do{RememberLegacy, Confirm}),
 		row(in{GreetingSSE}, on{Welcomed}, always, Legacy, do{RememberSSE, Confirm}),
 
 		// The greeting is refused, with a hint of what else to try.
 		row(greeting, on{WrongVersion}, VersionOffered, stay, do{StepDown, Greet}),
+		row(in{Preferring}, on{Rejected, WrongVersion, NotStreamable}, always, Probing, do{Probe}),
 		row(in{Greeting, Overtaking, Avoiding}, on{NotStreamable}, MayFallBack, GreetingSSE, do{OpenSSE, Greet}),
 
 		// It fails. A server that no longer acts as remembered may have been replaced by another kind.
 		row(underWay, on{Interrupted}, always, Failed, nil),
-		row(underWay, on{Rejected, WrongVersion, NotStreamable}, always, Failed, do{Forget}),
+		row(negotiating, on{Rejected, WrongVersion, NotStreamable}, always, Failed, do{Forget}),
 	}
 	return spec
 }
@@ -74,6 +77,7 @@ type (
 // The handshake's states. The last three are final.
 const (
 	Unopened    HandshakeState = "unopened"
+	Preferring  HandshakeState = "preferring"   // the greeting is out first, as the host prefers
 	Probing     HandshakeState = "probing"      // the probe is out
 	Reprobing   HandshakeState = "reprobing"    // it is out again, since one reset says nothing
 	Greeting    HandshakeState = "greeting"     // the greeting is out
@@ -107,6 +111,7 @@ const (
 	UsesSSE        HandshakeGuard = "uses_sse"        // by its config, or as remembered
 	KnownLegacy    HandshakeGuard = "known_legacy"    // by its config, or as remembered for 24 h
 	KnownModern    HandshakeGuard = "known_modern"    // it has answered a probe, and not died on three since
+	PrefersLegacy  HandshakeGuard = "prefers_legacy"  // the host does, and the server is not known to be modern
 	ModernOnly     HandshakeGuard = "modern_only"     // the config allows no other era
 	Suspected      HandshakeGuard = "suspected"       // it died on the previous dial's probe
 	Remote         HandshakeGuard = "remote"          // opening it again starts no process
@@ -137,13 +142,14 @@ const (
 func handshakeVocabulary() fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect] {
 	return fsm.Spec[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]{
 		States: []HandshakeState{
-			Unopened, Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE, Modern, Legacy, Failed,
+			Unopened, Preferring, Probing, Reprobing, Greeting, Overtaking, Avoiding, GreetingSSE,
+			Modern, Legacy, Failed,
 		},
 		Events: []HandshakeEvent{
 			Begin, Discovered, Declined, Silence, Died, Welcomed, WrongVersion, NotStreamable, Rejected, Interrupted,
 		},
 		Guards: []HandshakeGuard{
-			UsesSSE, KnownLegacy, KnownModern, ModernOnly, Suspected, Remote, FirstDial,
+			UsesSSE, KnownLegacy, KnownModern, PrefersLegacy, ModernOnly, Suspected, Remote, FirstDial,
 			ProbeAnswered, VersionOffered, MayFallBack,
 		},
 		Effects: []HandshakeEffect{

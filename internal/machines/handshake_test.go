@@ -21,7 +21,7 @@ type dial struct {
 
 func (d dial) Next(state HandshakeState) (inputs []check.Input[HandshakeEvent, HandshakeGuard]) {
 	if state == Unopened {
-		return check.Inputs(Begin, UsesSSE, KnownLegacy, Suspected, Remote, FirstDial, ModernOnly)
+		return check.Inputs(Begin, UsesSSE, KnownLegacy, PrefersLegacy, Suspected, Remote, FirstDial, ModernOnly)
 	}
 	if state.Final() {
 		return nil

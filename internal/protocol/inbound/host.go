@@ -22,6 +22,8 @@ type Host struct {
 	// Capabilities, if not nil, is then what to advertise.
 	Answer       func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 	Capabilities json.RawMessage
+	// PrefersLegacy has a server greeted before it is probed.
+	PrefersLegacy bool
 
 	// Approve is asked about each sampling request while Untrusted reports true.
 	Approve   func(ctx context.Context, params *mcp.CreateMessageWithToolsParams) error

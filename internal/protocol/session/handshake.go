@@ -62,6 +62,8 @@ func (h *handshake) holds(guard machines.HandshakeGuard) bool {
 		return server.Protocol == config.Legacy || negotiates && time.Now().Before(h.memory.legacyUntil)
 	case machines.KnownModern:
 		return h.memory.modern
+	case machines.PrefersLegacy:
+		return negotiates && !h.memory.modern && h.cfg.Inbound.Hosts()[0].PrefersLegacy
 	case machines.ModernOnly:
 		return server.Protocol == config.Modern
 	case machines.Suspected:
