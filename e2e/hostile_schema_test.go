@@ -29,6 +29,7 @@ func TestNoSchemaInAQuestionHarmsTheHost(t *testing.T) {
 		"null field":  `{"properties":{"name":null},"allOf":[null]}`,
 		"bad pattern": `{"properties":{"name":{"pattern":"("}}}`,
 		"deep":        nestedSchema(`{"not":`, `}`, 200),
+		"too deep":    nestedSchema(`{"allOf":[`, `]}`, 50_000),
 	} {
 		question := `{"method":"elicitation/create","params":{"message":"?","requestedSchema":` + schema + `}}`
 		t.Run(name, func(t *testing.T) {

@@ -29,7 +29,7 @@ type Request struct {
 	Header http.Header
 	Name   string
 
-	// Peer is nil for mcpkeep's own requests. Timeout is how long the server may work on it.
+	// Peer is nil for mcpkeep's own requests. Timeout is how long it counts as under way once it is given up.
 	Peer    *inbound.Peer
 	Timeout time.Duration
 
@@ -99,6 +99,8 @@ type Client struct {
 	overWeb bool          // the carrier has a use for headers
 	terms   atomic.Pointer[Terms]
 	lastID  atomic.Int64
+
+	tokenPrefix string
 	// pauses is the time spent asking a person on behalf of no known call.
 	pauses timing.Pauses
 
@@ -113,7 +115,7 @@ type Client struct {
 
 // Open makes a connection. Unless it fails, the caller must Close the client.
 func Open(ctx context.Context, route carrier.Route, cfg Config) (*Client, *fault.Error) {
-	c := &Client{cfg: cfg, ledger: newLedger(), opened: make(chan struct{})}
+	c := &Client{cfg: cfg, ledger: newLedger(), opened: make(chan struct{}), tokenPrefix: newTokenPrefix()}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.terms.Store(&Terms{})
 	env := cfg.Env

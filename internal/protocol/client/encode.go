@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -26,8 +27,9 @@ func NewTerms(version string, meta json.RawMessage) *Terms {
 	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
 }
 
-// tokenPrefix begins a progress token, whose rest is its request's id.
-const tokenPrefix = "mcpkeep-"
+// newTokenPrefix returns the start of a connection's progress tokens, whose rest is a request's id.
+// Each connection has its own, since a task keeps its token when it outlives one, and ids begin again.
+func newTokenPrefix() string { return "mcpkeep-" + rand.Text()[:8] + "-" }
 
 // encode writes a request, or a notification if id is 0. It copies the params once, and does not read them.
 func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
@@ -35,7 +37,7 @@ func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
 	if terms == nil {
 		terms = c.terms.Load()
 	}
-	meta := rawjson.Inside(metaOf(r, terms, id))
+	meta := rawjson.Inside(c.metaOf(r, terms, id))
 	params := rawjson.Inside(r.Params)
 	var room [128]byte // most heads fit, and so cost no allocation
 	head := append(room[:0], `{"jsonrpc":"2.0",`...)
@@ -61,14 +63,14 @@ func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
 }
 
 // metaOf joins the connection's _meta with the caller's, which wins, and adds a progress token.
-func metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
+func (c *Client) metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
 	if id == 0 {
 		return r.Meta
 	}
 	meta := terms.Meta
 	rawjson.Members(r.Meta, func(key, value []byte) { meta = rawjson.With(meta, string(key), value) })
 	if r.Peer != nil && r.Peer.Progress != nil {
-		meta = rawjson.With(meta, "progressToken", rawjson.Quote(tokenPrefix+strconv.FormatInt(id, 10)))
+		meta = rawjson.With(meta, "progressToken", rawjson.Quote(c.tokenPrefix+strconv.FormatInt(id, 10)))
 	}
 	return meta
 }

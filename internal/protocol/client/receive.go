@@ -147,7 +147,7 @@ func (c *Client) receiveNotification(m wire.Message, during int64) {
 }
 
 func (c *Client) receiveProgress(params json.RawMessage) {
-	digits, isOurs := strings.CutPrefix(rawjson.TextAt(params, "progressToken"), tokenPrefix)
+	digits, isOurs := strings.CutPrefix(rawjson.TextAt(params, "progressToken"), c.tokenPrefix)
 	id, err := strconv.ParseInt(digits, 10, 64)
 	if !isOurs || err != nil || !inbound.Fits(params) {
 		return
@@ -246,6 +246,9 @@ func (c *Client) receiveRequest(m wire.Message, during int64) {
 }
 
 func (c *Client) answer(ctx context.Context, origin inbound.Origin, m wire.Message) (json.RawMessage, *jsonrpc.Error) {
+	if m.Failure != nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: m.Failure.Error()}
+	}
 	if m.Params != nil && !json.Valid(m.Params) {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the params are not valid JSON"}
 	}

@@ -36,7 +36,7 @@ type Message struct {
 	Method string
 	Params json.RawMessage
 
-	// A response has exactly one of these. Failure says why it cannot be used.
+	// A response has exactly one of these. Failure says why it, or a request, cannot be used.
 	Result  json.RawMessage
 	Error   *jsonrpc.Error
 	Failure *fault.Error
@@ -157,8 +157,12 @@ func decodeOne(data []byte) (m Message, ok bool) {
 	hasOutcome := m.ID != nil && (!rawjson.Absent(e.result) || !isEmpty(e.failure))
 	if !isEmpty(e.method) && !hasOutcome {
 		m.Method, _ = rawjson.Text(e.method)
+		if depth > MaxDepth { // a request is still passed on, so that its refusal ends the server's wait
+			m.Failure = tooDeep("request")
+			return m, m.Method != "" && m.ID != nil
+		}
 		m.Params = e.params
-		return m, m.Method != "" && depth <= MaxDepth
+		return m, m.Method != ""
 	}
 	if m.ID == nil && isEmpty(e.failure) {
 		return m, false
@@ -189,11 +193,14 @@ func (m *Message) readNumber() {
 	}
 }
 
+func tooDeep(what string) *fault.Error {
+	return fault.New(fault.Request, fault.TooLarge, "the %s is nested deeper than the limit of %d levels", what, MaxDepth)
+}
+
 func (m *Message) readOutcome(e *envelope, depth int) {
 	switch {
 	case depth > MaxDepth:
-		m.Failure = fault.New(fault.Request, fault.TooLarge,
-			"the reply is nested deeper than the limit of %d levels", MaxDepth)
+		m.Failure = tooDeep("reply")
 	case !isEmpty(e.failure):
 		m.Error, m.Failure = ReadError(e.failure)
 	case e.result == nil:
