@@ -97,7 +97,10 @@ func (h *trickyHost) configure(o *mcpkeep.Options) {
 func (h *trickyHost) exercise() (errs []error) {
 	_ = h.Reconnect("s") // the culprit may have removed the server
 	call := func(tool string, opts ...mcpkeep.CallOption) {
-		const farTooLong = 24 * time.Hour
+		farTooLong := 2 * time.Hour
+		if h.culprit == "Approve a call" { // a person, whom only the caller's context hurries
+			farTooLong = 24 * time.Hour
+		}
 		ctx, cancel := context.WithTimeout(h.t.Context(), farTooLong)
 		defer cancel()
 		_, err := h.CallRemote(ctx, "s", tool, nil, opts...)
@@ -133,9 +136,6 @@ type trickyTransport struct{ host *trickyHost }
 
 func (t trickyTransport) Connect(ctx context.Context) (mcp.Connection, error) {
 	t.host.in("Connect")
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
 	server := mcptest.NewSDKServer()
 	work := &mcp.Tool{Name: "work", InputSchema: json.RawMessage(`{"type":"object"}`)}
 	server.AddTool(work, func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

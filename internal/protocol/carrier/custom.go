@@ -42,9 +42,8 @@ type customRoute struct{ transport mcp.Transport }
 func (r customRoute) Identity() string { return statefile.Digest(fmt.Sprintf("%T", r.transport)) }
 
 func (r customRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) {
-	conn, err := guard.Await(ctx, env.Waits.HostGrace, func() (mcp.Connection, error) {
-		return r.transport.Connect(ctx)
-	})
+	connect := func() (mcp.Connection, error) { return r.transport.Connect(ctx) }
+	conn, err := guard.AwaitResource(ctx, env.Waits.HostGrace, connect, mcp.Connection.Close)
 	if err != nil {
 		return nil, fault.From(err, fault.Lost, fault.ConnectionBroken)
 	}
