@@ -185,6 +185,7 @@ func (s *Supervisor) retire(e *entry, cause string) *listing.Listing {
 // seeOff stops a retired entry's server once its calls have finished, unless others still use it.
 func (s *Supervisor) seeOff(e *entry, cause string) {
 	s.awaitCalls(e)
+	e.awaitCancellations()
 	if stopped := e.lease.Release(cause); stopped {
 		<-e.lease.Driver.Done()
 		e.stopErr = e.lease.Driver.Err()

@@ -2,6 +2,8 @@ package mcpkeep
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -53,6 +55,24 @@ func (e *entry) deliverCancellation(ctx context.Context, task course.TaskRef) (d
 		timing.Sleep(ctx, max(waits.TaskPoll<<try, time.Until(e.lease.Driver.ThrottledUntil())))
 	}
 	return false
+}
+
+// awaitCancellations gives those that are on their way a moment, before the connection is closed.
+func (e *entry) awaitCancellations() {
+	e.standing.mu.Lock()
+	pending := slices.Collect(maps.Keys(e.standing.cancellations))
+	e.standing.mu.Unlock()
+	if len(pending) == 0 || e.lease.Driver.Snapshot().Conn() == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), e.sup.shared.Waits.Goodbye)
+	defer cancel()
+	for _, done := range pending {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // awaitConn returns nil if ctx ends first. It wakes no server.

@@ -155,6 +155,18 @@ func TestTaskIsCancelledWhenItsCallerGivesUp(t *testing.T) {
 	})
 }
 
+func TestTaskIsCancelledThoughCloseFollowsAtOnce(t *testing.T) {
+	s := webShop(t, true)
+	f := s.supervise()
+	ctx, cancel := context.WithCancel(t.Context())
+	outcome := s.beginJob(ctx, f)
+	cancel()
+	endsUnknown(t, outcome, "cancelled")
+	f.close()
+	status, _ := s.Job("1")
+	equal(t, "the task", status, "cancelled")
+}
+
 func TestLateCancellationSparesAnotherTaskWithThatID(t *testing.T) {
 	inMemoryShop(t, func(t *testing.T, s *shop) {
 		f := s.supervise()
