@@ -241,7 +241,6 @@ func (s *Session) takeUnwanted(uri string) *subscription {
 // Restore asks for the subscriptions of earlier connections, and tells their subscribers of the gap.
 // It waits only a moment for the server to agree, so that one that is slow to do so is still usable.
 func (s *Session) Restore(ctx context.Context, uris []string) {
-	s.AwaitRoots(ctx) // which may decide what can be subscribed to
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Waits.Discover)
 	defer cancel()
 	for _, uri := range uris {

@@ -106,6 +106,7 @@ func (d *dial) connect(ctx context.Context, auth wire.Authorizer) (*conn, *listi
 // makeReady lists the tools last, since a set-up may change them.
 func (d *dial) makeReady(ctx context.Context, live *conn) (*listing.Listing, *fault.Error) {
 	subscriptions := d.Subscriptions() // before the set-up adds its own, which have missed nothing
+	live.AwaitRoots(ctx)               // which may decide what can be set up and subscribed to
 	if d.SetUp != nil {
 		d.enter(StepSetUp)
 		peer := &inbound.Peer{Host: d.Inbound.Hosts()[0], Context: ctx, Pauses: d.Pauses()}
