@@ -162,7 +162,8 @@ func (v *visit) send(request client.Request) (reply client.Reply) {
 	if run := v.call.plan.Run; run != nil {
 		reply = run(v.leg())
 	} else {
-		request.Peer, request.Timeout = &v.peer, v.allowed()
+		request.Peer = &v.peer
+		request.Timeout = min(v.allowed(), v.call.plan.Due) // a caller's own may be a day
 		reply = v.link.conn.Send(v.Context, request)
 	}
 	if v.wasCutShort(&reply) {
