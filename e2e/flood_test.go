@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"log/slog"
+	"math"
 	"runtime"
 	"sync"
 	"testing"
@@ -25,11 +26,16 @@ func (h stuckHandler) Handle(context.Context, slog.Record) error {
 	return nil
 }
 
+// liveHeapMiB takes the least of a few looks, since each also counts the garbage that was made during it.
 func liveHeapMiB() int {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc >> 20)
+	least := math.MaxInt
+	for range 3 {
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		least = min(least, int(stats.HeapAlloc>>20))
+	}
+	return least
 }
 
 // Each flood is of 64 MiB, or of 5,000 small messages, and no function of the host's returns meanwhile.
