@@ -203,7 +203,11 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	watching.Go(func() { releaseMemoryWhenIdle(ctx) })
 	a.reportRejected(cfg)
 	if cfg.Path != "" {
-		watching.Go(func() { a.applyEdits(ctx, cfg, g, page) })
+		apply := func(next *config.Config) error {
+			a.reportRejected(next)
+			return g.Apply(ctx, next)
+		}
+		watching.Go(func() { a.followFile(ctx, cfg, page, apply) })
 	}
 	if flags.httpAddr != "" {
 		return a.serveGatewayHTTP(ctx, g, flags)
@@ -214,22 +218,6 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		return failure{err}
 	}
 	return nil
-}
-
-func (a *app) applyEdits(ctx context.Context, cfg *config.Config, g *gateway.Gateway, page *statusPage) {
-	for next, err := range cfg.Watch(ctx) {
-		page.refusal.Store(&err)
-		if err != nil {
-			a.reportErrors(fmt.Errorf("%w; the last good config stays in force", err))
-			continue
-		}
-		a.errs.line("applying " + cell(next.Path))
-		a.warnAbout(next)
-		a.reportRejected(next)
-		if err := g.Apply(ctx, next); err != nil && ctx.Err() == nil {
-			a.reportErrors(err)
-		}
-	}
 }
 
 func (a *app) reportRejected(cfg *config.Config) {

@@ -24,8 +24,6 @@ type live struct {
 	options *mcpkeep.Options
 	// debugAddr, if set, is where the status page is served.
 	debugAddr string
-	// adjust, if set, changes each edit of the file as the command has changed config.
-	adjust func(*config.Config)
 }
 
 func debugFlag(cmd *cobra.Command, addr *string) {
@@ -55,15 +53,19 @@ func (a *app) superviseLive(ctx context.Context, l live, use func(*mcpkeep.Super
 			background.Go(func() { page.serve(ctx, sup) })
 		}
 		if l.config.Path != "" {
-			background.Go(func() { a.followFile(ctx, sup, l, page) })
+			apply := func(next *config.Config) error {
+				defer a.reportInvalid(sup)
+				return sup.Apply(ctx, next)
+			}
+			background.Go(func() { a.followFile(ctx, l.config, page, apply) })
 		}
 		return use(sup)
 	})
 }
 
 // followFile applies each edit until ctx ends.
-func (a *app) followFile(ctx context.Context, sup *mcpkeep.Supervisor, l live, page *statusPage) {
-	for next, err := range l.config.Watch(ctx) {
+func (a *app) followFile(ctx context.Context, cfg *config.Config, page *statusPage, apply func(*config.Config) error) {
+	for next, err := range cfg.Watch(ctx) {
 		page.refusal.Store(&err)
 		if err != nil {
 			a.reportErrors(fmt.Errorf("%w; the last good config stays in force", err))
@@ -71,13 +73,9 @@ func (a *app) followFile(ctx context.Context, sup *mcpkeep.Supervisor, l live, p
 		}
 		a.errs.line("applying " + cell(next.Path))
 		a.warnAbout(next)
-		if l.adjust != nil {
-			l.adjust(next)
-		}
-		if err := sup.Apply(ctx, next); err != nil && ctx.Err() == nil {
+		if err := apply(next); err != nil && ctx.Err() == nil {
 			a.reportErrors(err)
 		}
-		a.reportInvalid(sup)
 	}
 }
 
