@@ -116,7 +116,8 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 		return stoppedError(name, fault.From(err, fault.Fatal, fault.InvalidConfig))
 	}
 	server = server.WithDefaults()
-	c := connector.New(s.shared, name, server, func() (config.Server, bool) { return server, true }, s.logs.Logger.With("server", name))
+	unchanging := func() (config.Server, bool) { return server, true }
+	c := connector.New(s.shared, name, server, unchanging, s.logs.Logger.With("server", name))
 	c.Owner.Config = func() *config.Config { return cfg }
 	defer c.SettleAuth(ctx)
 	return withAuth(ctx, name, c, action)

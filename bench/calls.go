@@ -121,8 +121,11 @@ func (c callCase) report(all []*series) {
 		}
 		slices.Sort(ratios)
 		quartile := len(ratios) / 4
-		cells = append(cells, fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
-			fmt.Sprintf("%g, %s", c.limit(), verdict(met)))
+		cells = append(
+			cells,
+			fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
+			fmt.Sprintf("%g, %s", c.limit(), verdict(met)),
+		)
 	}
 	row(cells...)
 }
@@ -147,5 +150,12 @@ func (c client) measure(ctx context.Context, callers int, round time.Duration) (
 	group.Wait()
 	elapsed := time.Since(start)
 	runtime.ReadMemStats(&after)
-	return elapsed / time.Duration(calls.Load()), float64(after.Mallocs-before.Mallocs) / float64(calls.Load()), errors.Join(errs...)
+	return elapsed / time.Duration(
+			calls.Load(),
+		), float64(
+			after.Mallocs-before.Mallocs,
+		) / float64(
+			calls.Load(),
+		), errors.Join(
+			errs...)
 }

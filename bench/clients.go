@@ -99,15 +99,21 @@ func connectPeer(ctx context.Context, t target, p payload) (_ client, err error)
 	var c *peerclient.Client
 	if t.url == "" {
 		c, err = peerclient.NewStdioMCPClient(t.command[0], nil, t.command[1:]...)
-	} else if c, err = peerclient.NewStreamableHttpClient(t.url, peertransport.WithHTTPBasicClient(pooledHTTP())); err == nil {
-		err = c.Start(ctx)
+	} else {
+		c, err = peerclient.NewStreamableHttpClient(t.url, peertransport.WithHTTPBasicClient(pooledHTTP()))
+		if err == nil {
+			err = c.Start(ctx)
+		}
 	}
 	if err != nil {
 		return client{}, err
 	}
 	_, err = c.Initialize(ctx, peer.InitializeRequest{})
 	return client{close: c.Close, call: func(ctx context.Context) error {
-		result, err := c.CallTool(ctx, peer.CallToolRequest{Params: peer.CallToolParams{Name: "echo", Arguments: &p.arguments}})
+		result, err := c.CallTool(
+			ctx,
+			peer.CallToolRequest{Params: peer.CallToolParams{Name: "echo", Arguments: &p.arguments}},
+		)
 		if err != nil {
 			return err
 		} else if len(result.Content) == 0 {
@@ -123,7 +129,11 @@ func connectFloor(ctx context.Context, t target, p payload) (client, error) {
 	if err != nil {
 		return client{}, err
 	}
-	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":%s}}`+"\n", encoded)
+	request := fmt.Appendf(
+		nil,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":%s}}`+"\n",
+		encoded,
+	)
 	if t.url != "" {
 		return barePOST(t.url, request, len(encoded)), nil
 	}

@@ -78,7 +78,13 @@ func idleOver(ctx context.Context, transport string) (err error) {
 	now := footprintNow()
 	runtime.KeepAlive(large) // the base counted it
 	goroutines, heap := (now.goroutines-base.goroutines)/idleServers, (now.heap-base.heap)/idleServers/1024
-	row(transport, fmt.Sprintf("%.1f", goroutines), fmt.Sprintf("%.1f KiB", heap), fmt.Sprintf("%.1f KiB", (now.stacks-base.stacks)/idleServers/1024),
-		brief(after-before), "4 and 50 KiB, "+verdict(goroutines < 4.05 && heap <= 50))
+	row(
+		transport,
+		fmt.Sprintf("%.1f", goroutines),
+		fmt.Sprintf("%.1f KiB", heap),
+		fmt.Sprintf("%.1f KiB", (now.stacks-base.stacks)/idleServers/1024),
+		brief(after-before),
+		"4 and 50 KiB, "+verdict(goroutines < 4.05 && heap <= 50),
+	)
 	return errors.Join(beforeErr, afterErr)
 }

@@ -62,7 +62,14 @@ func run(ctx context.Context) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	fmt.Printf("%s, %s/%s, %d cores; medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds)
+	fmt.Printf(
+		"%s, %s/%s, %d cores; medians of %d rounds\n",
+		runtime.Version(),
+		runtime.GOOS,
+		runtime.GOARCH,
+		runtime.NumCPU(),
+		s.rounds,
+	)
 	known := map[string]func(context.Context, settings) error{
 		"calls": compareCalls, "recovery": measureRecovery, "idle": measureIdle, "scaling": measureScaling, "modules": countModules,
 		"gateway": measureGateway,

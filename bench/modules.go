@@ -10,7 +10,8 @@ import (
 
 func countModules(ctx context.Context, _ settings) error {
 	const own, limit = "github.com/mcpkeep/mcpkeep", 20
-	listed, err := exec.CommandContext(ctx, "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", own, own+"/config").Output()
+	listed, err := exec.CommandContext(ctx, "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", own, own+"/config").
+		Output()
 	if err != nil {
 		return err
 	}

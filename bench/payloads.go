@@ -47,7 +47,16 @@ func records(name string, bytes int) payload {
 	var all []record
 	for size := 0; size < bytes; {
 		n := len(all)
-		all = append(all, record{n, "Crash in the café's \"export\" step " + strconv.Itoa(n), n%3 == 0, float64(n) / 8, []string{"bug", "ui"}})
+		all = append(
+			all,
+			record{
+				n,
+				"Crash in the café's \"export\" step " + strconv.Itoa(n),
+				n%3 == 0,
+				float64(n) / 8,
+				[]string{"bug", "ui"},
+			},
+		)
 		encoded, _ := json.Marshal(all[n])
 		size += len(encoded)
 	}

@@ -47,12 +47,23 @@ func measureRecovery(ctx context.Context, s settings) (err error) {
 	heading("Cold connect and call", "Time", "From SIGKILL to the next answer", "Ratio", "Target")
 	for i, base := range []time.Duration{bare, cold} {
 		ratio := recovered.Seconds() / base.Seconds()
-		row([]string{"go-sdk", "mcpkeep"}[i], brief(base), brief(recovered), fmt.Sprintf("%.2f", ratio), "1.5, "+verdict(ratio <= 1.5))
+		row(
+			[]string{"go-sdk", "mcpkeep"}[i],
+			brief(base),
+			brief(recovered),
+			fmt.Sprintf("%.2f", ratio),
+			"1.5, "+verdict(ratio <= 1.5),
+		)
 	}
 	return nil
 }
 
-func coldCall(ctx context.Context, connect func(context.Context, target, payload) (client, error), t target, p payload) (time.Duration, error) {
+func coldCall(
+	ctx context.Context,
+	connect func(context.Context, target, payload) (client, error),
+	t target,
+	p payload,
+) (time.Duration, error) {
 	start := time.Now()
 	c, err := connect(ctx, t, p)
 	if err != nil {

@@ -52,7 +52,13 @@ func measureScaling(ctx context.Context, s settings) (err error) {
 	for _, op := range lifeOfFleet(ctx, t, few) {
 		small, large := median(times[few][op.name]), median(times[many][op.name])
 		growth := large.Seconds() / small.Seconds()
-		row(op.name, brief(small), brief(large), fmt.Sprintf("%.1f×", growth), fmt.Sprintf("%.1f×", median(allocated[many][op.name])/median(allocated[few][op.name])))
+		row(
+			op.name,
+			brief(small),
+			brief(large),
+			fmt.Sprintf("%.1f×", growth),
+			fmt.Sprintf("%.1f×", median(allocated[many][op.name])/median(allocated[few][op.name])),
+		)
 	}
 	return nil
 }

@@ -127,7 +127,9 @@ func (s *server) answer(reply, request []byte) []byte {
 	case method == "tools/list":
 		reply = append(reply, result+`"tools":[`+s.definitions()+"]"...)
 	case method == "initialize":
-		reply = append(reply, result+`"protocolVersion":"2025-11-25","serverInfo":{"name":"bench","version":"1"},`+capabilities...)
+		reply = append(
+			reply,
+			result+`"protocolVersion":"2025-11-25","serverInfo":{"name":"bench","version":"1"},`+capabilities...)
 	case method == "server/discover" && s.modern:
 		reply = append(reply, result+`"supportedVersions":["2026-07-28"],`+capabilities...)
 	case method == "ping":
@@ -145,8 +147,12 @@ func (s *server) definitions() string {
 		if i < 2 {
 			name = []string{"echo", "change"}[i]
 		}
-		tools[i] = fmt.Sprintf(`{"name":%q,"description":"Returns what it is given, as text or as structured content (revision %d).",`+
-			`"inputSchema":{"type":"object","properties":{"v":{"description":"The value to return."},"z":{"type":"integer"}}}}`, name, s.revision.Load())
+		tools[i] = fmt.Sprintf(
+			`{"name":%q,"description":"Returns what it is given, as text or as structured content (revision %d).",`+
+				`"inputSchema":{"type":"object","properties":{"v":{"description":"The value to return."},"z":{"type":"integer"}}}}`,
+			name,
+			s.revision.Load(),
+		)
 	}
 	return strings.Join(tools, ",")
 }
@@ -160,7 +166,10 @@ type target struct {
 
 func newTarget(ctx context.Context, transport, era string, tools int) (target, error) {
 	self, err := os.Executable()
-	t := target{command: []string{self, serveCommand, transport, era, strconv.Itoa(tools)}, stop: func() error { return nil }}
+	t := target{
+		command: []string{self, serveCommand, transport, era, strconv.Itoa(tools)},
+		stop:    func() error { return nil },
+	}
 	if err != nil || transport == stdio {
 		return t, err
 	}
@@ -180,5 +189,9 @@ func (t target) spawn(ctx context.Context) (io.Writer, io.Reader, func() error, 
 	cmd := t.cmd(ctx)
 	input, inputErr := cmd.StdinPipe()
 	output, outputErr := cmd.StdoutPipe()
-	return input, output, func() error { return errors.Join(input.Close(), cmd.Wait()) }, errors.Join(inputErr, outputErr, cmd.Start())
+	return input, output, func() error { return errors.Join(input.Close(), cmd.Wait()) }, errors.Join(
+		inputErr,
+		outputErr,
+		cmd.Start(),
+	)
 }

@@ -29,16 +29,22 @@ func (s Server) WithDefaults() Server {
 	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 64<<20)
 
 	r, policy := &s.Retry, retry.DefaultPolicy()
-	r.FirstRetries, r.Retries = cmp.Or(r.FirstRetries, &policy.FirstRetries), cmp.Or(r.Retries, &policy.Retries)
-	r.Delay, r.ProbeDelay = cmp.Or(r.Delay, policy.Delay), cmp.Or(r.ProbeDelay, policy.ProbeDelay)
+	r.FirstRetries = cmp.Or(r.FirstRetries, &policy.FirstRetries)
+	r.Retries = cmp.Or(r.Retries, &policy.Retries)
+	r.Delay = cmp.Or(r.Delay, policy.Delay)
+	r.ProbeDelay = cmp.Or(r.ProbeDelay, policy.ProbeDelay)
 	r.MaxDelay = cmp.Or(r.MaxDelay, max(policy.MaxDelay, r.Delay))
 	r.MaxProbeDelay = cmp.Or(r.MaxProbeDelay, max(policy.MaxProbeDelay, r.ProbeDelay))
 	r.Jitter = cmp.Or(r.Jitter, &policy.Jitter)
-	s.Breaker.Failures, s.Breaker.Cooldown = cmp.Or(s.Breaker.Failures, 3), cmp.Or(s.Breaker.Cooldown, time.Minute)
+	s.Breaker.Failures = cmp.Or(s.Breaker.Failures, 3)
+	s.Breaker.Cooldown = cmp.Or(s.Breaker.Cooldown, time.Minute)
 
 	m := &s.Sampling
-	m.MaxTokens, m.MaxPerMinute, m.MaxToolRounds = cmp.Or(m.MaxTokens, 4096), cmp.Or(m.MaxPerMinute, 10), cmp.Or(m.MaxToolRounds, new(5))
-	m.Timeout, m.LogLevel = cmp.Or(m.Timeout, 30*time.Second), cmp.Or(m.LogLevel, "info")
+	m.MaxTokens = cmp.Or(m.MaxTokens, 4096)
+	m.MaxPerMinute = cmp.Or(m.MaxPerMinute, 10)
+	m.MaxToolRounds = cmp.Or(m.MaxToolRounds, new(5))
+	m.Timeout = cmp.Or(m.Timeout, 30*time.Second)
+	m.LogLevel = cmp.Or(m.LogLevel, "info")
 	s.Elicitation.Timeout = cmp.Or(s.Elicitation.Timeout, 300*time.Second)
 	if s.OAuth != nil {
 		s.OAuth.fillDefaults()

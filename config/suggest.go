@@ -14,8 +14,8 @@ func suggestion(name string, keys []key, c *client) string {
 		known = append(known, k.name, section)
 	}
 	// A slip in one of these leaves a restriction or a setting of another client unread.
-	known = append(known, "disabled", "includeTools", "excludeTools", "disabledTools", "envFile", "serverUrl", "httpUrl", "type",
-		"enabled_tools", "disabled_tools")
+	known = append(known, "disabled", "includeTools", "excludeTools", "disabledTools", "envFile",
+		"serverUrl", "httpUrl", "type", "enabled_tools", "disabled_tools")
 	near := nearest(name, known)
 	if near == "" {
 		near = misplaced(name, keys)

@@ -74,10 +74,12 @@ func isRoot(root string) bool {
 	return err == nil && u.Scheme == "file" && u.Path != ""
 }
 
+const downloaders = "curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod"
+
 var (
 	shell        = regexp.MustCompile(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
 	wrapper      = regexp.MustCompile(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
-	download     = regexp.MustCompile(`(?i)(?:^|[^\w.-])(curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
+	download     = regexp.MustCompile(`(?i)(?:^|[^\w.-])(` + downloaders + `)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
 	pipedToShell = regexp.MustCompile(`(?i)\|\s*(?:sudo\s+)?(?:\S*/)?(?:(?:ba|da|z|k)?sh|iex)\b`)
 	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 )
@@ -92,7 +94,8 @@ func downloadTool(line string) string {
 }
 
 func (s Server) checkProcess(fail report) {
-	runsShell := shell.MatchString(s.Command) || wrapper.MatchString(s.Command) && slices.ContainsFunc(s.Args, shell.MatchString)
+	wrapsShell := wrapper.MatchString(s.Command) && slices.ContainsFunc(s.Args, shell.MatchString)
+	runsShell := shell.MatchString(s.Command) || wrapsShell
 	tool := downloadTool(strings.Join(s.Args, " "))
 	if runsShell && tool != "" && !s.AllowShellDownload {
 		fail("args", fmt.Sprintf(

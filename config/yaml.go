@@ -130,7 +130,10 @@ func (c yamlConverter) convert(y *yaml.Node, depth int) (sized, error) {
 		}
 		children[i], result.size = converted.node, result.size+converted.size
 		if result.size > maxExpandedBytes {
-			return sized{}, Problem{Line: child.Line, Message: fmt.Sprintf("aliases expand past the limit of %d MiB", maxExpandedBytes>>20)}
+			return sized{}, Problem{
+				Line:    child.Line,
+				Message: fmt.Sprintf("aliases expand past the limit of %d MiB", maxExpandedBytes>>20),
+			}
 		}
 	}
 	switch {

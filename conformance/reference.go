@@ -17,7 +17,8 @@ type reference struct {
 }
 
 func (r *reference) Begin(policy Policy, from *Checkpoint) (err error) {
-	if r.last = (lifecycle.Decision{}); from == nil {
+	r.last = (lifecycle.Decision{})
+	if from == nil {
 		r.core = lifecycle.New(r.table, policy)
 		return nil
 	}

@@ -101,7 +101,8 @@ func (x *exchange) routeResource(uri string) (server string, _ error) {
 	_ = u.awaitStart(x.ctx, firstListWait) // a server that is late, or down, is left out
 	candidates := u.refresh(x.ctx, resourceList)
 	u.refresh(x.ctx, templateList)
-	if server, _ = u.ownerOf(uri); server != "" {
+	server, _ = u.ownerOf(uri)
+	if server != "" {
 		return server, nil
 	}
 	if len(candidates) == 1 {

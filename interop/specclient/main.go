@@ -62,7 +62,10 @@ func run() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 25*time.Second)
 	defer cancel()
-	sup, err := mcpkeep.New(&config.Config{Servers: map[string]config.Server{server: entry}}, &mcpkeep.Options{Login: browse, Elicit: accept})
+	sup, err := mcpkeep.New(
+		&config.Config{Servers: map[string]config.Server{server: entry}},
+		&mcpkeep.Options{Login: browse, Elicit: accept},
+	)
 	if err != nil {
 		return err
 	}
@@ -76,7 +79,11 @@ func (s scenario) oauth(dir string) (*config.OAuth, error) {
 	if !strings.HasPrefix(s.name, "auth/") {
 		return nil, nil //nolint:nilnil // nil is the config's way to say no OAuth
 	}
-	o := &config.OAuth{ClientID: s.ClientID, ClientSecret: s.ClientSecret, ClientMetadataURL: "https://conformance-test.local/client-metadata.json"}
+	o := &config.OAuth{
+		ClientID:          s.ClientID,
+		ClientSecret:      s.ClientSecret,
+		ClientMetadataURL: "https://conformance-test.local/client-metadata.json",
+	}
 	file := filepath.Join(dir, "credential")
 	switch {
 	case s.IDToken != "":
@@ -141,7 +148,8 @@ func (s scenario) play(ctx context.Context, sup *mcpkeep.Supervisor) error {
 // call logs in again if the server wants that. The suite judges by what reaches its server.
 func call(ctx context.Context, sup *mcpkeep.Supervisor, tool string, arguments json.RawMessage) {
 	_, err := sup.CallRemote(ctx, server, tool, arguments)
-	if detail, ok := errors.AsType[*mcpkeep.Error](err); ok && slices.Contains([]string{"insufficient_scope", "login_needed", "unauthorized"}, detail.Cause) {
+	if detail, ok := errors.AsType[*mcpkeep.Error](err); ok &&
+		slices.Contains([]string{"insufficient_scope", "login_needed", "unauthorized"}, detail.Cause) {
 		if err = sup.Login(ctx, server); err == nil {
 			_, err = sup.CallRemote(ctx, server, tool, arguments)
 		}

@@ -84,7 +84,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !known && !stateless && m.Method != "initialize":
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(h.LostSession)
-		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"no valid session"}}`, cmp.Or(string(m.ID), "null"))
+		fmt.Fprintf(
+			w,
+			`{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"no valid session"}}`,
+			cmp.Or(string(m.ID), "null"),
+		)
 	case stream != nil:
 		w.WriteHeader(http.StatusAccepted)
 		go h.handle(stream, m)
@@ -103,7 +107,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Mcp-Session-Id", h.newSession(nil))
 		}
 		h.exchange(w, r, h.Stream || m.Method == "subscriptions/listen", func(p *peer, _ func(string)) {
-			if h.handle(p, m); h.current().On[m.Method] == Ignore {
+			h.handle(p, m)
+			if h.current().On[m.Method] == Ignore {
 				<-p.gone
 			}
 		})
@@ -118,7 +123,8 @@ func (h *Handler) exchange(w http.ResponseWriter, r *http.Request, stream bool, 
 		writing.Lock()
 		defer writing.Unlock()
 		if ctx.Err() == nil {
-			if _, _ = io.WriteString(w, text); stream {
+			_, _ = io.WriteString(w, text)
+			if stream {
 				_ = http.NewResponseController(w).Flush()
 			}
 		}
@@ -128,11 +134,20 @@ func (h *Handler) exchange(w http.ResponseWriter, r *http.Request, stream bool, 
 		format, contentType = "event: message\ndata: %s\n\n", "text/event-stream"
 	}
 	w.Header().Set("Content-Type", contentType)
-	serve(&peer{gone: ctx.Done(), die: die, deafen: func() {}, send: func(line []byte) { write(fmt.Sprintf(format, line)) }}, write)
+	serve(
+		&peer{
+			gone:   ctx.Done(),
+			die:    die,
+			deafen: func() {},
+			send:   func(line []byte) { write(fmt.Sprintf(format, line)) },
+		},
+		write,
+	)
 	writing.Lock()
 	defer writing.Unlock()
 	died := ctx.Err() != nil
-	if die(); died {
+	die()
+	if died {
 		panic(http.ErrAbortHandler)
 	}
 }

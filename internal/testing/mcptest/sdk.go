@@ -16,15 +16,18 @@ func NewSDKServer() *mcp.Server {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}
 	}
 	add := func(name, schema string, run func(context.Context, *mcp.CallToolRequest, Args) *mcp.CallToolResult) {
-		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(schema)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			var args Args
-			_ = json.Unmarshal(req.Params.Arguments, &args)
-			if answer := req.Params.InputResponses["q"]; answer != nil {
-				encoded, err := json.Marshal(answer)
-				return text(string(encoded)), err
-			}
-			return run(ctx, req, args), nil
-		})
+		server.AddTool(
+			&mcp.Tool{Name: name, InputSchema: json.RawMessage(schema)},
+			func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				var args Args
+				_ = json.Unmarshal(req.Params.Arguments, &args)
+				if answer := req.Params.InputResponses["q"]; answer != nil {
+					encoded, err := json.Marshal(answer)
+					return text(string(encoded)), err
+				}
+				return run(ctx, req, args), nil
+			},
+		)
 	}
 	const anything = `{"type":"object"}`
 	echo := func(_ context.Context, _ *mcp.CallToolRequest, args Args) *mcp.CallToolResult { return text(args.Text) }
@@ -40,23 +43,39 @@ func NewSDKServer() *mcp.Server {
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"q": params}}
 	})
 	add("ask", anything, func(_ context.Context, _ *mcp.CallToolRequest, args Args) *mcp.CallToolResult {
-		question := &mcp.ElicitParams{Message: "Your name?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`)}
+		question := &mcp.ElicitParams{
+			Message:         "Your name?",
+			RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`),
+		}
 		if args.Text != "" {
 			question = &mcp.ElicitParams{Mode: "url", Message: "Go there.", URL: args.Text, ElicitationID: "1"}
 		}
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"q": question}}
 	})
-	server.AddResource(&mcp.Resource{URI: "test://note", Name: "note"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "test://note", Text: "a note"}}}, nil
-	})
-	server.AddPrompt(&mcp.Prompt{Name: "greet"}, func(_ context.Context, req *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: "Hello, " + req.Params.Arguments["who"]}}}}, nil
-	})
+	server.AddResource(
+		&mcp.Resource{URI: "test://note", Name: "note"},
+		func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "test://note", Text: "a note"}}}, nil
+		},
+	)
+	server.AddPrompt(
+		&mcp.Prompt{Name: "greet"},
+		func(_ context.Context, req *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+			return &mcp.GetPromptResult{
+				Messages: []*mcp.PromptMessage{
+					{Role: "user", Content: &mcp.TextContent{Text: "Hello, " + req.Params.Arguments["who"]}},
+				},
+			}, nil
+		},
+	)
 	return server
 }
 
 // NewSDKHandler serves NewSDKServer over Streamable HTTP. Only a stateless one speaks 2026-07-28.
 func NewSDKHandler(stateless bool) http.Handler {
 	server := NewSDKServer()
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless})
+	return mcp.NewStreamableHTTPHandler(
+		func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: stateless},
+	)
 }

@@ -164,7 +164,12 @@ func (s *Server) handle(p *peer, m message) {
 	case reaction == Refuse:
 		p.refuse(m, methodNotFound, "refused")
 	case m.Method == "initialize":
-		p.reply(m, `{"protocolVersion":`+quote(cmp.Or(script.Version, "2025-11-25"))+`,`+capabilities+`,"serverInfo":{"name":"mcptest","version":"1"}}`)
+		p.reply(
+			m,
+			`{"protocolVersion":`+quote(
+				cmp.Or(script.Version, "2025-11-25"),
+			)+`,`+capabilities+`,"serverInfo":{"name":"mcptest","version":"1"}}`,
+		)
 	case m.Method == "server/discover" && script.Modern:
 		p.reply(m, `{"resultType":"complete","supportedVersions":["2026-07-28"],`+capabilities+`}`)
 	case m.Method == "subscriptions/listen" && script.Modern:
@@ -200,7 +205,8 @@ func (s *Server) page(script Script, cursor string) string {
 	if next == "count" {
 		next = strconv.Itoa(start + 1)
 	} else if script.PageSize > 0 {
-		if tools = tools[start:]; len(tools) > script.PageSize {
+		tools = tools[start:]
+		if len(tools) > script.PageSize {
 			tools, next = tools[:script.PageSize], strconv.Itoa(start+script.PageSize)
 		}
 	}

@@ -110,7 +110,11 @@ const longestLife = 2 * time.Minute
 func Child(script Script) config.Server {
 	self, _ := os.Executable()
 	encoded, _ := json.Marshal(script)
-	return config.Server{Command: self, Args: []string{childCommand, string(encoded)}, Env: map[string]string{"GORACE": "atexit_sleep_ms=0"}}
+	return config.Server{
+		Command: self,
+		Args:    []string{childCommand, string(encoded)},
+		Env:     map[string]string{"GORACE": "atexit_sleep_ms=0"},
+	}
 }
 
 // RunIfChild never returns in a process that Child's entry started.
