@@ -69,7 +69,7 @@ type Server struct {
 	HeadersHelper  string
 	IdentityHeader IdentityHeader
 	TLS            TLS
-	// OAuth turns OAuth on when it is not nil.
+	// OAuth makes the entry sign in, with these settings. With nil it does so only if its server asks.
 	OAuth *OAuth
 	// NoOAuth keeps an entry with no OAuth from signing in, as it otherwise does when its server asks.
 	NoOAuth bool

@@ -104,7 +104,7 @@ func (s *source) current(name string) (Server, bool) {
 	return server, listed
 }
 
-// Refresh returns server, the entry of that name, with the url, headers, oauth and transport that
+// Refresh returns server, the entry of that name, with the url, headers, auth settings and transport that
 // have changed in c's file since it was loaded. The supervisor calls it before each redial and
 // probe. enabled is false only if the file has since disabled or deleted the entry. With no file, or
 // an unreadable or half-saved one, the last good content counts.

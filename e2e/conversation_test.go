@@ -193,6 +193,17 @@ func TestFirstRootsFromGoRestartTheServer(t *testing.T) {
 	})
 }
 
+func TestEmptyRootsSpareTheServerARestart(t *testing.T) {
+	inMemoryShop(t, func(t *testing.T, s *shop) {
+		s.entry.Roots = []string{}
+		f := s.supervise()
+		f.lostState()
+		must(t, f.SetRoots(t.Context(), "s", &mcp.Root{URI: "file:///a"}))
+		equal(t, "lost state", f.lostState(), false)
+		contains(t, f.text("roots", nil), "file:///a")
+	})
+}
+
 func TestTimeoutsOfACallAndOfATool(t *testing.T) {
 	inMemoryShop(t, func(t *testing.T, s *shop) {
 		s.entry.Timeout, s.entry.Breaker.Disabled = time.Minute, true
