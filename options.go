@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// Logger gets mcpkeep's log and the servers' own log messages. Nil logs nothing.
 	Logger *slog.Logger
-	// StateDir is where tool caches, tokens, locks and stderr logs are kept. Empty writes no file.
+	// StateDir is where tool caches, tokens, pins, locks and stderr logs are kept. Empty writes no file.
 	StateDir string
 	// OnTransition hears of every step, from the first, in order for each server. It runs on a
 	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed].
@@ -43,7 +43,8 @@ type Options struct {
 	SetUp func(ctx context.Context, server string, session *mcp.ClientSession) error
 
 	// Approve is asked about each call to an untrusted server, unless the live server marks the tool
-	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests.
+	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests. It is also asked
+	// about Do, and about any other request but a listing or bookkeeping.
 	// An error, or a nil Approve, refuses.
 	Approve func(ctx context.Context, request Approval) error
 	// Sample runs the host's model for a server. Nil offers no sampling.
@@ -109,8 +110,8 @@ func (r Relay) checked() (*Relay, error) {
 // CallFunc carries on with an intercepted call.
 type CallFunc func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error)
 
-// Approval is what an untrusted server is about to be sent, or has asked for. Tool and Sampling are
-// both empty for [Supervisor.Do].
+// Approval is what an untrusted server is about to be sent, or has asked for. Tool, Method and Sampling
+// are all empty for [Supervisor.Do].
 type Approval struct {
 	Server string
 	// Tool is the server's own name for the tool, and Arguments exactly what it will be sent.

@@ -24,7 +24,8 @@ import (
 //   - resources/subscribe and logging/setLevel last across reconnects. [Options.OnNotification] hears
 //     what they bring.
 //   - One that begins with notifications/ is sent as a notification, and has a nil result.
-//   - initialize and subscriptions/listen are refused, since the connection is the supervisor's.
+//   - initialize, subscriptions/listen, notifications/initialized and notifications/cancelled are
+//     refused, since the connection is the supervisor's.
 func (s *Supervisor) Request(
 	ctx context.Context, server, method string, params any, opts ...CallOption,
 ) (json.RawMessage, error) {

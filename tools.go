@@ -31,7 +31,7 @@ type Tool struct {
 	Parallel bool `json:"parallel,omitempty"`
 	// Cached is set while the definition comes from the disk cache and not from the server.
 	Cached bool `json:"cached,omitempty"`
-	// Changed is set once the description, schemas or annotations have changed under this name:
+	// Changed is set once the title, description, schemas or annotations have changed under this name:
 	// in this run or, with a state directory, since the last.
 	Changed bool `json:"changed,omitempty"`
 	// Findings lists prompt-injection phrasing and invisible characters in the tool's texts.

@@ -29,9 +29,6 @@ type Options struct {
 
 // Gateway is an MCP server in front of supervised ones. Serve it with either [Gateway.ServeStdio] or
 // [Gateway.Handler]. Its methods are safe for concurrent use.
-//
-// It owns an upstream, which is a supervisor and its clients, for each era that it speaks to servers in.
-// mu guards the config and that set. applying is taken before it, and keeps configs in order.
 type Gateway struct {
 	opts Options
 	// life ends at Close, which then waits for every goroutine in work.
@@ -41,6 +38,8 @@ type Gateway struct {
 
 	held heldCalls
 
+	// There is an upstream, which is a supervisor and its clients, for each era spoken to servers.
+	// mu guards the config and that set. applying is taken before it, and keeps configs in order.
 	applying  sync.Mutex
 	mu        sync.Mutex
 	cfg       *config.Config
