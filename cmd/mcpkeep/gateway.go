@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -151,12 +150,10 @@ var variable = regexp.MustCompile(`\$\{\w+\}`)
 // commandEntry runs a command as its client would have: with the client's environment, and with as many
 // calls at once as the client makes.
 func commandEntry(args []string) config.Server {
-	// A shell's own two would be taken for passwords, and their folders masked in every error.
-	withheld := []string{"", tokenVariable, "PWD", "OLDPWD"}
 	env := map[string]string{}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		if !slices.Contains(withheld, name) {
+		if name != "" && name != tokenVariable { // Windows has variables with no name
 			env[name] = value
 		}
 	}

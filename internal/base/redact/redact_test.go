@@ -155,3 +155,14 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func TestAShellsFolderIsNoPassword(t *testing.T) {
+	for _, name := range []string{"PWD", "OLDPWD"} {
+		if found := InSetting(name, t.TempDir()); len(found) != 0 {
+			t.Errorf("%s: a folder was taken for the secrets %q", name, found)
+		}
+		if found := InSetting(name, "hunter2hunter2"); len(found) == 0 {
+			t.Errorf("%s: a password was missed", name)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package redact
 import (
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,8 +107,9 @@ func (f *finder) setting(name, value string) {
 
 func isSecretSetting(name, value string) bool {
 	const shortestUnnamed = 8
+	isShellFolder := (name == "PWD" || name == "OLDPWD") && filepath.IsAbs(value)
 	switch {
-	case plainName.MatchString(name):
+	case plainName.MatchString(name), isShellFolder:
 		return false
 	case secretName.MatchString(name):
 		return true
