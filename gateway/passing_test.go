@@ -179,13 +179,12 @@ func TestRootsOfTheSoleClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		roots := make(chan string, 2)
 		ask := func(session *mcp.ServerSession) {
-			if list, err := session.ListRoots(t.Context(), nil); err == nil { //nolint:staticcheck // legacy servers do
+			if list, err := session.ListRoots(t.Context(), nil); err == nil {
 				roots <- list.Roots[0].URI
 			}
 		}
 		server := keeptest.New(mcp.NewServer(&mcp.Implementation{Name: "files"}, &mcp.ServerOptions{
 			InitializedHandler: func(_ context.Context, r *mcp.InitializedRequest) { go ask(r.Session) },
-			//nolint:staticcheck // legacy servers do
 			RootsListChangedHandler: func(_ context.Context, r *mcp.RootsListChangedRequest) { go ask(r.Session) },
 		}))
 		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, `{"roots":{"listChanged":true}}`)
