@@ -76,8 +76,3 @@ func isInGroup(pid, group int) bool {
 	pgid, err := syscall.Getpgid(pid)
 	return err == nil && pgid == group
 }
-
-func liveMembers(group int) ([]int, error) {
-	all, err := processes()
-	return slices.DeleteFunc(all, func(pid int) bool { return !isInGroup(pid, group) || !isLive(pid) }), err
-}

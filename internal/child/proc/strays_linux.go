@@ -109,13 +109,7 @@ func (s *strays) giveMark(pid int) bool {
 	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &s.limit, nil) == nil
 }
 
-func (s *strays) hasMark(pid int) bool {
-	var limit unix.Rlimit
-	if pid <= 0 || unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
-		return false
-	}
-	return limit.Cur == s.mark || limit.Max == s.mark
-}
+func (s *strays) hasMark(pid int) bool { return slices.Contains(marksOf(pid), s.mark) }
 
 func (s *strays) markEarlyForks() {
 	s.mu.Lock()
@@ -151,14 +145,8 @@ func (s *strays) isEarlyFork(pid int) bool {
 // list returns the marked processes outside the group.
 func (s *strays) list() []int {
 	s.markEarlyForks()
-	all, _ := processes() // with no /proc, none can be found
-	var found []int
-	for _, pid := range all {
-		if s.hasMark(pid) && !isInGroup(pid, s.group) {
-			found = append(found, pid)
-		}
-	}
-	return found
+	marked := slices.Clone(machine.take().byMark[s.mark]) // with no /proc, none can be found
+	return slices.DeleteFunc(marked, func(pid int) bool { return isInGroup(pid, s.group) })
 }
 
 func (s *strays) alive() bool { return slices.ContainsFunc(s.list(), isLive) }
