@@ -184,7 +184,7 @@ func TestRootsOfTheSoleClient(t *testing.T) {
 			}
 		}
 		server := keeptest.New(mcp.NewServer(&mcp.Implementation{Name: "files"}, &mcp.ServerOptions{
-			InitializedHandler: func(_ context.Context, r *mcp.InitializedRequest) { go ask(r.Session) },
+			InitializedHandler:      func(_ context.Context, r *mcp.InitializedRequest) { go ask(r.Session) },
 			RootsListChangedHandler: func(_ context.Context, r *mcp.RootsListChangedRequest) { go ask(r.Session) },
 		}))
 		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, `{"roots":{"listChanged":true}}`)
