@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ var intendedDifferences = []struct{ why, pattern, instead string }{
 type witness struct {
 	*mcp.Server
 	hanging chan struct{}
+	closing atomic.Bool
 
 	mu   sync.Mutex
 	seen []string
@@ -58,7 +60,9 @@ func (w *witness) note(headers string, body []byte) {
 	// One more difference: we check the connection after a call was given up, so a keepalive counts once.
 	isKeepalive := strings.Contains(line, `"method":"ping"`) || strings.Contains(line, `"method":"server/discover"`)
 	isRepeat := isKeepalive && slices.Contains(w.seen, line)
-	if line != "" && !isRepeat {
+	// A client that closes may cancel its open subscription, but that races with the end of its stream.
+	isFarewell := w.closing.Load() && strings.Contains(line, `"method":"notifications/cancelled"`)
+	if line != "" && !isRepeat && !isFarewell {
 		w.seen = append(w.seen, line)
 	}
 }
@@ -369,7 +373,9 @@ func (c contender) work(t *testing.T, h *differentialHost, w *witness, modern bo
 		return session.Ping(ctx, nil)
 	}))
 	eventually(t, "the cancellation and the progress", func() bool {
-		return strings.Contains(fmt.Sprint(w.record()), "was cancelled") && strings.Contains(fmt.Sprint(h.record()), "half")
+		seen := fmt.Sprint(w.record())
+		isCancelled := strings.Contains(seen, "notifications/cancelled") && strings.Contains(seen, "was cancelled")
+		return isCancelled && strings.Contains(fmt.Sprint(h.record()), "half")
 	})
 }
 
@@ -393,6 +399,7 @@ func TestOurClientDoesWhatTheSDKsDoes(t *testing.T) {
 					h, w := &differentialHost{}, newWitness(modern)
 					c := connect(t, h, w, modern, overHTTP)
 					c.work(t, h, w, modern)
+					w.closing.Store(true)
 					c.close()
 					return append(w.record(), h.record()...)
 				}
