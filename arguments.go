@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -66,6 +67,9 @@ func oneLine(raw []byte) (json.RawMessage, error) {
 // isShallowAndValid keeps deep nesting from the quick check, which recurses.
 func isShallowAndValid(raw []byte) bool {
 	const deepest = 1000
+	if len(raw) <= deepest {
+		return fastjson.Valid(raw)
+	}
 	_, depth := rawjson.ValueEnd(raw, 0)
 	return depth > 0 && depth <= deepest && fastjson.Valid(raw)
 }
@@ -94,11 +98,11 @@ type requestParams struct {
 func splitParams(params json.RawMessage) (requestParams, error) {
 	type member struct{ key, value []byte }
 	split := requestParams{rest: params}
-	var others []member
+	others := make([]member, 0, 8)
 	var err error
 	seen := map[string]bool{}
 	rawjson.Members(params, func(key, value []byte) {
-		folded := strings.ToLower(strings.ToUpper(string(key)))
+		folded := strings.Map(foldCase, string(key))
 		if seen[folded] {
 			err = fmt.Errorf("the params have the key %.100q twice", key)
 		}
@@ -130,3 +134,5 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 	split.rest = rest
 	return split, nil
 }
+
+func foldCase(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }

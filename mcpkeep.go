@@ -43,6 +43,8 @@ type Supervisor struct {
 	logs         pump.Logs
 	observers    observers
 	conversation Conversation // of the calls that name none
+	// tellNotice runs a call's progress or log function, and survives its panic.
+	tellNotice func(tell func(), missed int)
 	// life ends at Close.
 	life context.Context
 	end  context.CancelFunc
@@ -97,6 +99,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 	s.bindDialFunctions()
 	s.catalog = catalog.Open(s.shared.StateDir, s.shared.Profile)
 	s.shared.SignIn = signInOf(o, s.shared.Waits)
+	s.tellNotice = pump.Guarded(func(tell func(), _ int) { tell() }, s.logPanic("a call's progress or log function"))
 	s.observers.start(o.OnTransition, s.logPanic("OnTransition"))
 	return s, nil
 }

@@ -57,7 +57,7 @@ func (r *request) encodeMeta() error {
 		return nil
 	}
 	encoded, err := encodeObject("_meta", r.meta)
-	rawjson.Members(encoded, func(key, value []byte) { r.rawMeta = rawjson.With(r.rawMeta, string(key), value) })
+	r.rawMeta = rawjson.Overlay(r.rawMeta, encoded)
 	return err
 }
 
@@ -121,6 +121,9 @@ func (s *Supervisor) admit(server string) (*entry, *Error) {
 
 // flushNotices waits for a call's functions to hear everything, but not for one that is stuck.
 func (s *Supervisor) flushNotices(ctx context.Context, notices *pump.Pump[func()]) {
+	if notices.Idle() { // as after most calls, which then need no timer
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, s.shared.Waits.HostGrace)
 	defer cancel()
 	notices.Flush(ctx.Done())
@@ -128,8 +131,7 @@ func (s *Supervisor) flushNotices(ctx context.Context, notices *pump.Pump[func()
 
 // listen puts a queue between the connection and a call's functions, so that they cannot hold it up.
 func (s *Supervisor) listen(server string, r *request) *pump.Pump[func()] {
-	run := func(tell func(), _ int) { tell() }
-	notices := pump.New(noticeBacklog, pump.Guarded(run, s.logPanic("a call's progress or log function")))
+	notices := pump.New(noticeBacklog, s.tellNotice)
 	if report := r.progress; report != nil {
 		r.peer.Progress = func(raw json.RawMessage) {
 			notices.Push(func() {

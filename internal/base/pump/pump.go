@@ -71,6 +71,13 @@ func (p *Pump[T]) drain() {
 	p.mu.Unlock()
 }
 
+// Idle reports whether every item so far has been consumed.
+func (p *Pump[T]) Idle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.idle == nil
+}
+
 // Flush waits until the queue is empty and consumed, and reports false if giveUp closes first.
 func (p *Pump[T]) Flush(giveUp <-chan struct{}) bool {
 	p.mu.Lock()

@@ -56,6 +56,9 @@ func checkAgainstTheLibrary(t *testing.T, data []byte) {
 		same("member a", rawjson.Get(data, "a"), want["a"])
 		value["a"] = true
 		same("with a", valueOf(t, rawjson.With(data, "a", []byte("true"))), value)
+		same("under a", valueOf(t, rawjson.Overlay(data, []byte(`{"a":true}`))), value)
+		same("over itself", valueOf(t, rawjson.Overlay(data, data)), valueOf(t, data))
+		same("over nothing", valueOf(t, rawjson.Overlay([]byte("{}"), data)), valueOf(t, data))
 		delete(value, "a")
 		same("without a", valueOf(t, rawjson.Without(data, "a")), value)
 	}

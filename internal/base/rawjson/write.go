@@ -64,6 +64,28 @@ func With(object []byte, key string, value []byte) json.RawMessage {
 	return append(appendMember(others[:len(others)-1], key, value), '}')
 }
 
+// Overlay returns the members of under that over has no key for, and then those of over. Nil counts as
+// empty. The result may be one of the two.
+func Overlay(under, over []byte) json.RawMessage {
+	if len(Inside(over)) == 0 {
+		return under
+	}
+	overKeys := make([][]byte, 0, 8)
+	Members(over, func(key, _ []byte) { overKeys = append(overKeys, key) })
+	var kept []byte
+	Members(under, func(key, value []byte) {
+		isCovered := slices.ContainsFunc(overKeys, func(other []byte) bool { return bytes.Equal(key, other) })
+		if !isCovered {
+			kept = append(AppendText(kept, string(key)), ':')
+			kept = append(append(kept, value...), ',')
+		}
+	})
+	if kept == nil {
+		return over
+	}
+	return slices.Concat([]byte("{"), kept, Inside(over), []byte("}"))
+}
+
 func appendMember(open []byte, key string, value []byte) []byte {
 	if len(open) > len("{") {
 		open = append(open, ',')

@@ -27,9 +27,12 @@ func NewTerms(version string, meta json.RawMessage) *Terms {
 	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
 }
 
+// tokenMark begins the progress tokens of every connection.
+const tokenMark = "mcpkeep-"
+
 // newTokenPrefix returns the start of a connection's progress tokens, whose rest is a request's id.
 // Each connection has its own, since a task keeps its token when it outlives one, and ids begin again.
-func newTokenPrefix() string { return "mcpkeep-" + rand.Text()[:8] + "-" }
+func newTokenPrefix() string { return tokenMark + rand.Text()[:8] + "-" }
 
 // encode writes a request, or a notification if id is 0. It copies the params once, and does not read them.
 func (c *Client) encode(r *Request, id int64) carrier.Outgoing {
@@ -67,8 +70,7 @@ func (c *Client) metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
 	if id == 0 {
 		return r.Meta
 	}
-	meta := terms.Meta
-	rawjson.Members(r.Meta, func(key, value []byte) { meta = rawjson.With(meta, string(key), value) })
+	meta := rawjson.Overlay(terms.Meta, r.Meta)
 	if r.Peer != nil && r.Peer.Progress != nil {
 		meta = rawjson.With(meta, "progressToken", rawjson.Quote(c.tokenPrefix+strconv.FormatInt(id, 10)))
 	}
