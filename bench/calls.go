@@ -150,12 +150,7 @@ func (c client) measure(ctx context.Context, callers int, round time.Duration) (
 	group.Wait()
 	elapsed := time.Since(start)
 	runtime.ReadMemStats(&after)
-	return elapsed / time.Duration(
-			calls.Load(),
-		), float64(
-			after.Mallocs-before.Mallocs,
-		) / float64(
-			calls.Load(),
-		), errors.Join(
-			errs...)
+	made := calls.Load()
+	allocs := float64(after.Mallocs-before.Mallocs) / float64(made)
+	return elapsed / time.Duration(made), allocs, errors.Join(errs...)
 }

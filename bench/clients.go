@@ -85,7 +85,8 @@ func connectSDK(ctx context.Context, t target, p payload) (client, error) {
 	if t.url == "" {
 		link = &mcp.CommandTransport{Command: t.cmd(ctx)}
 	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(ctx, link, nil)
+	sdk := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
+	session, err := sdk.Connect(ctx, link, &mcp.ClientSessionOptions{ProtocolVersion: t.version})
 	if err != nil {
 		return client{}, err
 	}

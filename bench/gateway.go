@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,7 +28,8 @@ func measureGateway(ctx context.Context, s settings) error {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	behind := func(t target) target {
-		return target{command: slices.Concat([]string{binary, "run", "--state-dir", dir, "--"}, t.command)}
+		t.command = slices.Concat([]string{binary, "run", "--state-dir", dir, "--"}, t.command)
+		return t
 	}
 	heading("Server", "Case", "direct", "two `cat`s ÷ direct", "through `run`", "`run` ÷ direct", "Target")
 	for _, c := range callCases() {
@@ -41,12 +41,8 @@ func measureGateway(ctx context.Context, s settings) error {
 		if err != nil {
 			return err
 		}
-		if err := c.compareGateway(ctx, s, "cheap", t, behind(t)); err != nil {
-			return fmt.Errorf("%s: %w", c, err)
-		}
-		if _, isText := c.payload.V.(string); c.era == modern && isText {
-			t.command = []string{t.command[0], serveSDKCommand}
-			if err := c.compareGateway(ctx, s, "go-sdk", t, behind(t)); err != nil {
+		for _, p := range c.pairings(t) {
+			if err := c.compareGateway(ctx, s, p.name, p.target, behind(p.target)); err != nil {
 				return fmt.Errorf("%s: %w", c, err)
 			}
 		}
@@ -59,20 +55,29 @@ func measureGateway(ctx context.Context, s settings) error {
 	return measureGatewayMemory(ctx, behind(t))
 }
 
-const serveSDKCommand = "serve-sdk"
-
-func init() {
-	if len(os.Args) < 2 || os.Args[1] != serveSDKCommand {
-		return
-	}
-	if err := serveSDK(); err != nil {
-		log.Fatal(err)
-	}
-	os.Exit(0)
+// A pairing is a server, and how the client speaks to it.
+type pairing struct {
+	name string
+	target
 }
 
+func (c callCase) pairings(cheap target) []pairing {
+	if c.era == legacy {
+		// Left to itself, the client finds that the gateway has the modern era, and the gateway then translates.
+		sameEra := cheap
+		sameEra.version = "2025-11-25"
+		return []pairing{{"cheap", sameEra}, {"cheap, translated", cheap}}
+	}
+	if _, isText := c.payload.V.(string); !isText {
+		return []pairing{{"cheap", cheap}}
+	}
+	return []pairing{{"cheap", cheap}, {"go-sdk", target{command: []string{cheap.command[0], serveSDKCommand}}}}
+}
+
+const serveSDKCommand = "serve-sdk"
+
 // serveSDK has the cheap server's tool echo, at the cost of a server that people would write.
-func serveSDK() error {
+func serveSDK(ctx context.Context) error {
 	server := mcp.NewServer(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
 	type input struct {
 		V string `json:"v"`
@@ -82,14 +87,15 @@ func serveSDK() error {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: in.V}}}, nil, nil
 	}
 	mcp.AddTool(server, &mcp.Tool{Name: "echo"}, echo)
-	return server.Run(context.Background(), &mcp.StdioTransport{})
+	return server.Run(ctx, &mcp.StdioTransport{})
 }
 
 // compareGateway also times a relay that only copies bytes, which is the least that any gateway can cost.
 func (c callCase) compareGateway(
 	ctx context.Context, s settings, server string, direct, through target,
 ) (err error) {
-	copied := target{command: slices.Concat([]string{"sh", "-c", `cat | "$@" | cat`, "sh"}, direct.command)}
+	copied := direct
+	copied.command = slices.Concat([]string{"sh", "-c", `cat | "$@" | cat`, "sh"}, direct.command)
 	var all []*series
 	for _, t := range []target{direct, copied, through} {
 		connected, connectErr := connectSDK(ctx, t, c.payload)

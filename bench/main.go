@@ -24,16 +24,26 @@ type settings struct {
 }
 
 func main() {
-	var err error
-	if len(os.Args) > 1 && os.Args[1] == serveCommand {
-		err = serve(os.Args[2:])
-	} else {
-		err = run(context.Background())
-	}
-	if err != nil {
+	if err := play(context.Background(), os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// play runs the benchmark, or one of the processes that it starts.
+func play(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return run(ctx)
+	}
+	switch args[0] {
+	case serveCommand:
+		return serve(args[1:])
+	case serveSDKCommand:
+		return serveSDK(ctx)
+	case fleetCommand:
+		return liveAsFleet(ctx, args[1:])
+	}
+	return run(ctx)
 }
 
 func run(ctx context.Context) error {

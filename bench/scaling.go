@@ -2,24 +2,37 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"runtime"
-	"runtime/debug"
+	"strconv"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep"
 )
 
-const toolsEach = 100
+const (
+	toolsEach    = 100
+	fleetCommand = "fleet"
+)
 
 type operation struct {
 	name string
 	run  func() error
-	// cold runs it with no spare memory, which the smaller fleet would otherwise have more of.
-	cold bool
 }
 
+// A cost is that of one operation.
+type cost struct {
+	Name  string
+	Time  time.Duration
+	Bytes float64
+}
+
+// measureScaling gives each fleet a process of its own, as it has in real use. In a shared one, the small
+// fleet would reuse the memory that the large one had paid to fault in.
 func measureScaling(ctx context.Context, s settings) (err error) {
 	t, err := newTarget(ctx, overHTTP, legacy, toolsEach)
 	if err != nil {
@@ -27,40 +40,74 @@ func measureScaling(ctx context.Context, s settings) (err error) {
 	}
 	defer func() { err = errors.Join(err, t.stop()) }()
 	const few, many = 100, 1000
-	times := map[int]map[string][]time.Duration{few: {}, many: {}}
-	allocated := map[int]map[string][]float64{few: {}, many: {}}
+	lives := map[int][][]cost{}
 	for range s.rounds {
 		for _, count := range []int{few, many} {
-			for _, op := range lifeOfFleet(ctx, t, count) {
-				var before, after runtime.MemStats
-				runtime.GC()
-				if op.cold {
-					debug.FreeOSMemory()
-				}
-				runtime.ReadMemStats(&before)
-				start := time.Now()
-				if err := op.run(); err != nil {
-					return fmt.Errorf("%s: %w", op.name, err)
-				}
-				times[count][op.name] = append(times[count][op.name], time.Since(start))
-				runtime.ReadMemStats(&after)
-				allocated[count][op.name] = append(allocated[count][op.name], float64(after.TotalAlloc-before.TotalAlloc))
+			costs, err := spawnFleet(ctx, t.url, count)
+			if err != nil {
+				return err
 			}
+			lives[count] = append(lives[count], costs)
 		}
 	}
 	heading("Servers of 100 tools", "100", "1,000", "Growth of time", "Growth of bytes allocated")
-	for _, op := range lifeOfFleet(ctx, t, few) {
-		small, large := median(times[few][op.name]), median(times[many][op.name])
-		growth := large.Seconds() / small.Seconds()
-		row(
-			op.name,
-			brief(small),
-			brief(large),
-			fmt.Sprintf("%.1f×", growth),
-			fmt.Sprintf("%.1f×", median(allocated[many][op.name])/median(allocated[few][op.name])),
-		)
+	for op := range lives[few][0] {
+		small, large := medianCost(lives[few], op), medianCost(lives[many], op)
+		row(small.Name, brief(small.Time), brief(large.Time),
+			fmt.Sprintf("%.1f×", large.Time.Seconds()/small.Time.Seconds()),
+			fmt.Sprintf("%.1f×", large.Bytes/small.Bytes))
 	}
 	return nil
+}
+
+func medianCost(lives [][]cost, op int) cost {
+	var times []time.Duration
+	var bytes []float64
+	for _, life := range lives {
+		times = append(times, life[op].Time)
+		bytes = append(bytes, life[op].Bytes)
+	}
+	return cost{lives[0][op].Name, median(times), median(bytes)}
+}
+
+func spawnFleet(ctx context.Context, url string, count int) (costs []cost, _ error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, self, fleetCommand, url, strconv.Itoa(count))
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(output, &costs)
+	return costs, err
+}
+
+// liveAsFleet is that process. It writes its costs to stdout.
+func liveAsFleet(ctx context.Context, args []string) error {
+	if len(args) != 2 {
+		return errors.New("usage: fleet URL SERVERS")
+	}
+	count, err := strconv.Atoi(args[1])
+	if err != nil {
+		return err
+	}
+	var costs []cost
+	for _, op := range lifeOfFleet(ctx, target{url: args[0]}, count) {
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		start := time.Now()
+		if err := op.run(); err != nil {
+			return fmt.Errorf("%s: %w", op.name, err)
+		}
+		elapsed := time.Since(start)
+		runtime.ReadMemStats(&after)
+		costs = append(costs, cost{op.name, elapsed, float64(after.TotalAlloc - before.TotalAlloc)})
+	}
+	return json.NewEncoder(os.Stdout).Encode(costs)
 }
 
 func lifeOfFleet(ctx context.Context, t target, count int) []operation {
@@ -88,7 +135,6 @@ func lifeOfFleet(ctx context.Context, t target, count int) []operation {
 		{name: "`Apply` of one changed entry", run: apply},
 		{name: "the first `Tools()`", run: listTools},
 		{name: "`Tools()` again", run: listTools},
-		{name: "`Tools()` into fresh memory", run: listTools, cold: true},
 		{name: "`Close`", run: func() error { return sup.Close(ctx) }},
 	}
 }

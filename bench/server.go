@@ -161,6 +161,8 @@ func (s *server) definitions() string {
 type target struct {
 	command []string
 	url     string
+	// version, if set, is the latest protocol that the go-sdk's client speaks to it.
+	version string
 	stop    func() error
 }
 
