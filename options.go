@@ -87,6 +87,9 @@ func init() {
 // Relay hands the servers' requests on to a client of the host's own, as they were written. The entry can
 // still disable sampling and elicitation, an untrusted server's sampling still needs approval, and the
 // entry's roots come first. The other limits on sampling are the client's business.
+//
+// With a Relay, [Options.OnNotification] also hears the progress of tokens that the host put into a request's
+// _meta itself. And text goes to a child unescaped, except on Windows.
 type Relay struct {
 	// Capabilities is what to advertise: a JSON object, as in the protocol's clientCapabilities.
 	Capabilities json.RawMessage

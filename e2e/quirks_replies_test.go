@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -251,4 +253,14 @@ func TestAChildIsSentOnlyASCII(t *testing.T) {
 	call := server.got("echo")[0]
 	equal(t, "text", call.Params.Arguments.Text, text)
 	equal(t, "has other bytes", bytes.ContainsFunc(call.raw, func(r rune) bool { return r > '~' }), false)
+}
+
+func TestARelaysTextIsEscapedOnlyOnWindows(t *testing.T) {
+	server := newOddServer()
+	relay := func(o *mcpkeep.Options) {
+		answer := func(context.Context, string, string, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+		o.Relay = &mcpkeep.Relay{Answer: answer}
+	}
+	start(t, server.entry(t, viaStdio), relay).text("echo", args{Text: "Gerät"})
+	equal(t, "as written", bytes.Contains(server.got("echo")[0].raw, []byte("Gerät")), runtime.GOOS != "windows")
 }

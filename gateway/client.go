@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -39,6 +40,8 @@ type client struct {
 	// initialized is closed once a legacy client may be asked questions.
 	initialized     chan struct{}
 	markInitialized func()
+	// mark returns a text that no other client has, or can guess.
+	mark func() string
 	// leaving is closed when the client on stdio has sent its last message.
 	leaving chan struct{}
 
@@ -48,6 +51,8 @@ type client struct {
 	capabilities json.RawMessage
 	logLevel     string
 	listed       map[string]bool
+	// toolsVersion is that of the supervisor's tools, when the client shook hands.
+	toolsVersion uint64
 	// requests holds the client's that are under way, and questions ours, by their ids as written.
 	requests      map[string]context.CancelFunc
 	questions     map[string]chan *message
@@ -62,6 +67,7 @@ func newClient(parent context.Context, g *Gateway, send func([]byte)) *client {
 		subscriptions: map[string]context.CancelFunc{},
 	}
 	c.markInitialized = sync.OnceFunc(func() { close(c.initialized) })
+	c.mark = sync.OnceValue(rand.Text)
 	c.life, c.end = context.WithCancel(parent)
 	return c
 }
@@ -114,9 +120,9 @@ func (x *exchange) join() *jsonrpc.Error {
 		}
 		as = introduction{
 			era:          config.Modern,
-			capabilities: x.meta[mcp.MetaKeyClientCapabilities], info: x.meta[mcp.MetaKeyClientInfo],
+			capabilities: x.meta.object[mcp.MetaKeyClientCapabilities], info: x.meta.object[mcp.MetaKeyClientInfo],
 		}
-		x.capabilities, x.logLevel = as.capabilities, x.meta.text(mcp.MetaKeyLogLevel)
+		x.capabilities, x.logLevel = as.capabilities, x.meta.logLevel
 		if x.up != nil {
 			return nil
 		}
@@ -237,7 +243,7 @@ func (c *client) receive(m *message) {
 		if cancel != nil {
 			cancel()
 		}
-	case "notifications/progress": // of a question, whose token means nothing after a restart
+	case progressNotice: // of a question, whose token means nothing after a restart
 	default:
 		if c.isSole && u != nil && strings.HasPrefix(m.Method, "notifications/") {
 			u.passOn(m)
@@ -264,6 +270,18 @@ func (c *client) noteListed(method string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listed[method] = true
+}
+
+func (c *client) noteToolsVersion(version uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.toolsVersion = version
+}
+
+func (c *client) hasToolsBefore(version uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.toolsVersion < version
 }
 
 func (c *client) hasListed(method string) bool {

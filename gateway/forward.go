@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,8 +43,8 @@ func (x *exchange) forward(server string) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	needsHolding := x.modern && asksByResult[x.Method] && (!h.isModern() || isUntrusted(x.up.entry(server)))
-	if needsHolding && x.takesQuestions() {
+	needsHolding := x.modern && asksByResult[x.Method] && (!h.isModern || isUntrusted(x.up.entry(server)))
+	if needsHolding && x.meta.takesQuestions {
 		return x.hold(server, h)
 	}
 	return x.request(x.ctx, server, h, x)
@@ -53,7 +52,7 @@ func (x *exchange) forward(server string) (json.RawMessage, error) {
 
 func (x *exchange) request(ctx context.Context, server string, h hello, who caller) (json.RawMessage, error) {
 	u := x.up
-	sameEra := h.isModern() == x.modern
+	sameEra := h.isModern == x.modern
 	if !x.modern || !sameEra {
 		u.askForLogs(ctx, server, h, x.logLevel)
 	}
@@ -61,7 +60,7 @@ func (x *exchange) request(ctx context.Context, server string, h hello, who call
 	conversation, release := x.borrowConversation()
 	opts := append(patience(&entry), mcpkeep.WithConversation(conversation))
 	opts = append(opts, mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
-	if x.meta.has("progressToken") {
+	if x.meta.progressToken != nil && !x.wantsTaskProgress(h) {
 		report := func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }
 		opts = append(opts, mcpkeep.WithProgress(report))
 	}
@@ -76,31 +75,23 @@ func (x *exchange) request(ctx context.Context, server string, h hello, who call
 	x.noteTask(server, result)
 	result = sayStateLost(result)
 	if x.modern && !sameEra {
-		return x.own(objectOf(result)), nil
+		return x.fromLegacy(result), nil
 	}
 	return result, nil
 }
 
-// paramsFor leaves out what only the client's era knows of, and the progress token, which could be another
-// client's too. The supervisor sends one of its own.
+// paramsFor leaves out what only the client's era knows of.
 func (x *exchange) paramsFor(h hello) json.RawMessage {
-	params := x.Params
-	if !x.modern && h.isModern() {
-		params = params.with("task", nil)
+	meta, task := x.meta.forServer, x.Params["task"]
+	switch {
+	case x.modern && !h.isModern:
+		meta = x.meta.forLegacyServer
+	case !x.modern && h.isModern:
+		task = nil
+	case x.wantsTaskProgress(h):
+		meta = x.meta.encode(member{"progressToken", x.taskProgressToken()})
 	}
-	changesEra := x.modern && !h.isModern()
-	if !changesEra && !x.meta.has("progressToken") {
-		return params.encode()
-	}
-	meta := maps.Clone(x.meta)
-	delete(meta, "progressToken")
-	if changesEra {
-		delete(meta, mcp.MetaKeyProtocolVersion)
-		delete(meta, mcp.MetaKeyClientInfo)
-		delete(meta, mcp.MetaKeyClientCapabilities)
-		delete(meta, mcp.MetaKeyLogLevel)
-	}
-	return params.with("_meta", meta.encode()).encode()
+	return x.Params.encode(member{"_meta", meta}, member{"task", task})
 }
 
 // tellLog and tellProgress do nothing on a nil exchange.
@@ -116,12 +107,12 @@ func (x *exchange) tellLog(n mcpkeep.Notification) {
 }
 
 func (x *exchange) tellProgress(progress *mcp.ProgressNotificationParams) {
-	if x == nil || !x.meta.has("progressToken") {
+	if x == nil || x.meta.progressToken == nil {
 		return
 	}
-	progress.ProgressToken = x.meta["progressToken"]
+	progress.ProgressToken = x.meta.progressToken
 	if params, err := json.Marshal(progress); err == nil {
-		x.send(encodeRequest(nil, "notifications/progress", params))
+		x.send(encodeRequest(nil, progressNotice, params))
 	}
 }
 

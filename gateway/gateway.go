@@ -31,12 +31,13 @@ type Options struct {
 // [Gateway.Handler]. Its methods are safe for concurrent use.
 type Gateway struct {
 	opts Options
-	// life ends at Close, which then waits for every goroutine in work.
-	life context.Context
-	end  context.CancelFunc
-	work sync.WaitGroup
+	// life ends at Close, which then waits for every job of the workers. A job must end with it.
+	life    context.Context
+	end     context.CancelFunc
+	workers *workers
 
-	held heldCalls
+	held     heldCalls
+	metadata metadataCache
 
 	// There is an upstream, which is a supervisor and its clients, for each era spoken to servers.
 	// mu guards the config and that set. applying is taken before it, and keeps configs in order.
@@ -52,7 +53,7 @@ var errClosed = errors.New("the gateway is closed")
 // New returns a gateway for the servers of cfg. It starts none yet, since what it tells them depends on
 // its clients. opts may be nil. The caller must Close it.
 func New(cfg *config.Config, opts *Options) (*Gateway, error) {
-	g := &Gateway{cfg: cfg, upstreams: map[config.Protocol]*upstream{}}
+	g := &Gateway{cfg: cfg, workers: newWorkers(), upstreams: map[config.Protocol]*upstream{}}
 	if opts != nil {
 		g.opts = *opts
 	}
@@ -117,28 +118,10 @@ func (g *Gateway) Close(ctx context.Context) error {
 func (g *Gateway) awaitWork(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, errandWait)
 	defer cancel()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		g.work.Wait()
-	}()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("gateway: a message to a client is still being written: %w", ctx.Err())
+	if err := g.workers.stop(ctx); err != nil {
+		return fmt.Errorf("gateway: a message to a client is still being written: %w", err)
 	}
-}
-
-// background runs a job that Close waits for, unless the gateway is closed. The job must end with life.
-func (g *Gateway) background(job func()) (started bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.life.Err() != nil {
-		return false
-	}
-	g.work.Go(job)
-	return true
+	return nil
 }
 
 // sharedUpstream returns the upstream for the HTTP clients of an era. Merged servers are started only
@@ -181,7 +164,7 @@ func (g *Gateway) startLocked(as introduction) (*upstream, error) {
 		return nil, err
 	}
 	g.upstreams[as.era], g.latest = u, u
-	g.work.Go(u.watchLists)
-	g.work.Go(u.notifyServers)
+	g.workers.start(u.watchLists)
+	g.workers.start(u.notifyServers)
 	return u, nil
 }

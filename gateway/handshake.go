@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -49,10 +50,10 @@ func unsupportedVersion(version string) *jsonrpc.Error {
 // checkModern checks what every request must say on protocol 2026-07-28.
 func checkModern(m *message) *jsonrpc.Error {
 	switch {
-	case m.version == "":
+	case m.meta.version == "":
 		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyProtocolVersion)
-	case m.version != modernVersion:
-		return unsupportedVersion(m.version)
+	case m.meta.version != modernVersion:
+		return unsupportedVersion(m.meta.version)
 	case !m.meta.has(mcp.MetaKeyClientCapabilities):
 		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyClientCapabilities)
 	}
@@ -61,6 +62,7 @@ func checkModern(m *message) *jsonrpc.Error {
 
 func (x *exchange) initialize() json.RawMessage {
 	self := x.self()
+	x.client.noteToolsVersion(x.up.sup.ToolsVersion())
 	version := x.Params.text("protocolVersion")
 	if !isLegacyVersion(version) {
 		version = legacyVersions[0]
@@ -105,7 +107,7 @@ func (x *exchange) self() object {
 func (x *exchange) standIn(name string, h hello) object {
 	self := h.object
 	capabilities := h.child("capabilities")
-	if h.isModern() != x.modern { // the gateway then follows tasks itself
+	if h.isModern != x.modern { // the gateway then follows tasks itself
 		self = object{"instructions": h.object["instructions"], "serverInfo": h.object["serverInfo"]}
 		delete(capabilities, "tasks")
 		if extensions := capabilities.child("extensions"); extensions.has(tasksExtension) {
@@ -168,4 +170,13 @@ func (x *exchange) own(result object) json.RawMessage {
 		result = modernize(result, cacheable[x.Method])
 	}
 	return result.encode()
+}
+
+// fromLegacy fits a legacy server's result to a modern client. Most need only their type, and are not read.
+func (x *exchange) fromLegacy(result json.RawMessage) json.RawMessage {
+	members, isObject := bytes.CutPrefix(result, []byte(`{"`))
+	if !isObject || cacheable[x.Method] || bytes.Contains(members, []byte(`resultType"`)) {
+		return x.own(objectOf(result))
+	}
+	return slices.Concat([]byte(`{"resultType":"complete","`), members)
 }

@@ -24,7 +24,7 @@ var namingParams = map[string]string{
 }
 
 func (e *endpoint) checkHeaders(header http.Header, m *message) *jsonrpc.Error {
-	if m.version != "" && header.Get(versionHeader) != m.version {
+	if m.meta.version != "" && header.Get(versionHeader) != m.meta.version {
 		return mismatch(versionHeader)
 	}
 	if refusal := checkModern(m); refusal != nil {

@@ -87,7 +87,7 @@ func (x *exchange) hold(server string, of hello) (json.RawMessage, error) {
 		questions: make(chan *question), done: make(chan struct{}),
 	}
 	h.waiting.Store(x)
-	started := x.up.g.background(func() {
+	started := x.up.g.workers.start(func() {
 		defer close(h.done)
 		defer cancel()
 		h.result, h.err = x.request(ctx, server, of, h)

@@ -112,7 +112,7 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	m, refusal := readMessage(body)
+	m, refusal := readMessage(body, &e.g.metadata)
 	version := r.Header.Get(versionHeader)
 	switch {
 	case refusal != nil:
@@ -209,7 +209,7 @@ func serveMessage(w http.ResponseWriter, r *http.Request, c *client, m *message)
 		return
 	}
 	replied := make(chan reply, 1)
-	if !c.g.background(func() { replied <- x.run() }) {
+	if !c.g.workers.start(func() { replied <- x.run() }) {
 		reject(w, http.StatusServiceUnavailable, "%v", errClosed)
 		return
 	}

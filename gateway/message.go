@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 )
 
@@ -70,25 +70,32 @@ func (o object) has(key string) bool {
 	return value != "" && value != "null" && value != "false"
 }
 
-// encode leaves out the members that are nil, and reads none of the others.
-func (o object) encode() json.RawMessage {
-	const punctuation = len(`"":,`)
-	size := len("{}\n")
-	keys := make([]string, 0, 8)
+type member struct {
+	key   string
+	value json.RawMessage
+}
+
+// encode leaves out the members that are nil, and reads none of the others. changes replace those of their keys.
+func (o object) encode(changes ...member) json.RawMessage {
+	members := append(make([]member, 0, 8), changes...)
 	for key, value := range o {
-		if value != nil {
-			keys = append(keys, key)
-			size += len(key) + len(value) + punctuation
+		if !slices.ContainsFunc(changes, func(change member) bool { return change.key == key }) {
+			members = append(members, member{key, value})
 		}
 	}
-	slices.Sort(keys)
+	members = slices.DeleteFunc(members, func(m member) bool { return m.value == nil })
+	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.key, b.key) })
+	size := len("{}\n")
+	for _, m := range members {
+		size += len(m.key) + len(m.value) + len(`"":,`)
+	}
 	encoded := append(make([]byte, 0, size), '{')
-	for i, key := range keys {
+	for i, m := range members {
 		if i > 0 {
 			encoded = append(encoded, ',')
 		}
-		encoded = append(fastjson.AppendEscape(encoded, key, 0), ':')
-		encoded = append(encoded, o[key]...)
+		encoded = append(fastjson.AppendEscape(encoded, m.key, 0), ':')
+		encoded = append(encoded, m.value...)
 	}
 	return append(encoded, '}')
 }
@@ -129,16 +136,15 @@ type message struct {
 	Result json.RawMessage `json:"result"`
 	Error  json.RawMessage `json:"error"`
 
-	meta object // the params' _meta
-	// version is the one that _meta names, and modern is set if the message belongs to no legacy session.
-	version string
-	modern  bool
+	meta *metadata
+	// modern is set if the message belongs to no legacy session.
+	modern bool
 }
 
 func (m *message) isRequest() bool { return m.Method != "" && m.ID != nil }
 
 // readMessage returns an error that is fit to be sent back. The message then has its id, if that is usable.
-func readMessage(data []byte) (*message, *jsonrpc.Error) {
+func readMessage(data []byte, known *metadataCache) (*message, *jsonrpc.Error) {
 	m := &message{Params: object{}}
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
 		return m, refuse(jsonrpc.CodeInvalidRequest, "batches are not supported: send each message by itself")
@@ -164,11 +170,9 @@ func readMessage(data []byte) (*message, *jsonrpc.Error) {
 		return m, refuse(jsonrpc.CodeInvalidRequest, "the message has no method, result or error")
 	}
 	m.ID = bytes.Clone(m.ID) // it may outlive a large message
-	if m.Params.has("_meta") {
-		m.meta = m.Params.child("_meta")
-		m.version = m.meta.text(mcp.MetaKeyProtocolVersion)
-	}
-	m.modern = m.Method == "server/discover" || m.version != "" && !isLegacyVersion(m.version)
+	m.meta = known.read(m.Params["_meta"])
+	namesModernVersion := m.meta.version != "" && !isLegacyVersion(m.meta.version)
+	m.modern = namesModernVersion || m.Method == "server/discover"
 	return m, nil
 }
 

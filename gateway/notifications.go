@@ -22,6 +22,7 @@ const (
 	resourcesChanged = "notifications/resources/list_changed"
 	resourceUpdated  = "notifications/resources/updated"
 	logMessage       = "notifications/message"
+	progressNotice   = "notifications/progress"
 )
 
 // A listener is a legacy client, or one subscriptions/listen of a modern one. It is immutable.
@@ -84,6 +85,8 @@ func (u *upstream) hear(n mcpkeep.Notification) {
 			level := c.level()
 			return n.Params != nil && (isSole(c) || level != "") && passes(n.Params, level)
 		})
+	case progressNotice:
+		u.tellTaskProgress(n.Params)
 	case "notifications/tasks/status":
 		task, _ := u.findTask(objectOf(n.Params).text("taskId"))
 		u.broadcast(n.Method, n.Params, func(c *client) bool { return isSole(c) || c == task.owner })
@@ -117,8 +120,10 @@ func (u *upstream) watchLists() {
 		case <-ticker.C:
 		}
 		latest := u.sup.ToolsVersion()
-		if u.toolsAnnounced.Swap(false) || latest != version {
-			u.broadcast(toolsChanged, nil, (*client).isInitialized)
+		if announced := u.toolsAnnounced.Swap(false); announced || latest != version {
+			u.broadcast(toolsChanged, nil, func(c *client) bool {
+				return c.isInitialized() && (announced || c.hasToolsBefore(latest))
+			})
 		}
 		version = latest
 		if u.serversChanged.Swap(false) {

@@ -89,6 +89,12 @@ func TestAModernClientCanUseALegacyServer(t *testing.T) {
 		result := p.request("tools/call", `"name":"echo","arguments":{"then":"meta"}`, `"traceparent":"00-ab"`)
 		contains(t, result, `"resultType":"complete"`, "00-ab")
 		lacks(t, result, "io.modelcontextprotocol")
+		for _, written := range []string{`{}`, `{ "content":[]}`, `{"content":[],"resultType":"complete"}`} {
+			result := p.request("tools/call", rawResult("echo", written))
+			if got := strings.Count(result, `"resultType":"complete"`); got != 1 {
+				t.Errorf("%s has its type %d times", result, got)
+			}
+		}
 	})
 }
 
@@ -147,6 +153,47 @@ func TestCancellationReachesTheServer(t *testing.T) {
 		case <-cancelled:
 		default:
 			t.Error("the server still works on it")
+		}
+	})
+}
+
+func TestATasksProgressGoesOnAfterItsRequestIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := keeptest.New(nil)
+		addTool(server, "job", func(_ context.Context, r *mcp.CallToolRequest) string {
+			time.AfterFunc(time.Minute, func() {
+				for _, token := range []any{"stranger 7", r.Params.GetProgressToken()} {
+					_ = r.Session.NotifyProgress(t.Context(), &mcp.ProgressNotificationParams{ProgressToken: token})
+				}
+			})
+			return "begun"
+		})
+		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, "{}")
+		for _, token := range []string{`7`, `"a \"b\""`} {
+			contains(t, p.request("tools/call", `"name":"job","task":{}`, `"progressToken":`+token), "begun")
+			contains(t, p.await("notifications/progress"), `"progressToken":`+token)
+			lacks(t, p.rest(), "notifications/progress")
+		}
+	})
+}
+
+func TestNoChangeIsAnnouncedForTheFirstList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := keeptest.New(nil)
+		server.AddTextTool("first", "fine")
+		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, "{}")
+		lacks(t, p.rest(), "list_changed")
+		server.AddTextTool("second", "fine")
+		p.await("notifications/tools/list_changed")
+	})
+}
+
+func TestEachRequestIsReadByItsOwnMeta(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, dial := scripted(mcptest.Script{})
+		p, _ := connect(t, standIn(t, config.Server{}, dial), modern, "{}")
+		for _, trace := range []string{"00-ab", "00-ab", "00-cd", strings.Repeat("long", 2000), "00-ab"} {
+			contains(t, p.request("tools/call", `"name":"echo","arguments":{"then":"meta"}`, `"t":"`+trace+`"`), trace)
 		}
 	})
 }

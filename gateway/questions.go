@@ -28,8 +28,8 @@ var neededCapability = map[string]string{
 	methodElicit: "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots",
 }
 
-func (x *exchange) takesQuestions() bool {
-	declared := objectOf(x.capabilities)
+func takesQuestions(capabilities json.RawMessage) bool {
+	declared := objectOf(capabilities)
 	for _, capability := range neededCapability {
 		if declared.has(capability) {
 			return true

@@ -21,7 +21,7 @@ const partingWait = 10 * time.Second
 //
 // A read or write that is blocked when it returns is left behind, until the caller closes that stream.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	s := &stdio{out: out, failed: make(chan error, 1), idle: make(chan *exchange)}
+	s := &stdio{out: out, failed: make(chan error, 1)}
 	s.client = newClient(g.life, g, s.write)
 	s.client.isSole, s.client.leaving = true, make(chan struct{})
 	defer s.client.end()
@@ -31,7 +31,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 		close(s.client.leaving)
 		giveUp := time.AfterFunc(partingWait, s.client.end)
 		defer giveUp.Stop()
-		s.workers.Wait()
+		s.requests.Wait()
 		finished <- err
 	}()
 	select {
@@ -48,10 +48,8 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 // stdio has one goroutine that reads, and a worker for each request under way. Each writes its own
 // messages, under writing, so a client that does not read holds up only itself.
 type stdio struct {
-	client  *client
-	workers sync.WaitGroup
-	// idle hands a request to a worker. Workers are kept, since their stacks have grown already.
-	idle chan *exchange
+	client   *client
+	requests sync.WaitGroup
 
 	writing sync.Mutex
 	out     io.Writer
@@ -67,7 +65,6 @@ func (s *stdio) write(line []byte) {
 }
 
 func (s *stdio) read(in io.Reader) error {
-	defer close(s.idle)
 	const pipeBytes = 64 << 10
 	lines := lineReader{source: bufio.NewReaderSize(in, pipeBytes)}
 	for s.client.life.Err() == nil {
@@ -92,7 +89,7 @@ func (s *stdio) take(line []byte) {
 	if len(line) == 0 {
 		return
 	}
-	m, refusal := readMessage(line)
+	m, refusal := readMessage(line, &s.client.g.metadata)
 	if refusal == nil && !m.isRequest() {
 		s.client.receive(m)
 		return
@@ -105,19 +102,16 @@ func (s *stdio) take(line []byte) {
 		s.write(encodeResponse(m.ID, nil, refusal))
 		return
 	}
-	select {
-	case s.idle <- x:
-	default:
-		s.workers.Go(s.work)
-		s.idle <- x
+	s.requests.Add(1)
+	if !s.client.g.workers.start(func() { s.answer(x) }) {
+		s.requests.Done()
 	}
 }
 
-func (s *stdio) work() {
-	for x := range s.idle {
-		if line := x.run().line; line != nil {
-			s.write(line)
-		}
+func (s *stdio) answer(x *exchange) {
+	defer s.requests.Done()
+	if line := x.run().line; line != nil {
+		s.write(line)
 	}
 }
 

@@ -24,7 +24,7 @@ func (x *exchange) watch(life context.Context, uri string) (<-chan mcpkeep.Notif
 
 // relayUpdates goes on until the subscription ends.
 func (g *Gateway) relayUpdates(uri string, updates <-chan mcpkeep.Notification, to *listener) {
-	g.background(func() {
+	g.workers.start(func() {
 		for update := range updates {
 			if update.Params == nil { // it was too large to keep
 				update.Params = object{"uri": quote(uri)}.encode()

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
@@ -78,6 +79,26 @@ func (x *exchange) noteTask(server string, result json.RawMessage) {
 	x.up.mu.Lock()
 	defer x.up.mu.Unlock()
 	x.up.tasks.put(id, task{server, x.taskOwner()})
+}
+
+// wantsTaskProgress holds for a legacy request that asks for a task, whose progress goes on after the response.
+func (x *exchange) wantsTaskProgress(h hello) bool {
+	return x.meta.progressToken != nil && !x.modern && !h.isModern && x.Params.has("task")
+}
+
+// taskProgressToken wraps the client's token in one that says whose it is, so that nothing need be remembered.
+func (x *exchange) taskProgressToken() json.RawMessage {
+	return quote(x.client.mark() + " " + string(x.meta.progressToken))
+}
+
+func (u *upstream) tellTaskProgress(params json.RawMessage) {
+	progress := objectOf(params)
+	mark, token, _ := strings.Cut(progress.text("progressToken"), " ")
+	if !json.Valid([]byte(token)) {
+		return
+	}
+	params = progress.encode(member{"progressToken", json.RawMessage(token)})
+	u.broadcast(progressNotice, params, func(c *client) bool { return c.mark() == mark })
 }
 
 func (x *exchange) routeTask() (server string, _ error) {

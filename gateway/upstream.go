@@ -155,6 +155,7 @@ type hello struct {
 	object
 	raw          json.RawMessage
 	capabilities object
+	isModern     bool
 }
 
 // describe reads a server's handshake only when that has changed, since every call needs it.
@@ -168,13 +169,12 @@ func (u *upstream) describe(ctx context.Context, server string) (hello, error) {
 	h := u.hellos[server]
 	if !bytes.Equal(h.raw, raw) {
 		members := objectOf(raw)
-		h = hello{members, raw, members.child("capabilities")}
+		isModern := members.has("supportedVersions") && !members.has("protocolVersion")
+		h = hello{members, raw, members.child("capabilities"), isModern}
 		u.hellos[server] = h
 	}
 	return h, nil
 }
-
-func (h hello) isModern() bool { return h.has("supportedVersions") && !h.has("protocolVersion") }
 
 func (h hello) offers(capability string) bool { return h.capabilities.has(capability) }
 

@@ -39,6 +39,8 @@ type Env struct {
 	Auth       wire.Authorizer // nil without OAuth
 	Tolerated  *wire.Tolerated
 	Sink       Sink
+	// KeepsUTF8 sends a child text as it was written. Otherwise it is escaped, which any code page can read.
+	KeepsUTF8 bool
 }
 
 // Sink hears what arrives on a connection. Its methods are called concurrently, and must not block.

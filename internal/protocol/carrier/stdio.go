@@ -99,8 +99,11 @@ func (c *stdio) explainEnd(err error) *fault.Error {
 }
 
 func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
-	// A child may read its stdin in a code page other than UTF-8.
-	line := append(rawjson.ASCII(out.Body), '\n')
+	line := out.Body
+	if !c.KeepsUTF8 {
+		line = rawjson.ASCII(line)
+	}
+	line = append(line, '\n')
 	if err := c.writes.acquire(ctx); err != nil {
 		return failed(NotSent, err)
 	}

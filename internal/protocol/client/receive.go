@@ -129,8 +129,10 @@ func (c *Client) receiveErrorWithoutID(m wire.Message) {
 func (c *Client) receiveNotification(m wire.Message, during int64) {
 	switch m.Method {
 	case "notifications/progress":
-		c.receiveProgress(m.Params)
-		return
+		if !c.isRelayedProgress(m.Params) {
+			c.receiveProgress(m.Params)
+			return
+		}
 	case methodCancelled:
 		c.receiveCancellation(m.Params, during)
 		return
@@ -144,6 +146,11 @@ func (c *Client) receiveNotification(m wire.Message, during int64) {
 	if len(m.Method) <= longestMethod {
 		c.cfg.Inbound.Hear(c.originOf(during, ""), inbound.Notification{Method: m.Method, Params: m.Params})
 	}
+}
+
+// isRelayedProgress reports whether a notice is for a token of a relay's own, which may outlive its request.
+func (c *Client) isRelayedProgress(params json.RawMessage) bool {
+	return c.cfg.Inbound.Relays() && !strings.HasPrefix(rawjson.TextAt(params, "progressToken"), tokenMark)
 }
 
 func (c *Client) receiveProgress(params json.RawMessage) {

@@ -42,6 +42,9 @@ func (h *Handler) Hear(origin Origin, n Notification) {
 	}
 }
 
+// Relays reports whether the host is a proxy. Such a one shares no connection.
+func (h *Handler) Relays() bool { return h.Hosts()[0].Answer != nil }
+
 // Fits reports whether a notification's params are well formed, and small enough to be passed on.
 func Fits(params json.RawMessage) bool {
 	return len(params) <= MaxNotificationBytes && fastjson.Valid(params)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,6 +105,8 @@ func connect(ctx context.Context, route carrier.Route, cfg Config) (*Session, *f
 	env := carrier.Env{
 		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes,
 		Stderr: cfg.Dialler.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
+		// A relay passes on what its client wrote, except where children often read in a code page.
+		KeepsUTF8: cfg.Inbound.Relays() && runtime.GOOS != "windows",
 	}
 	var failure *fault.Error
 	s.Client, failure = client.Open(ctx, route, client.Config{Env: env, Inbound: cfg.Inbound, Events: reporter{s}})
