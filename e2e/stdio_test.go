@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -82,6 +83,35 @@ func TestDeadlinesHoldWhenTheChildStopsReading(t *testing.T) {
 	}
 	f.close()
 	equal(t, "the child is gone", allGone(server.Journal("spawn ")), true)
+}
+
+// During a burst of calls, each reads the child's stdout itself.
+func TestFaultsInTheMiddleOfABurst(t *testing.T) {
+	entry, _ := child(t, script{})
+	entry.ParallelCalls = true
+	f := start(t, entry).ready()
+	burst := func(name string) {
+		for i := range 200 {
+			text := fmt.Sprint(name, i)
+			equal(t, "echo", f.text("echo", args{Text: text}), text)
+		}
+	}
+	var overlapping sync.WaitGroup
+	for _, name := range []string{"a", "b", "c"} {
+		overlapping.Go(func() { burst(name) })
+	}
+	overlapping.Wait()
+
+	burst("before a hang")
+	_, err := f.Call(t.Context(), "mcp__s__write", args{Then: "hang"}, mcpkeep.WithTimeout(5*time.Millisecond))
+	fails(t, err, mcpkeep.ErrOutcomeUnknown, "timeout")
+
+	burst("before a crash")
+	fails(t, f.try("write", args{Then: "die"}), mcpkeep.ErrOutcomeUnknown, "child_exited")
+
+	burst("before a change")
+	f.text("echo", args{Then: "add_tool", Text: "fresh"})
+	f.awaitTool("fresh")
 }
 
 func TestNoiseOnStdoutIsSkipped(t *testing.T) {

@@ -220,3 +220,6 @@ func (*connection) Doubt()                  {}
 func (*connection) Throttled(time.Duration) {}
 func (*connection) Reopened()               {}
 func (*connection) Blocked()                {}
+
+// Awaits always holds, since the SDK never reads for itself.
+func (*connection) Awaits() bool { return true }

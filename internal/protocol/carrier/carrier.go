@@ -59,6 +59,8 @@ type Sink interface {
 	Reopened()
 	// Blocked says that a request is slow, and that the notification stream may be what holds it up.
 	Blocked()
+	// Awaits reports whether a sender waits for a response that is due.
+	Awaits() bool
 }
 
 // Carrier is one connection. It is safe for concurrent use.
@@ -83,6 +85,13 @@ type Child interface {
 	PID() int
 	// Unread reports whether the child is known not to have read all that was written to it.
 	Unread() bool
+}
+
+// Lender is a carrier on which a sender may read its own response, which is quicker than being woken with it.
+// Every sender that will wait for a response must call ReadUntil first.
+type Lender interface {
+	// ReadUntil gives the sink what arrives, until answered is set. It returns within 10 ms, and usually at once.
+	ReadUntil(answered *atomic.Bool)
 }
 
 // Outgoing is one message to send.

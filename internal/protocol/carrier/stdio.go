@@ -50,7 +50,8 @@ func (r *stdioRoute) Open(_ context.Context, env Env) (Carrier, *fault.Error) {
 	}
 	c := &stdio{
 		Env: env, Process: process, writes: newWriteQueue(nil),
-		stdoutDone: make(chan struct{}), stderrDone: make(chan struct{}),
+		stdoutReader: newStdoutReader(process.Stdout, env.MaxMessage, env.Sink),
+		stdoutDone:   make(chan struct{}), stderrDone: make(chan struct{}),
 	}
 	c.stop = sync.OnceValue(c.stopTree)
 	go c.readStdout()
@@ -63,6 +64,7 @@ func (r *stdioRoute) Open(_ context.Context, env Env) (Carrier, *fault.Error) {
 type stdio struct {
 	Env
 	*proc.Process
+	*stdoutReader
 	writes writeQueue
 	stop   func() error
 
@@ -79,9 +81,7 @@ func (c *stdio) readStderr() {
 }
 
 func (c *stdio) readStdout() {
-	receive := func(m wire.Message) { c.Sink.Receive(m, 0) }
-	err := wire.ReadStream(c.Stdout, c.MaxMessage, receive, c.Sink.Noise)
-	c.ending = c.explainEnd(err)
+	c.ending = c.explainEnd(c.readToEnd())
 	close(c.stdoutDone)
 	c.Sink.Ended(c.ending)
 }

@@ -90,7 +90,8 @@ type Config struct {
 // Client is one connection. It is safe for concurrent use.
 //
 // A request runs on its sender's goroutine. What arrives unasked comes in on the carrier's goroutines,
-// which hand a response to its sender, and start a goroutine for each request of the server's.
+// which hand a response to its sender, and start a goroutine for each request of the server's. On a
+// carrier.Lender, a waiting sender may do that work in their place.
 // mu guards the ledger, and is never held while anything else is called.
 type Client struct {
 	cfg     Config
@@ -164,6 +165,9 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	reply := Reply{ID: id, Delivery: receipt.Delivery, Failure: receipt.Failure, SessionInDoubt: receipt.SessionInDoubt}
 	answer := receipt.Answer
 	if answer == nil && reply.Failure == nil {
+		if lender, lends := c.carrier.(carrier.Lender); lends {
+			lender.ReadUntil(&waiting.answered)
+		}
 		answer, reply.Failure = waiting.await(ctx, receipt.Unanswerable)
 	}
 	if answer == nil {

@@ -40,6 +40,17 @@ func (s sink) Ended(failure *fault.Error) {
 	s.client.failAll(failure)
 }
 
+func (s sink) Awaits() bool {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	for _, w := range s.client.waiting {
+		if !w.standing && !w.settled {
+			return true
+		}
+	}
+	return false
+}
+
 func (s sink) Receive(m wire.Message, during int64) {
 	c := s.client
 	switch {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"regexp"
 	"strconv"
 	"sync/atomic"
@@ -68,6 +69,9 @@ type LineReader struct {
 	small   []byte
 	pending []byte // read but not returned; the room after it is for the next read
 	err     error
+	// overlong is set while a line is being skipped, and skipped is how much of it has been.
+	overlong *Overlong
+	skipped  int
 }
 
 // NewLineReader returns a reader of lines of up to limit bytes.
@@ -77,46 +81,53 @@ func NewLineReader(source io.Reader, limit int, hint *SizeHint) *LineReader {
 }
 
 // Next returns a line without its newline, which the caller owns. A last line needs no newline.
-// After an *Overlong, reading can go on.
+// After an *Overlong or os.ErrDeadlineExceeded, reading can go on.
 func (r *LineReader) Next() ([]byte, error) { return r.NextSized(0) }
 
 // NextSized is Next for a message whose length a header has given, and that may have no newline.
 // Servers also count characters for bytes, so it may be longer, and ends where its JSON does.
 func (r *LineReader) NextSized(length int) ([]byte, error) {
-	var overlong *Overlong
-	for searched, skipped := 0, 0; ; r.fill() {
+	for searched := 0; ; {
 		newline := bytes.IndexByte(r.pending[searched:], '\n')
 		end := len(r.pending)
 		if newline >= 0 {
 			end = searched + newline
 		}
-		if overlong == nil && length > 0 && length <= end {
+		if r.overlong == nil && length > 0 && length <= end {
 			if size := messageEnd(r.pending[:end], length); size > 0 {
-				return r.take(size, size, nil)
+				return r.take(size, size)
 			}
 		}
 		switch {
 		case newline >= 0:
-			return r.take(end, end+1, overlong)
+			return r.take(end, end+1)
 		case r.err != nil && end == 0:
 			return nil, r.err
 		case r.err != nil:
-			return r.take(end, end, overlong)
+			return r.take(end, end)
+		case end > r.limit:
+			r.skipPending()
 		}
-		searched = end
-		if searched <= r.limit {
-			continue
+		searched = len(r.pending)
+		if err := r.fill(); err != nil {
+			return nil, err
 		}
-		if overlong == nil {
-			overlong = &Overlong{head: bytes.Clone(r.pending[:min(searched, edgeBytes)])}
-		}
-		skipped += searched
-		if skipped/skipFactor > r.limit {
-			return nil, ErrEndless
-		}
-		searched = copy(r.pending, r.pending[max(searched-edgeBytes, 1):])
-		r.pending = r.pending[:searched]
 	}
+}
+
+// skipPending keeps only the edges of a line that is over the limit.
+func (r *LineReader) skipPending() {
+	size := len(r.pending)
+	if r.overlong == nil {
+		r.overlong = &Overlong{head: bytes.Clone(r.pending[:min(size, edgeBytes)])}
+	}
+	r.skipped += size
+	if r.skipped/skipFactor > r.limit {
+		r.pending, r.err = nil, ErrEndless
+		return
+	}
+	kept := copy(r.pending, r.pending[max(size-edgeBytes, 1):])
+	r.pending = r.pending[:kept]
 }
 
 // messageEnd returns where a message of about that length ends in a line, or -1.
@@ -134,7 +145,9 @@ func messageEnd(line []byte, length int) int {
 }
 
 // take returns the bytes before end, and keeps those from next on.
-func (r *LineReader) take(end, next int, overlong *Overlong) ([]byte, error) {
+func (r *LineReader) take(end, next int) ([]byte, error) {
+	overlong := r.overlong
+	r.overlong, r.skipped = nil, 0
 	line, rest := r.pending[:end:end], r.pending[next:]
 	if len(line) <= smallBuffer {
 		line = append([]byte{}, line...) // so that it neither shares the small buffer nor pins a large one
@@ -155,12 +168,21 @@ func (r *LineReader) take(end, next int, overlong *Overlong) ([]byte, error) {
 	return line, nil
 }
 
-func (r *LineReader) fill() {
+// fill returns only an error that passes. One that ends the stream goes into err.
+func (r *LineReader) fill() error {
+	if r.err != nil {
+		return nil
+	}
 	if full := len(r.pending); full == cap(r.pending) {
 		const growth = 4
 		size := max(full*growth, int(r.hint.bytes.Load()))
 		r.pending = append(make([]byte, 0, min(size, r.limit)+smallBuffer), r.pending...)
 	}
 	n, err := r.source.Read(r.pending[len(r.pending):cap(r.pending)])
-	r.pending, r.err = r.pending[:len(r.pending)+n], err
+	r.pending = r.pending[:len(r.pending)+n]
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	r.err = err
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -52,7 +53,11 @@ func TestARandomReplyIsFoundWhateverSurroundsIt(t *testing.T) {
 // resultsIn reads a stream to its end, and counts its noise.
 func resultsIn(t *testing.T, source io.Reader) (results []string, noise int) {
 	receive := func(m wire.Message) { results = append(results, string(m.Result)) }
-	err := wire.ReadStream(source, limit, receive, func() { noise++ })
+	stream := wire.NewStream(wire.Interrupted(source), limit, receive, func() { noise++ })
+	var err error
+	for err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		err = stream.ReadLine()
+	}
 	if !errors.Is(err, io.EOF) {
 		t.Fatal(err)
 	}

@@ -4,32 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"regexp"
 	"strconv"
 )
 
-// ReadStream reads a child's stdout to its end, which it returns. It calls receive for each message,
-// and noise for each other line that is not blank.
-func ReadStream(source io.Reader, limit int, receive func(Message), noise func()) error {
-	lines := NewLineReader(source, limit, &SizeHint{})
-	s := &stream{limit: limit, receive: receive, noise: noise}
-	for {
-		line, err := lines.NextSized(s.frame.bodyLength() - len(s.indented))
-		overlong, isOverlong := errors.AsType[*Overlong](err)
-		switch {
-		case isOverlong:
-			s.skip(overlong)
-		case err != nil:
-			s.dropIndented()
-			return err
-		default:
-			s.read(line)
-		}
-	}
-}
-
-// A stream is what one line of stdout needs to know of those before it.
-type stream struct {
+// Stream reads a child's stdout. It holds what one line needs to know of those before it.
+type Stream struct {
+	lines   *LineReader
 	limit   int
 	receive func(Message)
 	noise   func()
@@ -39,7 +21,31 @@ type stream struct {
 	indented []byte
 }
 
-func (s *stream) skip(overlong *Overlong) {
+// NewStream returns a stream that calls receive for each message, and noise for each other line that is not blank.
+func NewStream(source io.Reader, limit int, receive func(Message), noise func()) *Stream {
+	return &Stream{lines: NewLineReader(source, limit, &SizeHint{}), limit: limit, receive: receive, noise: noise}
+}
+
+// ReadLine deals with one line. After os.ErrDeadlineExceeded, reading can go on. Any other error is the
+// stream's end, and every later call returns it too.
+func (s *Stream) ReadLine() error {
+	line, err := s.lines.NextSized(s.frame.bodyLength() - len(s.indented))
+	overlong, isOverlong := errors.AsType[*Overlong](err)
+	switch {
+	case err == nil:
+		s.read(line)
+	case isOverlong:
+		s.skip(overlong)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return err
+	default:
+		s.dropIndented()
+		return err
+	}
+	return nil
+}
+
+func (s *Stream) skip(overlong *Overlong) {
 	s.dropIndented()
 	s.frame = framing{}
 	if failed, known := overlong.Failure(s.limit); known {
@@ -49,7 +55,7 @@ func (s *stream) skip(overlong *Overlong) {
 	}
 }
 
-func (s *stream) read(line []byte) {
+func (s *Stream) read(line []byte) {
 	if s.gathers(line) {
 		return
 	}
@@ -62,14 +68,14 @@ func (s *stream) read(line []byte) {
 	}
 }
 
-func (s *stream) receiveFramed(m Message) {
+func (s *Stream) receiveFramed(m Message) {
 	m.Deviations |= LengthHeader
 	s.receive(m)
 }
 
 // gathers reports whether a line is part of an indented object, which has a brace alone on its first and
 // last lines. Any line that is not indented ends it, so a log that never closes one hides no message.
-func (s *stream) gathers(line []byte) bool {
+func (s *Stream) gathers(line []byte) bool {
 	text := bytes.TrimRight(line, "\r")
 	isIndented := len(text) > 0 && (text[0] == ' ' || text[0] == '\t')
 	switch {
@@ -90,7 +96,7 @@ func (s *stream) gathers(line []byte) bool {
 
 // readIndented takes only a response, and with the doubt of a quoted one: logs are indented far more
 // often than replies are.
-func (s *stream) readIndented() {
+func (s *Stream) readIndented() {
 	s.indented = append(s.indented, '}')
 	m, isMessage := decodeOne(s.indented)
 	isFramed := s.frame.bodyLength() > 0
@@ -109,7 +115,7 @@ func (s *stream) readIndented() {
 	s.indented = nil
 }
 
-func (s *stream) dropIndented() {
+func (s *Stream) dropIndented() {
 	for range bytes.Lines(s.indented) {
 		s.noise()
 	}

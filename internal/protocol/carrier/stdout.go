@@ -1,0 +1,113 @@
+package carrier
+
+import (
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+)
+
+const (
+	// burstGap is the most time between two responses that shows a host calling in a loop.
+	burstGap = time.Millisecond
+	// loanLength is how long the senders may do the reading. It is also the longest that one can then miss
+	// the end of its context, and that a message can lie unread when the burst is over.
+	loanLength = 10 * time.Millisecond
+)
+
+type interruptibleReader interface {
+	io.Reader
+	SetReadDeadline(time.Time) error
+}
+
+// A stdoutReader reads a child's stdout, on the carrier's goroutine or on a sender's.
+//
+// Waking a sender with its response takes about as long as all the rest of a small call. So during a burst of
+// calls that do not overlap, the goroutine lends the stream out, and each sender reads its own response.
+//
+// Whoever holds turn owns the fields below it, and the goroutine holds it except during a loan. A loan ends
+// at the pipe's read deadline, which also stops a sender's read. It ends sooner on a recall, which comes
+// from any sender that is left to wait.
+type stdoutReader struct {
+	pipe   interruptibleReader
+	sink   Sink
+	recall chan struct{}
+
+	turn         sync.Mutex
+	stream       *wire.Stream
+	lastResponse time.Time
+	inBurst      bool
+}
+
+func newStdoutReader(pipe interruptibleReader, limit int, sink Sink) *stdoutReader {
+	r := &stdoutReader{pipe: pipe, sink: sink, recall: make(chan struct{}, 1)}
+	r.stream = wire.NewStream(pipe, limit, r.receive, sink.Noise)
+	r.turn.Lock() // for readToEnd
+	return r
+}
+
+func (r *stdoutReader) receive(m wire.Message) {
+	if m.IsResponse() {
+		now := time.Now()
+		r.inBurst = now.Sub(r.lastResponse) < burstGap
+		r.lastResponse = now
+	}
+	r.sink.Receive(m, 0)
+}
+
+// readToEnd is the goroutine's work. It returns why the stream has ended, and keeps the turn for good.
+func (r *stdoutReader) readToEnd() error {
+	for {
+		r.inBurst = false
+		if err := r.stream.ReadLine(); err != nil {
+			return err
+		}
+		if r.inBurst {
+			r.lend()
+		}
+	}
+}
+
+func (r *stdoutReader) lend() {
+	select {
+	case <-r.recall: // its sender has had its response by now, or is seen below to await one
+	default:
+	}
+	if r.sink.Awaits() {
+		return
+	}
+	if err := r.pipe.SetReadDeadline(time.Now().Add(loanLength)); err != nil {
+		return // Windows pipes have no deadlines
+	}
+	r.turn.Unlock()
+	timing.Await(r.recall, loanLength)
+	r.turn.Lock()
+	_ = r.pipe.SetReadDeadline(time.Time{}) // if the pipe has been closed, the next read says so
+}
+
+// ReadUntil implements Lender.
+func (r *stdoutReader) ReadUntil(answered *atomic.Bool) {
+	r.borrow(answered)
+	if answered.Load() {
+		return
+	}
+	select {
+	case r.recall <- struct{}{}:
+	default:
+	}
+}
+
+func (r *stdoutReader) borrow(answered *atomic.Bool) {
+	if !r.turn.TryLock() {
+		return
+	}
+	defer r.turn.Unlock()
+	for !answered.Load() {
+		if err := r.stream.ReadLine(); err != nil {
+			return // the loan is over, or else the stream is, which the goroutine will find too
+		}
+	}
+}
