@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	smallBuffer = 2 << 10
+	smallBuffer = 1 << 10
 	edgeBytes   = 128
 	// An overlong line is skipped up to this many times the limit, and is then taken to be endless.
 	skipFactor = 16
