@@ -10,19 +10,19 @@ import (
 // Uncovered names each pair of a row's state and event on which no trace fires that row, such as
 // "row 3: push in open". A trace counts as far as it agrees with the table.
 func Uncovered[S, E, G, F ~string](table *fsm.Table[S, E, G, F], traces ...*Trace[S, E, G, F]) []string {
-	name := func(row int, state S, event E) string { return fmt.Sprintf("row %d: %s in %s", row+1, event, state) }
-	covered := map[string]bool{}
+	covered := map[firing[S, E]]bool{}
 	for _, trace := range traces {
-		_ = replay(table, trace, func(row int, step Step[S, E, G, F]) {
-			covered[name(row, step.From, step.Event)] = true
-		})
+		fired, _ := replay(table, trace)
+		for _, each := range fired {
+			covered[each] = true
+		}
 	}
 	var uncovered []string
 	for i, row := range table.Spec().Rows {
 		for _, state := range row.From {
 			for _, event := range row.On {
-				if !covered[name(i, state, event)] {
-					uncovered = append(uncovered, name(i, state, event))
+				if !covered[firing[S, E]{i, state, event}] {
+					uncovered = append(uncovered, fmt.Sprintf("row %d: %s in %s", i+1, event, state))
 				}
 			}
 		}

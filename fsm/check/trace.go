@@ -21,6 +21,9 @@ type Step[S, E, G, F ~string] struct {
 	// Guard and Effects are those of the row that fired.
 	Guard   G
 	Effects []F
+	// Given and Then are notes on the world, each of the form key=value: what came with the event, and
+	// what follows from the step. A table neither reads nor writes them, but see [ReplayOn].
+	Given, Then []string
 }
 
 // Trace is a run of a machine. The zero Trace is ready to record.
@@ -77,28 +80,61 @@ func (m *Mismatch) Error() string {
 // Replay feeds a trace to a table, and returns a [*Mismatch] for the first step that differs.
 // For a trace that was not parsed, the line is that of the trace's String.
 func Replay[S, E, G, F ~string](table *fsm.Table[S, E, G, F], trace *Trace[S, E, G, F]) error {
-	return replay(table, trace, func(int, Step[S, E, G, F]) {})
+	_, err := replay(table, trace)
+	return err
 }
 
-// replay calls agreed with each step that matches, and the index of its row.
-func replay[S, E, G, F ~string](
-	table *fsm.Table[S, E, G, F], trace *Trace[S, E, G, F], agreed func(row int, step Step[S, E, G, F]),
-) error {
+// A firing is a row that fired, and for which state and event.
+type firing[S, E ~string] struct {
+	row   int
+	state S
+	event E
+}
+
+// replay also returns the firings of the steps that matched.
+func replay[S, E, G, F ~string](table *fsm.Table[S, E, G, F], trace *Trace[S, E, G, F]) ([]firing[S, E], error) {
 	machine, err := table.Resume(cmp.Or(trace.From, table.Spec().Initial))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for i, want := range trace.Steps {
+	var fired []firing[S, E]
+	err = ReplayOn(trace, func(index int) (Step[S, E, G, F], error) {
+		want := trace.Steps[index]
 		got, row, err := fire(machine, want.Event, want.Facts)
+		got.Then = want.Then // they are the world's business
+		fired = append(fired, firing[S, E]{row, got.From, want.Event})
+		return got, err
+	})
+	if err != nil {
+		return fired[:len(fired)-1], err
+	}
+	return fired, nil
+}
+
+// ReplayOn is [Replay] for any implementation: a table joined with its counters, say, or a whole program.
+// take gives it the input of the trace's step with that index, and returns what it made of that.
+// Of the notes in Then, those that the trace has must be there, and the others are ignored.
+func ReplayOn[S, E, G, F ~string](trace *Trace[S, E, G, F], take func(index int) (Step[S, E, G, F], error)) error {
+	for i, want := range trace.Steps {
+		got, err := take(i)
+		if err == nil && got.meets(want) {
+			continue
+		}
 		actual := got.outcome()
 		if err != nil {
 			actual = err.Error()
 		}
-		if actual != want.outcome() {
-			line := cmp.Or(want.Line, headerLines+i+1)
-			return &Mismatch{Line: line, Input: want.input(), Expected: want.outcome(), Actual: actual}
-		}
-		agreed(row, got)
+		line := cmp.Or(want.Line, headerLines+i+1)
+		return &Mismatch{Line: line, Input: want.input(), Expected: want.outcome(), Actual: actual}
 	}
 	return nil
+}
+
+func (s Step[S, E, G, F]) meets(want Step[S, E, G, F]) bool {
+	if s.Ignored || want.Ignored {
+		return s.Ignored == want.Ignored
+	}
+	sameRow := s.To == want.To && s.Guard == want.Guard && slices.Equal(s.Effects, want.Effects)
+	isMissing := func(note string) bool { return !slices.Contains(s.Then, note) }
+	return sameRow && !slices.ContainsFunc(want.Then, isMissing)
 }

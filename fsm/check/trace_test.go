@@ -68,6 +68,31 @@ func TestMismatch(t *testing.T) {
 	}
 }
 
+func TestNotesAreCheckedOnlyWhereTheTraceHasThem(t *testing.T) {
+	const text = header + "coin value=5 by=Ada%20L => locked: refund\ncoin value=7 => locked: refund paid=12\n"
+	tr := parse(text)
+	if tr.String() != text || !slices.Equal(tr.Steps[0].Given, names{"value=5", "by=Ada L"}) {
+		t.Errorf("given %q in\n%s", tr.Steps[0].Given, tr)
+	}
+	if err := check.Replay(turnstile(), tr); err != nil {
+		t.Errorf("a table has no notes to differ in: %v", err)
+	}
+	paying := func(paid ...string) error {
+		return check.ReplayOn(tr, func(i int) (step, error) {
+			return step{To: "locked", Effects: names{"refund"}, Then: names{"coins=1", "paid=" + paid[i]}}, nil
+		})
+	}
+	if err := paying("5", "12"); err != nil {
+		t.Error(err)
+	}
+	want := check.Mismatch{
+		Line: 3, Input: "coin value=7", Expected: "locked: refund paid=12", Actual: "locked: refund coins=1 paid=7",
+	}
+	if got, _ := errors.AsType[*check.Mismatch](paying("5", "7")); got == nil || *got != want {
+		t.Errorf("got %v, want %v", got, &want)
+	}
+}
+
 func TestMalformedTraces(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                  "line 1: empty",
@@ -78,6 +103,7 @@ func TestMalformedTraces(t *testing.T) {
 		header + "=> ignored":               "line 2: a step needs",
 		header + "\nslap => ignored":        `line 3: unknown event "slap"`,
 		header + "coin gold => ignored":     `line 2: unknown fact "gold"`,
+		header + "coin a=%zz => ignored":    `line 2: the note "a=%zz" has a bad % escape`,
 		header + "coin => %zz:":             `line 2: unknown state "%zz"`,
 		header + "coin => locked [genuine:": "line 2: a guard is written",
 		header + "coin => locked [gold]:":   `line 2: unknown guard "gold"`,
@@ -138,6 +164,7 @@ func TestDOTNumbersTheSteps(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(version1())
+	f.Add(header + "coin a=%3E =b => locked: c==")
 	table := turnstile()
 	f.Fuzz(func(t *testing.T, text string) {
 		first, err := check.Parse(table, strings.NewReader(text))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -46,6 +47,27 @@ func Read(r io.Reader, limit int) ([]byte, error) {
 		}
 	}
 	return text, nil
+}
+
+// EachLine is Read for a format of lines. It calls visit with each that is not blank, without the comment
+// that # begins, and adds the line's number to its error.
+func EachLine(r io.Reader, limit int, visit func(number int, line string) error) error {
+	text, err := Read(r, limit)
+	if err != nil {
+		return err
+	}
+	number := 0
+	for line := range strings.Lines(string(text)) {
+		number++
+		line, _, _ = strings.Cut(line, "#")
+		if strings.TrimSpace(line) == "" {
+			continue
+		}
+		if err := visit(number, line); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	return nil
 }
 
 func size(n int) string {
