@@ -3,7 +3,6 @@ package conformance
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,21 +41,14 @@ func rewrite(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	lines, impl := strings.Split(text, "\n"), Reference()
-	if err := impl.Begin(parsed.Policy, parsed.From); err != nil {
-		return "", err
+	mismatch, differs := errors.AsType[*Mismatch](Replay(parsed, Reference()))
+	if !differs {
+		return text, nil
 	}
-	for _, step := range parsed.Steps {
-		outcome, err := impl.Step(step.Input)
-		if err != nil {
-			return "", fmt.Errorf("line %d: %w", step.Line, err)
-		}
-		if compare(step, outcome, nil) != nil {
-			input, _, _ := strings.Cut(lines[step.Line-1], "=>")
-			lines[step.Line-1] = input + "=> " + trace.FormatOutcome(outcome)
-		}
-	}
-	return strings.Join(lines, "\n"), nil
+	lines := strings.Split(text, "\n")
+	input, _, _ := strings.Cut(lines[mismatch.Line-1], "=>")
+	lines[mismatch.Line-1] = input + "=> " + mismatch.Actual // an error's text then fails to parse
+	return rewrite(strings.Join(lines, "\n"))
 }
 
 func TestCorpusThroughTheTable(t *testing.T) {
@@ -84,11 +76,18 @@ func TestUpdateChangesOnlyTheWrongOutcome(t *testing.T) {
 }
 
 // tableTraces returns the corpus as the table sees it. A stale event never gets that far.
-func tableTraces(t *testing.T) []*tableTrace {
-	var traces []*tableTrace
+// The grace, which the core remembers, becomes a fact.
+func tableTraces(t *testing.T) []*trace.KitTrace {
+	var traces []*trace.KitTrace
 	for _, tr := range loadCorpus(t) {
 		tr.Steps = slices.DeleteFunc(tr.Steps, func(step Step) bool { return step.Input.Stale })
-		traces = append(traces, seenByTable(tr))
+		seen := kitTrace(tr)
+		for i, step := range seen.Steps {
+			if step.Guard == states.Grace {
+				seen.Steps[i].Facts = append(step.Facts, states.Grace)
+			}
+		}
+		traces = append(traces, seen)
 	}
 	return traces
 }
@@ -137,6 +136,11 @@ func TestMalformedTraces(t *testing.T) {
 		header + "+0s start => dormant [cached: x":   "line 2: a guard is written",
 		header + "+0s start => dormant: nap":         `line 2: unknown effect "nap"`,
 		header + "+0s lost cause=It-broke => parked": "line 2: cause: a cause code",
+		header + "+0s start => dormant [stale]:":     `line 2: unknown guard "stale"`,
+		header + "+0s start grace => ignored":        "line 2: grace is the machine's register",
+		header + "+0s start => dormant: in=1s":       `line 2: unknown effect "in=1s"`,
+		header + "+0s start => dormant: after=soon":  `line 2: "soon" is not a time`,
+		header + "checkpoint asleep":                 `line 2: unknown state "asleep"`,
 		header + "given retries=many":                `line 2: retries: "many" is not a count`,
 		header + "+0s stop => ignored\ngiven":        "line 3: given must come before",
 		header + strings.Repeat("x", 2000):           "line 2: longer than the limit",

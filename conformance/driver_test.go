@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"testing"
@@ -9,9 +11,11 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -50,16 +54,8 @@ func playThroughDriver(t *testing.T, tr *Trace) {
 	if tr.From != nil {
 		s.reach(*tr.From)
 	}
-	for i, step := range tr.Steps {
-		s.world.moveTo(i)
-		s.passTime(step.Input)
-		s.play(step)
-		synctest.Wait()
-		s.check(i, step)
-		callsGoOn := slices.Contains([]states.Event{states.Expire, states.Drain, states.Silence}, step.Input.Event)
-		if !callsGoOn {
-			s.endHeldCalls()
-		}
+	if err := check.ReplayOn(kitTrace(tr), s.take); err != nil {
+		t.Fatal(err)
 	}
 	if err := Replay(s.server.Trace(), Reference()); err != nil {
 		t.Errorf("the driver's own recording: %v", err)
@@ -96,18 +92,27 @@ func (s *script) reach(at Checkpoint) {
 	}
 }
 
-func (s *script) check(index int, step Step) {
+// take brings about one step's input, and returns what the driver recorded of it.
+func (s *script) take(index int) (trace.KitStep, error) {
+	step := s.world.trace.Steps[index]
+	want := step.Input
+	s.world.moveTo(index)
+	s.passTime(want)
+	s.play(step)
+	synctest.Wait()
 	records := s.server.History()
 	if len(records) <= index {
-		s.t.Fatalf("line %d: the driver did not raise %s", step.Line, step.Input.Event)
+		return trace.KitStep{}, errors.New("the driver did not raise it")
 	}
-	got, want := records[index], step.Input
+	got := Step{Input: records[index].Input, Outcome: records[index].Outcome}
 	if got.Input.Event != want.Event || got.Input.Elapsed != want.Elapsed || got.Input.Stale != want.Stale {
-		s.t.Fatalf("line %d: expected %v\nactual   %v", step.Line, step, Step{Input: got.Input, Outcome: got.Outcome})
+		return trace.KitStep{}, fmt.Errorf("the driver recorded %v", got)
 	}
-	if err := compare(step, got.Outcome, nil); err != nil {
-		s.t.Fatal(err)
+	callsGoOn := slices.Contains([]states.Event{states.Expire, states.Drain, states.Silence}, want.Event)
+	if !callsGoOn {
+		s.endHeldCalls()
 	}
+	return trace.ToKit(got), nil
 }
 
 // passTime sleeps until an input is due, and on the way makes the calls that its event and facts presume.

@@ -9,6 +9,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -162,7 +163,7 @@ func (m model) Next(states.State) (all []tableInput) {
 }
 
 // After holds the invariants that are about a step.
-func (m model) After(step tableStep) (model, error) {
+func (m model) After(step trace.KitStep) (model, error) {
 	decided := m.subject.decide(m.core, step)
 	if decided.after.State != step.To {
 		return m, fmt.Errorf("1: the core goes to %s instead", decided.after.State)
@@ -187,14 +188,14 @@ func (m model) After(step tableStep) (model, error) {
 	return m, nil
 }
 
-func isProof(step tableStep) bool {
+func isProof(step trace.KitStep) bool {
 	stayedUp := step.Event == states.Tick && slices.Contains(step.Facts, states.Pingless)
 	answered := step.Event == states.KeepaliveOK && !slices.Contains(step.Facts, states.Distrusted)
 	return step.Event == states.CallServed || answered || stayedUp
 }
 
 // consume removes what the event reports the end of.
-func (m *model) consume(step tableStep) {
+func (m *model) consume(step trace.KitStep) {
 	m.exhausted = false
 	switch step.Event {
 	case states.Preceded:
@@ -239,7 +240,7 @@ func (m *model) consume(step tableStep) {
 	}
 }
 
-func (m *model) apply(effect states.Effect, step tableStep, exhausted bool) error {
+func (m *model) apply(effect states.Effect, step trace.KitStep, exhausted bool) error {
 	switch effect {
 	case states.Dial, states.DialAttended:
 		if m.dialling || m.paused || m.connected {
@@ -312,7 +313,7 @@ type result struct {
 }
 
 // decide takes the table's step with the core, for what it does to the budget and the grace.
-func (s *subject) decide(at Checkpoint, step tableStep) result {
+func (s *subject) decide(at Checkpoint, step trace.KitStep) result {
 	q := question{at: at, event: step.Event, guard: step.Guard, to: step.To}
 	for _, effect := range step.Effects {
 		q.effects += string(effect) + " "

@@ -3,7 +3,7 @@
 // A trace is plain text, one step a line: an event, and the decision that must follow.
 // docs/lifecycle.md describes the format. [Corpus] is the lifecycle's specification in that form,
 // and a running supervisor records its own steps in it. To check another implementation, give
-// [Replay] an [Implementation].
+// [Replay] an [Implementation]. It is all built on package [check], which does the same for any table.
 //
 // This package's tests also replay the corpus through the real driver, explore every reachable
 // configuration to prove the invariants, mutate the table to show that those checks can fail, and
@@ -12,9 +12,9 @@ package conformance
 
 import (
 	"embed"
+	"errors"
 	"io"
 	"io/fs"
-	"slices"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
@@ -99,28 +99,26 @@ func Replay(t *Trace, impl Implementation) error {
 	if err := impl.Begin(t.Policy, t.From); err != nil {
 		return err
 	}
+	var last Step
+	err := check.ReplayOn(kitTrace(t), func(index int) (trace.KitStep, error) {
+		last = t.Steps[index]
+		outcome, err := impl.Step(last.Input)
+		return trace.ToKit(Step{Outcome: outcome}), err
+	})
+	if mismatch, ok := errors.AsType[*check.Mismatch](err); ok {
+		mismatch.Line = last.Line // which is zero in a trace that was not parsed
+		return (*Mismatch)(mismatch)
+	}
+	return err
+}
+
+func kitTrace(t *Trace) *trace.KitTrace {
+	converted := &trace.KitTrace{}
+	if t.From != nil {
+		converted.From = t.From.State
+	}
 	for _, step := range t.Steps {
-		outcome, err := impl.Step(step.Input)
-		if err := compare(step, outcome, err); err != nil {
-			return err
-		}
+		converted.Steps = append(converted.Steps, trace.ToKit(step))
 	}
-	return nil
-}
-
-func compare(step Step, got Outcome, err error) error {
-	actual := trace.FormatOutcome(got)
-	if err != nil {
-		actual = err.Error()
-	} else if agrees(got, step.Outcome) {
-		return nil
-	}
-	expected := trace.FormatOutcome(step.Outcome)
-	return &Mismatch{Line: step.Line, Input: trace.FormatInput(step.Input), Expected: expected, Actual: actual}
-}
-
-func agrees(got, want Outcome) bool {
-	sameRow := got.State == want.State && got.Guard == want.Guard && slices.Equal(got.Effects, want.Effects)
-	sameDelay := want.Delay == nil || got.Delay != nil && *got.Delay == *want.Delay
-	return got.Ignored == want.Ignored && sameRow && sameDelay
+	return converted
 }

@@ -81,15 +81,14 @@ func flag(key string, target *bool) setting {
 	}}
 }
 
-// changed writes the settings that differ from their defaults, each after a space.
-func changed(settings, defaults []setting) string {
-	var b strings.Builder
+// changed writes the settings that differ from their defaults.
+func changed(settings, defaults []setting) (words []string) {
 	for i, s := range settings {
 		if value := s.get(); value != defaults[i].get() {
-			b.WriteString(" " + s.key + "=" + value)
+			words = append(words, s.key+"="+value)
 		}
 	}
-	return b.String()
+	return words
 }
 
 func assign(settings []setting, words ...string) error {

@@ -1,4 +1,5 @@
-// Package trace reads and writes the trace format, which docs/lifecycle.md describes.
+// Package trace reads and writes the trace format, which docs/lifecycle.md describes. Its steps are
+// those of package check, each after a time; the lines before them give the policy and a checkpoint.
 package trace
 
 import (
@@ -40,12 +41,13 @@ func (t *Trace) String() string {
 	var b strings.Builder
 	b.WriteString(magic + " " + version + "\n")
 	defaults := &Trace{Policy: lifecycle.DefaultPolicy()}
-	if given := changed(givenSettings(t), givenSettings(defaults)); given != "" {
-		b.WriteString("given" + given + "\n")
+	if given := changed(givenSettings(t), givenSettings(defaults)); given != nil {
+		b.WriteString("given " + strings.Join(given, " ") + "\n")
 	}
 	if t.From != nil {
-		b.WriteString("checkpoint " + string(t.From.State))
-		b.WriteString(changed(checkpointSettings(t.From), checkpointSettings(&lifecycle.Checkpoint{})) + "\n")
+		words := []string{"checkpoint", string(t.From.State)}
+		words = append(words, changed(checkpointSettings(t.From), checkpointSettings(&lifecycle.Checkpoint{}))...)
+		b.WriteString(strings.Join(words, " ") + "\n")
 	}
 	for _, step := range t.Steps {
 		b.WriteString(step.String() + "\n")
@@ -55,38 +57,8 @@ func (t *Trace) String() string {
 
 func (s Step) String() string {
 	elapsed := "+" + formatDuration(s.Input.Elapsed)
-	return fmt.Sprintf("%-7s %-22s => %s", elapsed, FormatInput(s.Input), FormatOutcome(s.Outcome))
-}
-
-// FormatInput writes the part of a step between its time and its arrow.
-func FormatInput(in lifecycle.Input) string {
-	text := string(in.Event)
-	for _, fact := range in.Facts {
-		text += " " + string(fact)
-	}
-	if in.Stale {
-		text += " stale"
-	}
-	return text + changed(inputSettings(&in), inputSettings(&lifecycle.Input{}))
-}
-
-// FormatOutcome writes the part of a step after its arrow.
-func FormatOutcome(o lifecycle.Outcome) string {
-	if o.Ignored {
-		return "ignored"
-	}
-	text := string(o.State)
-	if o.Guard != "" {
-		text += " [" + string(o.Guard) + "]"
-	}
-	text += ":"
-	for _, effect := range o.Effects {
-		text += " " + string(effect)
-	}
-	if o.Delay != nil {
-		text += " after=" + formatDuration(*o.Delay)
-	}
-	return text
+	input, outcome, _ := strings.Cut(ToKit(s).String(), " => ")
+	return fmt.Sprintf("%-7s %-22s => %s", elapsed, input, outcome)
 }
 
 // formatDuration writes 1h for 1h0m0s.
