@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -155,8 +154,9 @@ func timeoutOf(policy *config.Server, tool string) time.Duration {
 		return timeout
 	}
 	best := ""
-	for _, pattern := range slices.Sorted(maps.Keys(timeouts)) {
-		if len(pattern) > len(best) && glob.Any([]string{pattern}, tool) {
+	for pattern := range timeouts {
+		comesFirst := len(pattern) > len(best) || len(pattern) == len(best) && pattern < best
+		if comesFirst && glob.Any([]string{pattern}, tool) {
 			best = pattern
 		}
 	}
