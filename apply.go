@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
@@ -220,7 +221,7 @@ func awaitGone(ctx context.Context, entries []*entry) error {
 		case <-e.gone:
 		case <-ctx.Done():
 		}
-		if !isClosed(e.gone) {
+		if !timing.IsClosed(e.gone) {
 			errs = append(errs, fmt.Errorf("server %q has not stopped yet: %w", e.name, ctx.Err()))
 		} else if e.stopErr != nil {
 			errs = append(errs, fmt.Errorf("server %q: %w", e.name, e.stopErr))

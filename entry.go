@@ -13,6 +13,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/server/connector"
@@ -148,7 +149,7 @@ func (e *entry) Enabled() bool {
 	return enabled
 }
 
-func (e *entry) isRetired() bool { return isClosed(e.retired) }
+func (e *entry) isRetired() bool { return timing.IsClosed(e.retired) }
 
 // Tools implements driver.Listener.
 func (e *entry) Tools(list *listing.Listing) {

@@ -208,16 +208,7 @@ func (s *Supervisor) retireAll() []*entry {
 	return slices.Collect(maps.Keys(s.leaving))
 }
 
-func (s *Supervisor) isClosed() bool { return isClosed(s.life.Done()) }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
+func (s *Supervisor) isClosed() bool { return timing.IsClosed(s.life.Done()) }
 
 func (s *Supervisor) sortedEntries() []*entry {
 	s.mu.RLock()

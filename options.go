@@ -23,7 +23,8 @@ type Options struct {
 	// StateDir is where tool caches, tokens, pins, locks and stderr logs are kept. Empty writes no file.
 	StateDir string
 	// OnTransition hears of every step, from the first, in order for each server. It runs on a
-	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed].
+	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed]. Close waits for it and for
+	// OnNotification, so they must call Close on another goroutine.
 	OnTransition func(Transition)
 	// OnNotification hears the servers' notifications, other than progress, in order for each server. It
 	// runs on a goroutine of its own, behind a queue of 256 for each; see [Notification.Missed].

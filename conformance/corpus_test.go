@@ -84,7 +84,7 @@ func tableTraces(t *testing.T) []*trace.KitTrace {
 		seen := kitTrace(tr)
 		for i, step := range seen.Steps {
 			if step.Guard == states.Grace {
-				seen.Steps[i].Facts = append(step.Facts, states.Grace)
+				seen.Steps[i].Facts = append(seen.Steps[i].Facts, states.Grace)
 			}
 		}
 		traces = append(traces, seen)

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/debugpage"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
@@ -23,12 +24,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // mount returns once each server is ready or parked.
 func mount(t *testing.T, servers map[string]config.Server) (*mcpkeep.Supervisor, http.Handler) {

@@ -23,6 +23,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/testhook"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/render"
 	"github.com/mcpkeep/mcpkeep/states"
@@ -241,26 +242,15 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must     = assert.NoError
+	contains = assert.Contains
+)
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in %.2000s", want, text)
-		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/keeptest"
 )
 
@@ -28,30 +29,11 @@ const (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %s in:\n%.2000s", want, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, unwanted ...string) {
-	t.Helper()
-	for _, each := range unwanted {
-		if strings.Contains(text, each) {
-			t.Errorf("%s in:\n%.2000s", each, text)
-		}
-	}
-}
+var (
+	must     = assert.NoError
+	contains = assert.Contains
+	lacks    = assert.Lacks
+)
 
 // inBothEras runs a test in a bubble for a client of each.
 func inBothEras(t *testing.T, test func(t *testing.T, version string)) {

@@ -23,6 +23,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/render"
 )
@@ -32,12 +33,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 func npm(t *testing.T, name string, args ...string) config.Server {
 	path, err := filepath.Abs("node_modules/.bin/mcp-server-" + name)

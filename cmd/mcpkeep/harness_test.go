@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
@@ -140,27 +141,8 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, text string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("no %q in:\n%s", want, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, unwanted ...string) {
-	t.Helper()
-	for _, each := range unwanted {
-		if strings.Contains(text, each) {
-			t.Errorf("%q in:\n%s", each, text)
-		}
-	}
-}
+var (
+	must     = assert.NoError
+	contains = assert.Contains
+	lacks    = assert.Lacks
+)

@@ -25,6 +25,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
@@ -137,12 +138,7 @@ func (w *world) client(address string, o config.OAuth, store Store) *Client {
 	})
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // expect checks that err holds want, or is nil if want is empty.
 func expect(t *testing.T, err error, want string) {

@@ -13,14 +13,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // Files on disk are found by these, so no release may change them.
 func TestDigestAndNameAreStable(t *testing.T) {

@@ -75,6 +75,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return d <= 0 && ctx.Err() == nil || !Await(ctx.Done(), d) && ctx.Err() == nil
 }
 
+// IsClosed reports whether done has closed already.
+func IsClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Await reports whether done closes within d.
 func Await(done <-chan struct{}, d time.Duration) bool {
 	timer := time.NewTimer(d)

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
 const key = "0123456789abcdef"
@@ -26,12 +28,7 @@ func sample() *Listing {
 	}}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // The fixture is never rewritten: a file that one release wrote must open in every later one.
 func TestFormatVersion1Opens(t *testing.T) {

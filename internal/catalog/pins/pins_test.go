@@ -10,14 +10,10 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 func tools(t *testing.T, definitions ...string) (parsed []listing.Tool) {
 	t.Helper()

@@ -9,14 +9,10 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // program creates an executable file that is never run.
 func program(t *testing.T, parts ...string) string {

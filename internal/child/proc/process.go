@@ -130,12 +130,7 @@ func (p *Process) Stop(waits *timing.Waits) error {
 }
 
 func (p *Process) exitsWithin(limit time.Duration) bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return timing.Await(p.exited, limit)
-	}
+	return timing.IsClosed(p.exited) || timing.Await(p.exited, limit)
 }
 
 // goneWithin waits for the whole tree to end. Between looks it calls again, if that is not nil, for the

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
@@ -211,7 +212,7 @@ func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) 
 			return nil, course.ContextFailure(c.ctx, "before the call was sent"+snapshot.Why())
 		case snapshot.link != nil && throttled == 0 && !snapshot.waitIsFree:
 			return snapshot, nil
-		case isClosed(c.caller.Interrupt()):
+		case timing.IsClosed(c.caller.Interrupt()):
 			c.interrupted = true
 			return nil, fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
 		case snapshot.Refusing():
@@ -273,13 +274,4 @@ func (s *Server) Patience(snapshot *Snapshot) time.Duration {
 		return max(s.cfg.Waits.Connection, s.cfg.Server.ConnectTimeout)
 	}
 	return s.cfg.Waits.Connection
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

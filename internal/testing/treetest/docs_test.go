@@ -14,14 +14,10 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/conformance"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = assert.NoError
 
 // read returns the files that match, by their absolute paths.
 func read(t *testing.T, patterns ...string) map[string]string {
