@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -261,6 +262,9 @@ func TestARelaysTextIsEscapedOnlyOnWindows(t *testing.T) {
 		answer := func(context.Context, string, string, json.RawMessage) (json.RawMessage, error) { return nil, nil }
 		o.Relay = &mcpkeep.Relay{Answer: answer}
 	}
-	start(t, server.entry(t, viaStdio), relay).text("echo", args{Text: "Gerät"})
+	f := start(t, server.entry(t, viaStdio), relay)
+	f.text("echo", args{Text: "Gerät"})
 	equal(t, "as written", bytes.Contains(server.got("echo")[0].raw, []byte("Gerät")), runtime.GOOS != "windows")
+	f.text("echo", json.RawMessage("{\"text\":\"\xff\"}"))
+	equal(t, "valid UTF-8", utf8.Valid(server.got("echo")[1].raw), true)
 }

@@ -88,9 +88,12 @@ type Child interface {
 }
 
 // Lender is a carrier on which a sender may read its own response, which is quicker than being woken with it.
-// Every sender that will wait for a response must call ReadUntil first.
+// Each method waits 10 ms at most, and usually not at all.
 type Lender interface {
-	// ReadUntil gives the sink what arrives, until answered is set. It returns within 10 ms, and usually at once.
+	// CatchUp gives the sink all that has arrived. It must come before a request is known to the sink, which
+	// might otherwise take an earlier message for one that the request has caused.
+	CatchUp()
+	// ReadUntil gives the sink what arrives, until answered is set. It must come before any wait for a response.
 	ReadUntil(answered *atomic.Bool)
 }
 

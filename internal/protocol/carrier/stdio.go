@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -48,9 +49,10 @@ func (r *stdioRoute) Open(_ context.Context, env Env) (Carrier, *fault.Error) {
 	if err != nil {
 		return nil, fault.From(err, fault.Lost, fault.SpawnFailed)
 	}
+	stdout := &childPipe{interruptibleReader: process.Stdout, tryRead: process.TryRead}
 	c := &stdio{
 		Env: env, Process: process, writes: newWriteQueue(nil),
-		stdoutReader: newStdoutReader(process.Stdout, env.MaxMessage, env.Sink),
+		stdoutReader: newStdoutReader(stdout, env.MaxMessage, env.Sink),
 		stdoutDone:   make(chan struct{}), stderrDone: make(chan struct{}),
 	}
 	c.stop = sync.OnceValue(c.stopTree)
@@ -100,7 +102,7 @@ func (c *stdio) explainEnd(err error) *fault.Error {
 
 func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
 	line := out.Body
-	if !c.KeepsUTF8 {
+	if !c.KeepsUTF8 || !utf8.Valid(line) {
 		line = rawjson.ASCII(line)
 	}
 	line = append(line, '\n')

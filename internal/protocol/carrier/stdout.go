@@ -18,9 +18,24 @@ const (
 	loanLength = 10 * time.Millisecond
 )
 
+// A childPipe is the reading end of a child's stdout.
+type childPipe struct {
+	interruptibleReader
+	// tryRead returns os.ErrDeadlineExceeded rather than wait. It is how Read reads while noWait is set.
+	tryRead func([]byte) (int, error)
+	noWait  bool
+}
+
 type interruptibleReader interface {
 	io.Reader
 	SetReadDeadline(time.Time) error
+}
+
+func (p *childPipe) Read(into []byte) (int, error) {
+	if p.noWait {
+		return p.tryRead(into)
+	}
+	return p.interruptibleReader.Read(into)
 }
 
 // A stdoutReader reads a child's stdout, on the carrier's goroutine or on a sender's.
@@ -32,17 +47,17 @@ type interruptibleReader interface {
 // at the pipe's read deadline, which also stops a sender's read. It ends sooner on a recall, which comes
 // from any sender that is left to wait.
 type stdoutReader struct {
-	pipe   interruptibleReader
 	sink   Sink
 	recall chan struct{}
 
 	turn         sync.Mutex
+	pipe         *childPipe
 	stream       *wire.Stream
 	lastResponse time.Time
 	inBurst      bool
 }
 
-func newStdoutReader(pipe interruptibleReader, limit int, sink Sink) *stdoutReader {
+func newStdoutReader(pipe *childPipe, limit int, sink Sink) *stdoutReader {
 	r := &stdoutReader{pipe: pipe, sink: sink, recall: make(chan struct{}, 1)}
 	r.stream = wire.NewStream(pipe, limit, r.receive, sink.Noise)
 	r.turn.Lock() // for readToEnd
@@ -88,9 +103,23 @@ func (r *stdoutReader) lend() {
 	_ = r.pipe.SetReadDeadline(time.Time{}) // if the pipe has been closed, the next read says so
 }
 
+// CatchUp implements Lender.
+func (r *stdoutReader) CatchUp() {
+	if !r.turn.TryLock() {
+		return // someone is reading
+	}
+	defer r.turn.Unlock()
+	r.pipe.noWait = true
+	r.readUntil(func() bool { return false })
+	r.pipe.noWait = false
+}
+
 // ReadUntil implements Lender.
 func (r *stdoutReader) ReadUntil(answered *atomic.Bool) {
-	r.borrow(answered)
+	if r.turn.TryLock() {
+		r.readUntil(answered.Load)
+		r.turn.Unlock()
+	}
 	if answered.Load() {
 		return
 	}
@@ -100,14 +129,12 @@ func (r *stdoutReader) ReadUntil(answered *atomic.Bool) {
 	}
 }
 
-func (r *stdoutReader) borrow(answered *atomic.Bool) {
-	if !r.turn.TryLock() {
-		return
-	}
-	defer r.turn.Unlock()
-	for !answered.Load() {
+// readUntil is a sender's reading. It has no use for an error: a deadline passes, and any other is the
+// stream's end, which the goroutine's next read returns too.
+func (r *stdoutReader) readUntil(isDone func() bool) {
+	for !isDone() {
 		if err := r.stream.ReadLine(); err != nil {
-			return // the loan is over, or else the stream is, which the goroutine will find too
+			return
 		}
 	}
 }

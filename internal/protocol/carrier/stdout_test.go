@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,6 +24,8 @@ type rig struct {
 	reader *stdoutReader
 	child  net.Conn
 	ended  chan error
+	// written is what tryRead finds.
+	written strings.Reader
 
 	awaits, answered atomic.Bool
 	mu               sync.Mutex
@@ -43,7 +47,7 @@ func onRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
 		b := &rig{t: t, child: theirs, ended: make(chan error, 1)}
-		b.reader = newStdoutReader(ours, 1000, b)
+		b.reader = newStdoutReader(&childPipe{interruptibleReader: ours, tryRead: b.tryRead}, 1000, b)
 		go func() { b.ended <- b.reader.readToEnd() }()
 		b.respond(1)
 		test(b)
@@ -52,6 +56,13 @@ func onRig(t *testing.T, test func(*rig)) {
 			t.Errorf("the stream ended with %v", err)
 		}
 	})
+}
+
+func (b *rig) tryRead(into []byte) (int, error) {
+	if b.written.Len() == 0 {
+		return 0, os.ErrDeadlineExceeded
+	}
+	return b.written.Read(into)
 }
 
 func (b *rig) write(text string) {
@@ -86,6 +97,22 @@ func TestInABurstASenderReadsItsOwnResponse(t *testing.T) {
 		b.hasHeard(1, 2)
 		b.read()
 		b.hasHeard(1, 2, 3)
+	})
+}
+
+func TestCatchingUpReadsWhatHasComeAndWaitsForNothing(t *testing.T) {
+	onRig(t, func(b *rig) {
+		b.respond(2)
+		b.written.Reset(`{"jsonrpc":"2.0","id":3,"result":{}}` + "\n" + `{"jsonrpc":"2.0","id":4,`)
+		start := time.Now()
+		b.reader.CatchUp()
+		b.hasHeard(1, 2, 3)
+		if waited := time.Since(start); waited > 0 {
+			b.t.Errorf("it waited for %s", waited)
+		}
+		b.write(`"result":{}}` + "\n")
+		b.read()
+		b.hasHeard(1, 2, 3, 4)
 	})
 }
 

@@ -156,6 +156,10 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		defer leave()
 		onAnswer = func() { time.AfterFunc(c.cfg.Waits.Retraction, leave) } // a response on its way saves the socket
 	}
+	lender, lends := c.carrier.(carrier.Lender)
+	if lends {
+		lender.CatchUp()
+	}
 	waiting, failure := c.expect(id, &r, onAnswer)
 	if failure != nil {
 		return Reply{ID: id, Failure: failure}
@@ -165,7 +169,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	reply := Reply{ID: id, Delivery: receipt.Delivery, Failure: receipt.Failure, SessionInDoubt: receipt.SessionInDoubt}
 	answer := receipt.Answer
 	if answer == nil && reply.Failure == nil {
-		if lender, lends := c.carrier.(carrier.Lender); lends {
+		if lends {
 			lender.ReadUntil(&waiting.answered)
 		}
 		answer, reply.Failure = waiting.await(ctx, receipt.Unanswerable)
