@@ -121,6 +121,21 @@ func TestMismatchNamesTheLine(t *testing.T) {
 	}
 }
 
+// stayingPut names its state even when it ignores an input.
+type stayingPut struct{ Implementation }
+
+func (stayingPut) Step(Input) (Outcome, error) {
+	return Outcome{Ignored: true, State: states.Stopped}, nil
+}
+
+func TestAnIgnoredOutcomeMustBeEmpty(t *testing.T) {
+	unparsed := &Trace{Steps: []Step{{Input: Input{Event: states.Tick}, Outcome: Outcome{Ignored: true}}}}
+	want := Mismatch{0, "tick", "ignored", "ignored, but with a state, a guard or effects"}
+	if got, _ := errors.AsType[*Mismatch](Replay(unparsed, stayingPut{Reference()})); got == nil || *got != want {
+		t.Errorf("got %v, want %v", got, &want)
+	}
+}
+
 func TestMalformedTraces(t *testing.T) {
 	const header = "mcpkeep-trace 1\n"
 	for text, want := range map[string]string{

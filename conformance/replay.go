@@ -103,6 +103,10 @@ func Replay(t *Trace, impl Implementation) error {
 	err := check.ReplayOn(kitTrace(t), func(index int) (trace.KitStep, error) {
 		last = t.Steps[index]
 		outcome, err := impl.Step(last.Input)
+		isEmpty := outcome.State == "" && outcome.Guard == "" && len(outcome.Effects) == 0
+		if err == nil && outcome.Ignored && !isEmpty {
+			err = errors.New("ignored, but with a state, a guard or effects")
+		}
 		return trace.ToKit(Step{Outcome: outcome}), err
 	})
 	if mismatch, ok := errors.AsType[*check.Mismatch](err); ok {
