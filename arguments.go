@@ -119,7 +119,9 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 	switch {
 	case err != nil, split.meta == nil:
 		return split, err
-	case !rawjson.IsObject(split.meta) && !rawjson.Absent(split.meta):
+	case rawjson.Absent(split.meta):
+		split.meta = nil
+	case !rawjson.IsObject(split.meta):
 		return split, errors.New("_meta must be a JSON object")
 	}
 	rest := append(make([]byte, 0, len(params)), '{')

@@ -89,8 +89,9 @@ func init() {
 // still disable sampling and elicitation, an untrusted server's sampling still needs approval, and the
 // entry's roots come first. The other limits on sampling are the client's business.
 //
-// With a Relay, [Options.OnNotification] also hears the progress of tokens that the host put into a request's
-// _meta itself. And text goes to a child unescaped, except on Windows.
+// With a Relay, a progress token that the host puts into a request's _meta stays there, and
+// [Options.OnNotification] hears its progress in the call's place. And text goes to a child unescaped,
+// except on Windows.
 type Relay struct {
 	// Capabilities is what to advertise: a JSON object, as in the protocol's clientCapabilities.
 	Capabilities json.RawMessage

@@ -62,7 +62,9 @@ func checkModern(m *message) *jsonrpc.Error {
 
 func (x *exchange) initialize() json.RawMessage {
 	self := x.self()
-	x.client.noteToolsVersion(x.up.sup.ToolsVersion())
+	if !x.client.isInitialized() {
+		x.client.noteToolsVersion(x.up.sup.ToolsVersion())
+	}
 	version := x.Params.text("protocolVersion")
 	if !isLegacyVersion(version) {
 		version = legacyVersions[0]

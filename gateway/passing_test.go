@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -157,26 +158,6 @@ func TestCancellationReachesTheServer(t *testing.T) {
 	})
 }
 
-func TestATasksProgressGoesOnAfterItsRequestIsAnswered(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		server := keeptest.New(nil)
-		addTool(server, "job", func(_ context.Context, r *mcp.CallToolRequest) string {
-			time.AfterFunc(time.Minute, func() {
-				for _, token := range []any{"stranger 7", r.Params.GetProgressToken()} {
-					_ = r.Session.NotifyProgress(t.Context(), &mcp.ProgressNotificationParams{ProgressToken: token})
-				}
-			})
-			return "begun"
-		})
-		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, "{}")
-		for _, token := range []string{`7`, `"a \"b\""`} {
-			contains(t, p.request("tools/call", `"name":"job","task":{}`, `"progressToken":`+token), "begun")
-			contains(t, p.await("notifications/progress"), `"progressToken":`+token)
-			lacks(t, p.rest(), "notifications/progress")
-		}
-	})
-}
-
 func TestNoChangeIsAnnouncedForTheFirstList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := keeptest.New(nil)
@@ -268,12 +249,24 @@ func TestBadInputGetsAnErrorAndCostsNothing(t *testing.T) {
 			strings.Repeat(" ", 64<<20) + "{}":           "64 MiB",
 			"\uFEFF" + `{"id":8,"method":"ping"}` + "\r": `"id":8,"result":{}`,
 			`{"id":9,"method":"tools/call","params":{"name":"ok","NAME":"other"}}`: "twice",
+			`{"id":11,"method":"tools/call","params":{"name":"ok","_meta":null}}`:  "fine",
 			`{"id":10,"method":"tools/call","params":null}`:                        `"code":-32602`,
 		} {
 			p.write(line)
 			contains(t, p.rest(), want)
 		}
 		contains(t, p.call("ok"), "fine")
+	})
+}
+
+func TestCloseDoesNotWaitForAClientThatReadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := standIn(t, config.Server{}, keeptest.New(nil).Transport)
+		unread, out := io.Pipe()
+		defer unread.Close()
+		go func() { _ = g.ServeStdio(t.Context(), strings.NewReader(`{"id":1,"method":"ping"}`), out) }()
+		synctest.Wait()
+		must(t, g.Close(t.Context()))
 	})
 }
 

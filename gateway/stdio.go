@@ -21,7 +21,7 @@ const partingWait = 10 * time.Second
 //
 // A read or write that is blocked when it returns is left behind, until the caller closes that stream.
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	s := &stdio{out: out, failed: make(chan error, 1)}
+	s := &stdio{out: out, failed: make(chan error, 1), workers: newWorkers()}
 	s.client = newClient(g.life, g, s.write)
 	s.client.isSole, s.client.leaving = true, make(chan struct{})
 	defer s.client.end()
@@ -31,7 +31,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 		close(s.client.leaving)
 		giveUp := time.AfterFunc(partingWait, s.client.end)
 		defer giveUp.Stop()
-		s.requests.Wait()
+		_ = s.workers.stop(context.Background()) // it fails only when its context ends
 		finished <- err
 	}()
 	select {
@@ -48,8 +48,9 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 // stdio has one goroutine that reads, and a worker for each request under way. Each writes its own
 // messages, under writing, so a client that does not read holds up only itself.
 type stdio struct {
-	client   *client
-	requests sync.WaitGroup
+	client *client
+	// workers are not the gateway's, since Close does not wait for a client to read its responses.
+	workers *workers
 
 	writing sync.Mutex
 	out     io.Writer
@@ -102,17 +103,11 @@ func (s *stdio) take(line []byte) {
 		s.write(encodeResponse(m.ID, nil, refusal))
 		return
 	}
-	s.requests.Add(1)
-	if !s.client.g.workers.start(func() { s.answer(x) }) {
-		s.requests.Done()
-	}
-}
-
-func (s *stdio) answer(x *exchange) {
-	defer s.requests.Done()
-	if line := x.run().line; line != nil {
-		s.write(line)
-	}
+	s.workers.start(func() {
+		if line := x.run().line; line != nil {
+			s.write(line)
+		}
+	})
 }
 
 var errTooLarge = fmt.Errorf("the message is larger than the limit of %d MiB, and was not run", maxMessageBytes>>20)

@@ -83,7 +83,8 @@ func (x *exchange) noteTask(server string, result json.RawMessage) {
 
 // wantsTaskProgress holds for a legacy request that asks for a task, whose progress goes on after the response.
 func (x *exchange) wantsTaskProgress(h hello) bool {
-	return x.meta.progressToken != nil && !x.modern && !h.isModern && x.Params.has("task")
+	isLegacy := !x.modern && !h.isModern
+	return x.meta.progressToken != nil && isLegacy && h.offers("tasks") && x.Params.has("task")
 }
 
 // taskProgressToken wraps the client's token in one that says whose it is, so that nothing need be remembered.

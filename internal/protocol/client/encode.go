@@ -71,10 +71,15 @@ func (c *Client) metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
 		return r.Meta
 	}
 	meta := rawjson.Overlay(terms.Meta, r.Meta)
-	if r.Peer != nil && r.Peer.Progress != nil {
+	wantsProgress := r.Peer != nil && r.Peer.Progress != nil
+	if wantsProgress && !c.hasRelaysToken(r) {
 		meta = rawjson.With(meta, "progressToken", rawjson.Quote(c.tokenPrefix+strconv.FormatInt(id, 10)))
 	}
 	return meta
+}
+
+func (c *Client) hasRelaysToken(r *Request) bool {
+	return c.cfg.Inbound.Relays() && !rawjson.Absent(rawjson.Get(r.Meta, "progressToken"))
 }
 
 func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
