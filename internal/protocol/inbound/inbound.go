@@ -45,6 +45,8 @@ type Handler struct {
 	Requests, Errors, ToolUses atomic.Int64 // of sampling
 
 	rootsRequests rootsRequests
+	// tookRelayedRoots is set once the server has been given the roots of a relay's client.
+	tookRelayedRoots atomic.Bool
 
 	open   atomic.Int32
 	mu     sync.Mutex
@@ -114,6 +116,8 @@ func (h *Handler) Answer(
 		return h.forServer(h.sample(ctx, q))
 	case method == methodElicit && !h.Server.Elicitation.Disabled:
 		return h.forServer(h.elicit(ctx, q))
+	case method == methodRoots && q.host.Answer != nil:
+		return h.forServer(h.relayRoots(ctx, q, connection))
 	case method != methodSample && method != methodElicit && q.host.Answer != nil:
 		return h.forServer(h.relay(ctx, q))
 	}

@@ -2,6 +2,7 @@ package inbound
 
 import (
 	"context"
+	"encoding/json"
 	"sync"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -38,6 +39,19 @@ func (r *rootsRequests) on(connection *timing.Pauses) (count int, next <-chan st
 		return 0, r.next
 	}
 	return r.count, r.next
+}
+
+func (h *Handler) relayRoots(ctx context.Context, q question, connection *timing.Pauses) (json.RawMessage, error) {
+	roots, err := h.relay(ctx, q)
+	h.tookRelayedRoots.Store(err == nil)
+	h.rootsRequests.note(connection)
+	return roots, err
+}
+
+// ExpectsRoots reports whether the server is likely to ask for roots on a new connection. Most clients
+// declare roots and few servers use them, so behind a relay that takes the server's having asked before.
+func (h *Handler) ExpectsRoots() bool {
+	return h.Hosts()[0].Roots() != nil || h.tookRelayedRoots.Load()
 }
 
 // RootsAsked returns how often the server has asked for its roots on a connection.

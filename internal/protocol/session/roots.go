@@ -19,7 +19,7 @@ const (
 
 // AwaitRoots gives a server that is offered roots time to take them in, on a new connection.
 func (s *Session) AwaitRoots(ctx context.Context) {
-	if !s.hello.Modern && s.cfg.Inbound.Hosts()[0].Roots() != nil {
+	if !s.hello.Modern && s.cfg.Inbound.ExpectsRoots() {
 		s.awaitRootsTaken(ctx, 0)
 	}
 }
