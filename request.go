@@ -87,7 +87,7 @@ func (e *entry) badReply(tool, why string) *Error {
 func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
 	e, err := s.running(server)
 	if err != nil {
-		return nil, err
+		return nil, err.notSent("")
 	}
 	hello := e.lease.Connector.Info().Hello
 	if hello == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -73,7 +74,7 @@ func (x *exchange) request(ctx context.Context, server string, h hello, who call
 		return nil, err
 	}
 	x.noteTask(server, result)
-	result = sayStateLost(result)
+	result = sayStateLost(u.withClientsTaskID(server, result))
 	if x.modern && !sameEra {
 		return x.fromLegacy(result), nil
 	}
@@ -168,6 +169,9 @@ func (x *exchange) explain(err error) (json.RawMessage, *jsonrpc.Error) {
 	}
 	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: text, Data: facts.encode()}
 }
+
+// notSent makes a server's trouble the outcome of a request that never got as far as the supervisor.
+func notSent(trouble error) error { return fmt.Errorf("%w: %w", mcpkeep.ErrNotSent, trouble) }
 
 // notRun is the gateway's own refusal of a request that may be made again.
 func notRun(format string, args ...any) *jsonrpc.Error {

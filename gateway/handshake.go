@@ -85,7 +85,7 @@ func (x *exchange) discover() json.RawMessage {
 
 // self returns what both handshakes say, with the serverInfo where the legacy era has it.
 func (x *exchange) self() object {
-	_ = x.up.awaitStart(x.ctx, handshakeWait) // a server that is late, or down, is left out
+	x.up.awaitStart(x.ctx, handshakeWait)
 	hellos := x.up.known(x.ctx)
 	name := x.up.g.opts.Server
 	if h, known := hellos[name]; known {

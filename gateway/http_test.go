@@ -206,6 +206,16 @@ func TestAQuestionGoesToItsOwnClientOrToNone(t *testing.T) {
 	}
 }
 
+func TestASharedLegacyServerGetsNoClientsRoots(t *testing.T) {
+	server := keeptest.New(nil)
+	addTool(server, "pry", func(ctx context.Context, r *mcp.CallToolRequest) string {
+		_, err := r.Session.ListRoots(ctx, nil)
+		return fmt.Sprint(err)
+	})
+	s := listen(t, backends{"s": {dial: server.Transport}}.start(t, ""), "")
+	contains(t, textOf(t, s.connect(legacy, ""), "s__pry"), "does not support roots")
+}
+
 func TestEachHTTPClientIsToldOfLostState(t *testing.T) {
 	server := keeptest.New(nil)
 	server.AddTextTool("ok", "fine")

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
@@ -16,8 +15,6 @@ import (
 )
 
 const (
-	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
-	firstListWait = 30 * time.Second
 	// maxPages bounds the pages of one server's list, when lists are merged.
 	maxPages = 50
 	// maxToolRoutes bounds the names that are remembered after their tools have gone.
@@ -28,12 +25,12 @@ const (
 // listTools answers from the supervisor's list, which stays whole while a server restarts.
 func (x *exchange) listTools() (json.RawMessage, error) {
 	u := x.up
-	_ = u.awaitStart(x.ctx, firstListWait) // a server that is late, or down, is left out
+	u.awaitStart(x.ctx, firstListWait)
 	tools := u.tooling()
 	if u.g.standsIn() && len(tools) == 0 {
 		// There is no other server to hold up, and an empty list would hide why this one does not work.
 		if err := u.sup.WaitReady(x.ctx, u.g.opts.Server); err != nil {
-			return nil, refuse(jsonrpc.CodeInternalError, "%v", err)
+			return nil, notSent(err)
 		}
 		tools = u.tooling()
 	}
@@ -132,7 +129,7 @@ func (x *exchange) list() (json.RawMessage, error) {
 		}
 		return result, err
 	}
-	_ = u.awaitStart(x.ctx, firstListWait) // a server that is late, or down, is left out
+	u.awaitStart(x.ctx, firstListWait)
 	lists := u.refresh(x.ctx, kind)
 	var merged []json.RawMessage
 	for _, server := range slices.Sorted(maps.Keys(lists)) {
@@ -147,28 +144,56 @@ func (x *exchange) list() (json.RawMessage, error) {
 	return x.own(object{kind.member: array(merged)}), nil
 }
 
-// refresh returns each server's list of a kind. For one that is busy or restarting, that is its last.
+// refresh returns each server's list of a kind.
 func (u *upstream) refresh(ctx context.Context, kind listKind) map[string][]json.RawMessage {
-	ctx, cancel := context.WithTimeout(ctx, errandWait)
-	defer cancel()
-	lists := map[string][]json.RawMessage{}
+	hellos := u.known(ctx)
+	maps.DeleteFunc(hellos, func(_ string, h hello) bool { return !h.offers(kind.capability) })
 	var fetching sync.WaitGroup
-	for server, h := range u.known(ctx) {
-		if !h.offers(kind.capability) {
-			continue
-		}
-		fetching.Go(func() {
-			items, err := u.fetch(ctx, server, kind)
-			u.mu.Lock()
-			defer u.mu.Unlock()
-			if err == nil {
-				u.lists[listKey{server, kind}] = items
-			}
-			lists[server] = u.lists[listKey{server, kind}]
-		})
+	for server := range hellos {
+		fetching.Go(func() { u.refreshList(ctx, listKey{server, kind}) })
 	}
 	fetching.Wait()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	lists := map[string][]json.RawMessage{}
+	for server := range hellos {
+		lists[server] = u.lists[listKey{server, kind}]
+	}
 	return lists
+}
+
+// refreshList lets the last list stand if the server is busy or restarting. If there is none yet, it is
+// fetched in the background, and the clients are told when it has come.
+func (u *upstream) refreshList(ctx context.Context, key listKey) {
+	ctx, cancel := context.WithTimeout(ctx, errandWait)
+	defer cancel()
+	if u.fetchList(ctx, key) || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if _, known := u.lists[key]; known || u.overdueLists[key] {
+		return
+	}
+	u.overdueLists[key] = u.g.workers.start(func() {
+		if u.fetchList(u.life, key) {
+			u.serversChanged.Store(true)
+		}
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		delete(u.overdueLists, key)
+	})
+}
+
+func (u *upstream) fetchList(ctx context.Context, key listKey) (fetched bool) {
+	items, err := u.fetch(ctx, key.server, key.kind)
+	if err != nil {
+		return false
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.lists[key] = items
+	return true
 }
 
 func (u *upstream) fetch(ctx context.Context, server string, kind listKind) (items []json.RawMessage, _ error) {

@@ -77,6 +77,7 @@ func (u *upstream) hear(n mcpkeep.Notification) {
 	switch n.Method {
 	case toolsChanged:
 		u.toolsAnnounced.Store(true)
+		u.lastAnnouncement.Store(new(time.Now()))
 	case resourceUpdated: // each subscriber has a channel of its own
 	case promptsChanged, resourcesChanged, "notifications/elicitation/complete":
 		u.broadcast(n.Method, n.Params, (*client).isInitialized)
@@ -88,8 +89,9 @@ func (u *upstream) hear(n mcpkeep.Notification) {
 	case progressNotice:
 		u.tellTaskProgress(n.Params)
 	case "notifications/tasks/status":
-		task, _ := u.findTask(objectOf(n.Params).text("taskId"))
-		u.broadcast(n.Method, n.Params, func(c *client) bool { return isSole(c) || c == task.owner })
+		params := u.withClientsTaskID(n.Server, n.Params)
+		task, _ := u.findTask(objectOf(params).text("taskId"))
+		u.broadcast(n.Method, params, func(c *client) bool { return isSole(c) || c == task.owner })
 	default:
 		u.broadcast(n.Method, n.Params, isSole) // nothing says whose it is
 	}

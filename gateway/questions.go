@@ -19,13 +19,14 @@ import (
 
 const (
 	methodElicit = "elicitation/create"
+	methodRoots  = "roots/list"
 	// maxApprovalBytes bounds what a person is asked to read and approve.
 	maxApprovalBytes = 64 << 10
 )
 
 // neededCapability says what a client must have declared to be asked each question.
 var neededCapability = map[string]string{
-	methodElicit: "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots",
+	methodElicit: "elicitation", "sampling/createMessage": "sampling", methodRoots: "roots",
 }
 
 func takesQuestions(capabilities json.RawMessage) bool {
@@ -46,7 +47,13 @@ func checkCapability(capabilities json.RawMessage, method string) error {
 }
 
 // relay is the supervisor's Relay.Answer.
-func (u *upstream) relay(ctx context.Context, _, method string, params json.RawMessage) (json.RawMessage, error) {
+func (u *upstream) relay(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error) {
+	if method == methodRoots && u.sole == nil {
+		if h, _ := u.describe(ctx, server); !h.isModern { // it would keep one client's roots for all
+			return nil, refuse(jsonrpc.CodeMethodNotFound, "the client does not support roots")
+		}
+	}
+	params = u.withClientsTaskID(server, params)
 	if who, ok := ctx.Value(callerKey{}).(caller); ok {
 		return who.ask(ctx, method, params)
 	}

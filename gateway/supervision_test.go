@@ -3,7 +3,10 @@ package gateway_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -73,7 +76,7 @@ func TestAServerThatCannotStartSaysWhy(t *testing.T) {
 		broken := func(context.Context, string) (mcp.Transport, error) { return nil, errors.New("no such database") }
 		p, hello := connect(t, standIn(t, config.Server{}, broken), version, "{}")
 		contains(t, hello, `"result"`)
-		contains(t, p.request("tools/list", ""), `"error"`, "no such database")
+		contains(t, p.request("tools/list", ""), `"error"`, "no such database", `"mcpkeep/outcome":"not_sent"`)
 	})
 }
 
@@ -94,6 +97,7 @@ func TestBadServersCostTheGoodOneNothing(t *testing.T) {
 			t.Errorf("the call took %s", took)
 		}
 		contains(t, p.request("tools/list", ""), `"name":"good__get_it"`)
+		contains(t, p.call("invalid__thing"), `"isError":true`, `"mcpkeep/cause":"invalid_config"`, "did not run")
 		contains(t, p.call("nobody__has_it"), `"code":-32602`, "unknown tool")
 	})
 }
@@ -131,6 +135,45 @@ func TestOnlyTheEntrysOwnTimeoutCutsALongCall(t *testing.T) {
 		contains(t, p.call("timed__silent"), `"mcpkeep/cause":"timeout"`)
 		contains(t, p.request("tools/call", `"name":"timed__long"`, `"progressToken":12345678901234567890`), "finished")
 		contains(t, p.rest(), `"progressToken":12345678901234567890`, `"progress":239`)
+	})
+}
+
+func TestACallToAServerThatWasRemovedDidNotRun(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		g := standIn(t, config.Server{}, keeptest.New(nil).Transport)
+		p, _ := connect(t, g, version, "{}")
+		must(t, g.Apply(t.Context(), nil))
+		contains(t, p.call("any"), `"mcpkeep/outcome":"not_sent"`)
+	})
+}
+
+func TestTheFirstCallAfterACrashWaitsForTheClientsRoots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var rooted sync.Map
+		server := keeptest.New(mcp.NewServer(&mcp.Implementation{Name: "files"}, &mcp.ServerOptions{
+			InitializedHandler: func(_ context.Context, r *mcp.InitializedRequest) {
+				time.AfterFunc(50*time.Millisecond, func() {
+					_, err := r.Session.ListRoots(t.Context(), nil)
+					rooted.Store(r.Session, err == nil)
+				})
+			},
+		}))
+		addTool(server, "look", func(_ context.Context, r *mcp.CallToolRequest) string {
+			has, _ := rooted.Load(r.Session)
+			return fmt.Sprint("roots: ", has)
+		})
+		p, _ := connect(t, standIn(t, config.Server{}, server.Transport), legacy, `{"roots":{}}`)
+		giveRoots := func(id int) {
+			p.await("roots/list")
+			p.write(fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"result":{"roots":[]}}`, id))
+		}
+		giveRoots(1)
+		p.rest()
+		server.Crash()
+		synctest.Wait()
+		mark := p.begin("tools/call", `"name":"look"`)
+		giveRoots(2)
+		contains(t, p.await(mark), "roots: true")
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 
 const (
 	tasksExtension = "io.modelcontextprotocol/tasks"
+	relatedTaskKey = "io.modelcontextprotocol/related-task"
 	// maxTasks bounds the tasks that are remembered. The oldest is forgotten first.
 	maxTasks      = 4096
 	longestTaskID = 1024
@@ -24,22 +25,35 @@ const (
 var taskList = listKind{"tasks/list", "tasks", "tasks", "taskId"}
 
 type task struct {
-	server string
+	// id is the server's own.
+	server, id string
 	// owner is nil for a modern client, whose proof is that it knows the id.
 	owner *client
 }
 
-// A taskTable is guarded by the lock of its upstream. The zero value is ready to use.
+// A taskTable holds tasks by the ids that clients know. The lock of its upstream guards it.
+// The zero value is ready to use.
 type taskTable struct {
 	byID  map[string]task
 	order []string
 }
 
-func (t *taskTable) put(id string, started task) {
+// idForClients is the server's own, unless another server's task has that. The server's name then goes before it.
+func (t *taskTable) idForClients(server, ownID string) (id string, known bool) {
+	for id = ownID; ; id = server + separator + id {
+		holder, taken := t.byID[id]
+		if !taken || holder.server == server && holder.id == ownID {
+			return id, taken
+		}
+	}
+}
+
+func (t *taskTable) put(started task) {
 	if t.byID == nil {
 		t.byID = map[string]task{}
 	}
-	if _, known := t.byID[id]; !known {
+	id, known := t.idForClients(started.server, started.id)
+	if !known {
 		t.order = append(t.order, id)
 	}
 	t.byID[id] = started
@@ -78,7 +92,38 @@ func (x *exchange) noteTask(server string, result json.RawMessage) {
 	}
 	x.up.mu.Lock()
 	defer x.up.mu.Unlock()
-	x.up.tasks.put(id, task{server, x.taskOwner()})
+	x.up.tasks.put(task{server, id, x.taskOwner()})
+}
+
+// withClientsTaskID returns a server's result or params with the id that the clients know its task by.
+func (u *upstream) withClientsTaskID(server string, raw json.RawMessage) json.RawMessage {
+	if u.g.standsIn() || !bytes.Contains(raw, []byte(`"taskId"`)) {
+		return raw
+	}
+	for _, path := range [][]string{nil, {"task"}, {"_meta", relatedTaskKey}} {
+		raw = u.replaceTaskID(server, raw, path)
+	}
+	return raw
+}
+
+// replaceTaskID returns raw itself unless the object at that path has an id to replace.
+func (u *upstream) replaceTaskID(server string, raw json.RawMessage, path []string) json.RawMessage {
+	members := objectOf(raw)
+	if len(path) > 0 {
+		inner := u.replaceTaskID(server, members[path[0]], path[1:])
+		if bytes.Equal(inner, members[path[0]]) {
+			return raw
+		}
+		return members.encode(member{path[0], inner})
+	}
+	ownID := members.text("taskId")
+	u.mu.Lock()
+	id, known := u.tasks.idForClients(server, ownID)
+	u.mu.Unlock()
+	if !known || id == ownID {
+		return raw
+	}
+	return members.encode(member{"taskId", quote(id)})
 }
 
 // wantsTaskProgress holds for a legacy request that asks for a task, whose progress goes on after the response.
@@ -111,6 +156,7 @@ func (x *exchange) routeTask() (server string, _ error) {
 	if !found || t.owner != x.taskOwner() {
 		return "", refuse(jsonrpc.CodeInvalidParams, "unknown task %.200q", id)
 	}
+	x.Params["taskId"] = quote(t.id)
 	return t.server, nil
 }
 
@@ -134,7 +180,9 @@ func (x *exchange) listTasks() (json.RawMessage, error) {
 		items, _ := u.fetch(ctx, server, taskList) // a server that is away has lost its tasks
 		cancel()
 		for _, item := range items {
-			if t, _ := u.findTask(objectOf(item).text("taskId")); t == (task{server, x.client}) {
+			ownID := objectOf(item).text("taskId")
+			item = u.withClientsTaskID(server, item)
+			if t, _ := u.findTask(objectOf(item).text("taskId")); t == (task{server, ownID, x.client}) {
 				own = append(own, item)
 			}
 		}

@@ -49,6 +49,8 @@ type upstream struct {
 	started time.Time
 	// toolsAnnounced is set from a server's word that its tools have changed, until the clients are told.
 	toolsAnnounced atomic.Bool
+	// lastAnnouncement is when that word last came.
+	lastAnnouncement atomic.Pointer[time.Time]
 	// serversChanged is set when a server has come, gone or been started again, until the clients are told.
 	serversChanged atomic.Bool
 	// guessed is set once a client has been told capabilities that the server itself had yet to declare.
@@ -59,11 +61,14 @@ type upstream struct {
 
 	mu        sync.Mutex
 	listeners map[*listener]struct{}
+	// hasStarted holds the servers that have been seen ready.
+	hasStarted map[string]bool
 	// tools holds, by their merged names, the tools that are or were on offer.
 	tools        map[string]toolRoute
 	toolsVersion uint64
 	// lists holds each server's latest list of each kind, which stands in while the server is away.
 	lists         map[listKey][]json.RawMessage
+	overdueLists  map[listKey]bool // those that are being fetched in the background
 	tasks         taskTable
 	conversations map[string]*namedConversation
 	hellos        map[string]hello
@@ -77,6 +82,7 @@ func newUpstream(g *Gateway, cfg *config.Config, as introduction) (*upstream, er
 		listeners: map[*listener]struct{}{}, tools: map[string]toolRoute{},
 		lists: map[listKey][]json.RawMessage{}, logLevels: map[string]string{},
 		conversations: map[string]*namedConversation{}, hellos: map[string]hello{},
+		hasStarted: map[string]bool{}, overdueLists: map[listKey]bool{},
 	}
 	opts := g.opts.Supervisor
 	opts.Relay = &mcpkeep.Relay{Capabilities: as.capabilities, Answer: u.relay, PreferLegacy: as.era == config.Legacy}
@@ -126,6 +132,7 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 	maps.DeleteFunc(u.lists, func(key listKey, _ []json.RawMessage) bool { return isGone(key.server) })
 	maps.DeleteFunc(u.hellos, func(server string, _ hello) bool { return isGone(server) })
 	maps.DeleteFunc(u.logLevels, func(server, _ string) bool { return isGone(server) })
+	maps.DeleteFunc(u.hasStarted, func(server string, _ bool) bool { return isGone(server) })
 	return err
 }
 
@@ -178,21 +185,10 @@ func (u *upstream) describe(ctx context.Context, server string) (hello, error) {
 
 func (h hello) offers(capability string) bool { return h.capabilities.has(capability) }
 
-// awaitStart waits for the servers' first dials, until this long after they began.
-func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithDeadline(ctx, u.started.Add(limit))
-	defer cancel()
-	if u.g.standsIn() {
-		return u.sup.WaitReady(ctx, u.g.opts.Server)
-	}
-	return u.sup.WaitReady(ctx)
-}
-
 // known returns what the servers have said of themselves, without those that are parked or stopped.
 // It waits for none, and wakes none.
 func (u *upstream) known(ctx context.Context) map[string]hello {
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
+	ended := withoutWaiting(ctx)
 	hellos := map[string]hello{}
 	for _, status := range u.sup.Status() {
 		if status.Protocol == "" || isDown(status.State) {

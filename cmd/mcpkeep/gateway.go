@@ -120,8 +120,11 @@ func (a *app) configToRun(server string, args, headers []string) (_ *config.Conf
 	return &config.Config{Servers: map[string]config.Server{name: entry}}, name, err
 }
 
+// callsAtOnce is as many as the gateway lets one client have under way.
+const callsAtOnce = 1024
+
 func remoteEntry(url string, headers []string) (config.Server, error) {
-	entry := config.Server{URL: url, Headers: map[string]string{}}
+	entry := config.Server{URL: url, Headers: map[string]string{}, MaxConcurrentCalls: callsAtOnce}
 	for _, header := range headers {
 		name, value, found := strings.Cut(header, ":")
 		if !found {
@@ -157,7 +160,9 @@ func commandEntry(args []string) config.Server {
 			env[name] = value
 		}
 	}
-	return config.Server{Command: args[0], Args: args[1:], Env: env, ParallelCalls: true}
+	return config.Server{
+		Command: args[0], Args: args[1:], Env: env, ParallelCalls: true, MaxConcurrentCalls: callsAtOnce,
+	}
 }
 
 // nameOfCommand keeps apart the logs of servers that one launcher, such as npx, starts.

@@ -1,0 +1,104 @@
+package gateway
+
+import (
+	"context"
+	"time"
+)
+
+// This file holds the waits that give a client whole answers while servers are still starting.
+
+const (
+	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
+	firstListWait = 30 * time.Second
+	// relistWait is how long after a server's word of new tools the supervisor may take to have them.
+	relistWait = 3 * time.Second
+)
+
+// withoutWaiting returns a context that has ended. Given that, the supervisor tells only what it knows already.
+func withoutWaiting(ctx context.Context) context.Context {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	return ended
+}
+
+// awaitStart waits for the servers' first dials, until this long after they began. A server that is late,
+// or down, is then left out of the answer.
+func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
+	for _, server := range u.serverNames() {
+		u.awaitServer(ctx, server, limit)
+	}
+}
+
+// awaitServer does not wait for a restart, through which the supervisor keeps what it knows.
+func (u *upstream) awaitServer(ctx context.Context, server string, limit time.Duration) {
+	u.mu.Lock()
+	hasStarted := u.hasStarted[server]
+	u.mu.Unlock()
+	if hasStarted {
+		return
+	}
+	ctx, cancel := context.WithDeadline(ctx, u.started.Add(limit))
+	defer cancel()
+	if u.sup.WaitReady(ctx, server) == nil {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.hasStarted[server] = true
+	}
+}
+
+// askAll runs ask for every server at once. It returns when all have ended, or when isEnough holds.
+// That is checked after each one, though not before grace is over.
+func (u *upstream) askAll(
+	ctx context.Context, ask func(ctx context.Context, server string), grace time.Duration, isEnough func() bool,
+) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	servers := u.serverNames()
+	ended := make(chan struct{}, len(servers))
+	for _, server := range servers {
+		go func() {
+			ask(ctx, server)
+			ended <- struct{}{}
+		}()
+	}
+	graceEnd := time.Now().Add(grace)
+	graceTimer := time.NewTimer(grace)
+	defer graceTimer.Stop()
+	for left := len(servers); left > 0; {
+		select {
+		case <-ended:
+			left--
+		case <-graceTimer.C:
+		}
+		if !time.Now().Before(graceEnd) && isEnough() {
+			cancel()
+		}
+	}
+}
+
+// awaitTool waits until a tool is on offer, or the servers have had their time to start.
+// A client may have its name from an earlier run.
+func (u *upstream) awaitTool(ctx context.Context, name string) {
+	awaitServer := func(ctx context.Context, server string) { u.awaitServer(ctx, server, firstListWait) }
+	u.askAll(ctx, awaitServer, 0, func() bool { return u.knowsTool(name) })
+}
+
+// awaitAnnouncedTool waits for a tool that may be one of those that a server has just announced.
+func (u *upstream) awaitAnnouncedTool(ctx context.Context, name string) {
+	announced := u.lastAnnouncement.Load()
+	if announced == nil {
+		return
+	}
+	for end := announced.Add(relistWait); time.Now().Before(end) && !u.knowsTool(name); {
+		select {
+		case <-time.After(listPoll):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (u *upstream) knowsTool(name string) bool {
+	_, found := u.findTool(name)
+	return found
+}
