@@ -263,7 +263,7 @@ func TestCloseDoesNotWaitForAClientThatReadsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := standIn(t, config.Server{}, keeptest.New(nil).Transport)
 		unread, out := io.Pipe()
-		defer unread.Close()
+		defer func() { must(t, unread.Close()) }()
 		go func() { _ = g.ServeStdio(t.Context(), strings.NewReader(`{"id":1,"method":"ping"}`), out) }()
 		synctest.Wait()
 		must(t, g.Close(t.Context()))

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
 // A lentCarrier reads only when a sender does. It answers the first request, after whatever lay unread.
@@ -53,7 +54,7 @@ func TestAMessageThatLayUnreadIsNotTheNextCalls(t *testing.T) {
 	if failure != nil {
 		t.Fatal(failure)
 	}
-	defer c.Close()
+	defer func() { assert.NoError(t, c.Close()) }()
 	if reply := c.Send(t.Context(), Request{Method: "tools/call", Peer: peer}); reply.Failure != nil {
 		t.Error(reply.Failure)
 	}
