@@ -111,6 +111,7 @@ func FuzzDecode(f *testing.F) {
 	for _, c := range envelopes {
 		f.Add([]byte(c.line))
 	}
+	f.Add([]byte(`{"jsonrpc":"2.0","id":2,"result":{},"error":{}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		Decode(data, func(m Message) {
 			outcomes := 0
@@ -133,8 +134,9 @@ func FuzzDecode(f *testing.F) {
 		}
 		theirs, _ = jsonrpc.DecodeMessage(encoded)
 		response, isResponse := theirs.(*jsonrpc.Response)
-		saysNothing := isResponse && response.Result == nil && (response.Error == nil || response.Error.Error() == "")
-		if theirs == nil || saysNothing {
+		saysNothing := isResponse && response.Result == nil && response.Error == nil
+		hasBlankError := isResponse && response.Error != nil && response.Error.Error() == "" // which we call malformed
+		if theirs == nil || saysNothing || hasBlankError {
 			return
 		}
 		got, deviations := decoded(string(encoded))
