@@ -200,7 +200,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	}
 	if page.listener != nil {
 		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
-		watching.Go(func() { page.serveFor(ctx, g) })
+		watching.Go(func() { page.serve(ctx, g.Supervisor) })
 	}
 	watching.Go(func() { releaseMemoryWhenIdle(ctx) })
 	a.reportRejected(cfg)

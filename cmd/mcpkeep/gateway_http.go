@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/debugpage"
 	"github.com/mcpkeep/mcpkeep/gateway"
 )
 
@@ -25,15 +23,6 @@ const (
 	headerWait = 10 * time.Second
 	idleWait   = 5 * time.Minute
 )
-
-// splitAddress puts a bare port on loopback.
-func splitAddress(addr string) (host, port string) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		host, port = "", addr
-	}
-	return cmp.Or(host, "127.0.0.1"), port
-}
 
 func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags gatewayFlags) error {
 	host, port := splitAddress(flags.httpAddr)
@@ -101,21 +90,4 @@ func createToken(path string) error {
 	}
 	_, err = file.WriteString(rand.Text() + "\n")
 	return errors.Join(err, file.Close())
-}
-
-// serveFor is serve for whichever supervisor a gateway has started last.
-func (p *statusPage) serveFor(ctx context.Context, g *gateway.Gateway) {
-	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		sup := g.Supervisor()
-		if sup == nil {
-			http.Error(w, "No client has connected yet, so no server has been started.", http.StatusServiceUnavailable)
-			return
-		}
-		debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}.ServeHTTP(w, r)
-	})
-	server := &http.Server{
-		Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: headerWait, WriteTimeout: headerWait,
-	}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	_ = server.Serve(p.listener) // it ends only with Close
 }

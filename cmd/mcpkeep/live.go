@@ -50,7 +50,7 @@ func (a *app) superviseLive(ctx context.Context, l live, use func(*mcpkeep.Super
 
 		a.reportInvalid(sup)
 		if page.listener != nil {
-			background.Go(func() { page.serve(ctx, sup) })
+			background.Go(func() { page.serve(ctx, func() *mcpkeep.Supervisor { return sup }) })
 		}
 		if l.config.Path != "" {
 			apply := func(next *config.Config) error {
@@ -102,19 +102,32 @@ func listenForPage(ctx context.Context, addr string) (*statusPage, error) {
 	if addr == "" {
 		return page, nil
 	}
+	host, port := splitAddress(addr)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+	page.host, page.listener = host, listener
+	return page, err
+}
+
+// splitAddress puts a bare port on loopback.
+func splitAddress(addr string) (host, port string) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		host, port = "", addr
 	}
-	page.host = host
-	page.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
-	return page, err
+	return cmp.Or(host, "127.0.0.1"), port
 }
 
-// serve returns when ctx ends.
-func (p *statusPage) serve(ctx context.Context, sup *mcpkeep.Supervisor) {
+// serve returns when ctx ends. supervisor returns the one to show, or nil if a gateway has yet to start one.
+func (p *statusPage) serve(ctx context.Context, supervisor func() *mcpkeep.Supervisor) {
 	const patience = 10 * time.Second
-	page := debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}
+	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sup := supervisor()
+		if sup == nil {
+			http.Error(w, "No client has connected yet, so no server has been started.", http.StatusServiceUnavailable)
+			return
+		}
+		debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}.ServeHTTP(w, r)
+	})
 	server := &http.Server{Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: patience, WriteTimeout: patience}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(p.listener) // it retries what can pass, and so ends only with Close
