@@ -17,11 +17,7 @@ func (s *Supervisor) AppTools(server string) []Tool {
 	for _, t := range snapshot.Listing.Tools {
 		isOffered := t.AppOnly && catalog.Allowed(e.config().Tools, t.Name) && !s.catalog.Withholds(server, t.Name)
 		if isOffered {
-			tools = append(tools, Tool{
-				Server: server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
-				InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
-				Meta: t.Meta, Icons: t.Icons, Execution: t.Execution, Findings: t.Findings,
-			})
+			tools = append(tools, definitionOf(server, &t))
 		}
 	}
 	return tools

@@ -3,6 +3,7 @@ package mcpkeep
 import (
 	"encoding/json"
 
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/portable"
 )
 
@@ -55,17 +56,21 @@ func (s *Supervisor) Tools() []Tool {
 	tools := make([]Tool, 0, total)
 	for _, shelf := range shelves {
 		for _, item := range shelf {
-			t := item.Tool
-			tools = append(tools, Tool{
-				Name: item.Name, Server: item.Server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
-				InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
-				Meta: t.Meta, Icons: t.Icons, Execution: t.Execution,
-				ReadOnly: t.ReadOnly, Parallel: item.Parallel, Cached: item.Cached, Changed: item.Changed,
-				Findings: t.Findings,
-			})
+			t := definitionOf(item.Server, item.Tool)
+			t.Name, t.ReadOnly = item.Name, item.ReadOnly
+			t.Parallel, t.Cached, t.Changed = item.Parallel, item.Cached, item.Changed
+			tools = append(tools, t)
 		}
 	}
 	return tools
+}
+
+func definitionOf(server string, t *listing.Tool) Tool {
+	return Tool{
+		Server: server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
+		InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
+		Meta: t.Meta, Icons: t.Icons, Execution: t.Execution, Findings: t.Findings,
+	}
 }
 
 // noteToolsUsed has each list that has outlived its ttlMs fetched again, in the background.
