@@ -125,12 +125,8 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 		return split, errors.New("_meta must be a JSON object")
 	}
 	rest := append(make([]byte, 0, len(params)), '{')
-	for i, m := range others {
-		if i > 0 {
-			rest = append(rest, ',')
-		}
-		rest = append(rawjson.AppendText(rest, string(m.key)), ':')
-		rest = append(rest, m.value...)
+	for _, m := range others {
+		rest = rawjson.AppendMember(rest, string(m.key), m.value)
 	}
 	rest = append(rest, '}')
 	split.rest = rest

@@ -52,7 +52,7 @@ func Without(object []byte, keys ...string) json.RawMessage {
 	kept := append(make([]byte, 0, len(object)+len("{}")), '{')
 	Members(object, func(key, value []byte) {
 		if !slices.Contains(keys, string(key)) {
-			kept = appendMember(kept, string(key), value)
+			kept = AppendMember(kept, string(key), value)
 		}
 	})
 	return append(kept, '}')
@@ -61,7 +61,7 @@ func Without(object []byte, keys ...string) json.RawMessage {
 // With returns a copy of an object in which key has this value. Nil counts as empty.
 func With(object []byte, key string, value []byte) json.RawMessage {
 	others := Without(object, key)
-	return append(appendMember(others[:len(others)-1], key, value), '}')
+	return append(AppendMember(others[:len(others)-1], key, value), '}')
 }
 
 // Overlay returns the members of under that over has no key for, and then those of over. Nil counts as
@@ -86,7 +86,8 @@ func Overlay(under, over []byte) json.RawMessage {
 	return slices.Concat([]byte("{"), kept, Inside(over), []byte("}"))
 }
 
-func appendMember(open []byte, key string, value []byte) []byte {
+// AppendMember adds a member to an object that has yet to get its closing brace.
+func AppendMember(open []byte, key string, value []byte) []byte {
 	if len(open) > len("{") {
 		open = append(open, ',')
 	}
