@@ -13,7 +13,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
@@ -43,7 +42,7 @@ func (l *link) Open(ctx context.Context, env carrier.Env) (carrier.Carrier, *Err
 		return nil, failure
 	}
 	end := func() error {
-		env.Sink.Ended(errClosed())
+		env.Sink.Ended(carrier.ErrClosed())
 		return opened.Close()
 	}
 	l.mu.Lock()
@@ -52,7 +51,7 @@ func (l *link) Open(ctx context.Context, env carrier.Env) (carrier.Carrier, *Err
 	l.mu.Unlock()
 	if wasClosed {
 		_ = end() // nothing has been sent on it
-		return nil, errClosed()
+		return nil, carrier.ErrClosed()
 	}
 	return opened, nil
 }
@@ -81,10 +80,6 @@ func (l *link) Close() error {
 		return nil
 	}
 	return end()
-}
-
-func errClosed() *Error {
-	return fault.New(ClassLost, fault.ConnectionBroken, "the connection is closed")
 }
 
 // A connection is a carrier as the SDK sees it. The carrier's goroutines, and writers with an HTTP reply,
@@ -150,11 +145,8 @@ func (c *connection) send(ctx context.Context, out carrier.Outgoing) carrier.Rec
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 	receipt := c.carrier.Send(ctx, out)
-	select {
-	case <-receipt.Unanswerable:
-		receipt.Failure = fault.New(ClassRequest, fault.BadReply,
-			"the server accepted the request, and has no stream to answer on")
-	default:
+	if timing.IsClosed(receipt.Unanswerable) {
+		receipt.Failure = carrier.ErrUnanswerable()
 	}
 	return receipt
 }
@@ -165,7 +157,7 @@ func rejected(failure *Error) error {
 
 // Close must not block, since the SDK calls it under its lock. The link's Close reports the error.
 func (c *connection) Close() error {
-	c.Ended(errClosed())
+	c.Ended(carrier.ErrClosed())
 	go func() { _ = c.carrier.Close() }()
 	return nil
 }

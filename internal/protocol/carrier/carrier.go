@@ -143,6 +143,12 @@ func failed(delivery Delivery, err error) Receipt {
 	return Receipt{Delivery: delivery, Failure: fault.From(err, fault.Lost, fault.ConnectionBroken)}
 }
 
-func errClosed() *fault.Error {
+// ErrUnanswerable is the failure of a request whose Receipt.Unanswerable has closed.
+func ErrUnanswerable() *fault.Error {
+	return fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
+}
+
+// ErrClosed is the failure of whatever meets a connection that we have closed.
+func ErrClosed() *fault.Error {
 	return fault.New(fault.Lost, fault.ConnectionBroken, "the connection is closed")
 }

@@ -134,7 +134,7 @@ func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
 func (c *stdio) writeWithoutWaiting(line []byte) (int, error) {
 	select {
 	case <-c.Exited(): // a grandchild may still hold the pipe
-		return 0, errClosed()
+		return 0, ErrClosed()
 	default:
 		return c.TryWrite(line)
 	}

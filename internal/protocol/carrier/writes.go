@@ -23,13 +23,13 @@ func (q writeQueue) acquire(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-q.closed:
-			return errClosed()
+			return ErrClosed()
 		}
 	}
 	err := ctx.Err()
 	select {
 	case <-q.closed:
-		err = errClosed()
+		err = ErrClosed()
 	default:
 	}
 	if err != nil {

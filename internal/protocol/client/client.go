@@ -274,7 +274,7 @@ func (c *Client) Close() error {
 	c.mu.Lock()
 	c.end()
 	c.mu.Unlock()
-	c.failAll(fault.New(fault.Lost, fault.ConnectionBroken, "the connection is closed"))
+	c.failAll(carrier.ErrClosed())
 	err := c.carrier.Close()
 	c.errands.Wait()
 	return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
@@ -105,8 +106,7 @@ func (w *waiter) await(ctx context.Context, unanswerable <-chan struct{}) (*wire
 		}
 		return &w.answer, nil
 	case <-unanswerable:
-		return nil, fault.New(fault.Request, fault.BadReply,
-			"the server accepted the request, and has no stream to answer on")
+		return nil, carrier.ErrUnanswerable()
 	case <-ctx.Done():
 		return nil, nil
 	}

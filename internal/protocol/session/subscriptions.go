@@ -60,7 +60,7 @@ func (s *Session) keep(ask attempt, missed func()) *subscription {
 	var ctx context.Context
 	ctx, sub.cancel = context.WithCancel(s.life)
 	if ctx.Err() != nil {
-		sub.report(client.Reply{Failure: fault.New(fault.Lost, fault.ConnectionBroken, "the connection is closed")})
+		sub.report(client.Reply{Failure: carrier.ErrClosed()})
 		return sub
 	}
 	s.background.Go(func() { s.repeat(ctx, sub, ask, accepted) })
