@@ -128,7 +128,7 @@ func sayStateLost(result json.RawMessage) json.RawMessage {
 	}
 	// It goes last, since programs read the first block.
 	content := append(elementsOf(members["content"]), textBlock(render.StateLostNotice))
-	return members.with("content", array(content)).encode()
+	return members.encode(member{"content", array(content)})
 }
 
 func textBlock(text string) json.RawMessage {

@@ -72,12 +72,12 @@ func (x *exchange) initialize() json.RawMessage {
 	if own := self.text("protocolVersion"); isLegacyVersion(own) {
 		version = min(version, own)
 	}
-	return self.with("protocolVersion", quote(version)).encode()
+	return self.encode(member{"protocolVersion", quote(version)})
 }
 
 func (x *exchange) discover() json.RawMessage {
 	result := x.self().with("supportedVersions", supportedVersions())
-	result["_meta"] = result.child("_meta").with(mcp.MetaKeyServerInfo, result["serverInfo"]).encode()
+	result["_meta"] = result.child("_meta").encode(member{mcp.MetaKeyServerInfo, result["serverInfo"]})
 	delete(result, "serverInfo")
 	delete(result, "protocolVersion")
 	return modernize(result, true).encode()
@@ -113,11 +113,11 @@ func (x *exchange) standIn(name string, h hello) object {
 		self = object{"instructions": h.object["instructions"], "serverInfo": h.object["serverInfo"]}
 		delete(capabilities, "tasks")
 		if extensions := capabilities.child("extensions"); extensions.has(tasksExtension) {
-			capabilities["extensions"] = extensions.with(tasksExtension, nil).encode()
+			capabilities["extensions"] = extensions.encode(member{tasksExtension, nil})
 		}
 	}
 	if h.offers("tools") || len(x.up.sup.Tools()) > 0 { // they go when the server is parked
-		capabilities["tools"] = capabilities.child("tools").with("listChanged", jsonTrue).encode()
+		capabilities["tools"] = capabilities.child("tools").encode(member{"listChanged", jsonTrue})
 	}
 	self = self.with("capabilities", capabilities.encode())
 	if meta := h.child("_meta"); meta.has(mcp.MetaKeyServerInfo) {

@@ -136,7 +136,7 @@ func (x *exchange) list() (json.RawMessage, error) {
 		for _, item := range lists[server] {
 			if kind == promptList {
 				prompt := objectOf(item)
-				item = prompt.with("name", quote(server+separator+prompt.text("name"))).encode()
+				item = prompt.encode(member{"name", quote(server + separator + prompt.text("name"))})
 			}
 			merged = append(merged, item)
 		}

@@ -31,11 +31,14 @@ var noMetadata = &metadata{}
 func readMetadata(raw json.RawMessage) *metadata {
 	m := &metadata{object: objectOf(raw), raw: raw, forServer: raw}
 	m.version, m.logLevel = m.text(mcp.MetaKeyProtocolVersion), m.text(mcp.MetaKeyLogLevel)
+	if m.has("progressToken") {
+		m.progressToken, m.forServer = m.object["progressToken"], m.encode(member{key: "progressToken"})
+	}
+	if m.version == "" { // the rest is only for a modern client's requests
+		return m
+	}
 	m.takesQuestions = takesQuestions(m.object[mcp.MetaKeyClientCapabilities])
 	passed := m.with("progressToken", nil)
-	if m.has("progressToken") {
-		m.progressToken, m.forServer = m.object["progressToken"], passed.encode()
-	}
 	for _, key := range modernMetaKeys {
 		delete(passed, key)
 	}

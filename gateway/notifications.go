@@ -39,7 +39,7 @@ type listener struct {
 func (l *listener) tell(method string, params json.RawMessage) {
 	members := objectOf(params)
 	if meta := members.child("_meta"); l.id != nil || meta.has(mcp.MetaKeySubscriptionID) {
-		params = members.with("_meta", meta.with(mcp.MetaKeySubscriptionID, l.id).encode()).encode()
+		params = members.encode(member{"_meta", meta.encode(member{mcp.MetaKeySubscriptionID, l.id})})
 	}
 	l.send(encodeRequest(nil, method, params))
 }
@@ -76,7 +76,6 @@ func (u *upstream) hear(n mcpkeep.Notification) {
 	isSole := func(c *client) bool { return c == u.sole }
 	switch n.Method {
 	case toolsChanged:
-		u.toolsAnnounced.Store(true)
 		u.lastAnnouncement.Store(new(time.Now()))
 	case resourceUpdated: // each subscriber has a channel of its own
 	case promptsChanged, resourcesChanged, "notifications/elicitation/complete":
@@ -115,19 +114,21 @@ func (u *upstream) watchLists() {
 	ticker := time.NewTicker(listPoll)
 	defer ticker.Stop()
 	var version uint64
+	var passedOn *time.Time
 	for {
 		select {
 		case <-u.life.Done():
 			return
 		case <-ticker.C:
 		}
-		latest := u.sup.ToolsVersion()
-		if announced := u.toolsAnnounced.Swap(false); announced || latest != version {
+		latest, announcement := u.sup.ToolsVersion(), u.lastAnnouncement.Load()
+		announced := announcement != passedOn
+		if announced || latest != version {
 			u.broadcast(toolsChanged, nil, func(c *client) bool {
 				return c.isInitialized() && (announced || c.hasToolsBefore(latest))
 			})
 		}
-		version = latest
+		version, passedOn = latest, announcement
 		if u.serversChanged.Swap(false) {
 			u.announce(promptsChanged, "prompts/list")
 			u.announce(resourcesChanged, "resources/list")

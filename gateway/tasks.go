@@ -36,6 +36,8 @@ type task struct {
 type taskTable struct {
 	byID  map[string]task
 	order []string
+	// hasRenamed is set once a task has needed another id. Until then, no message need be read for one.
+	hasRenamed bool
 }
 
 // idForClients is the server's own, unless another server's task has that. The server's name then goes before it.
@@ -57,6 +59,7 @@ func (t *taskTable) put(started task) {
 		t.order = append(t.order, id)
 	}
 	t.byID[id] = started
+	t.hasRenamed = t.hasRenamed || id != started.id
 	if len(t.order) > maxTasks {
 		delete(t.byID, t.order[0])
 		t.order = t.order[1:]
@@ -97,7 +100,10 @@ func (x *exchange) noteTask(server string, result json.RawMessage) {
 
 // withClientsTaskID returns a server's result or params with the id that the clients know its task by.
 func (u *upstream) withClientsTaskID(server string, raw json.RawMessage) json.RawMessage {
-	if u.g.standsIn() || !bytes.Contains(raw, []byte(`"taskId"`)) {
+	u.mu.Lock()
+	hasRenamed := u.tasks.hasRenamed
+	u.mu.Unlock()
+	if !hasRenamed || !bytes.Contains(raw, []byte(`"taskId"`)) {
 		return raw
 	}
 	for _, path := range [][]string{nil, {"task"}, {"_meta", relatedTaskKey}} {

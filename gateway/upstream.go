@@ -47,9 +47,7 @@ type upstream struct {
 	end     context.CancelFunc
 	entries atomic.Pointer[config.Config]
 	started time.Time
-	// toolsAnnounced is set from a server's word that its tools have changed, until the clients are told.
-	toolsAnnounced atomic.Bool
-	// lastAnnouncement is when that word last came.
+	// lastAnnouncement is when a server last said that its tools have changed. Each notice stores a new pointer.
 	lastAnnouncement atomic.Pointer[time.Time]
 	// serversChanged is set when a server has come, gone or been started again, until the clients are told.
 	serversChanged atomic.Bool
