@@ -17,7 +17,7 @@ type reference struct {
 }
 
 func (r *reference) Begin(policy Policy, from *Checkpoint) (err error) {
-	r.last = (lifecycle.Decision{})
+	r.last = lifecycle.Decision{}
 	if from == nil {
 		r.core = lifecycle.New(r.table, policy)
 		return nil

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -74,12 +73,20 @@ func (p *parser) header(words []string) error {
 	return nil
 }
 
-func (p *parser) step(number int, elapsed, rest string) error {
-	parsed, parseErr := check.ParseStep(p.names, rest)
-	step, stepErr := fromKit(parsed)
-	var timeErr error
-	step.Line = number
-	step.Input.Elapsed, timeErr = parseDuration(elapsed)
+func (p *parser) step(number int, time, rest string) error {
+	elapsed, err := parseDuration(time)
+	if err != nil {
+		return err
+	}
+	parsed, err := check.ParseStep(p.names, rest)
+	if err != nil {
+		return err
+	}
+	step, err := fromKit(parsed)
+	if err != nil {
+		return err
+	}
+	step.Line, step.Input.Elapsed = number, elapsed
 	p.trace.Steps = append(p.trace.Steps, step)
-	return cmp.Or(timeErr, stepErr, parseErr) // in the order of the line
+	return nil
 }
