@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
@@ -275,7 +276,7 @@ func TestCloseEndsWhateverWaitsOnTheHost(t *testing.T) {
 				go func() { result <- f.try(tool, nil) }()
 				<-asked
 				f.close()
-				eventually(t, "the end of the context, in "+tool, func() bool { return hasEnded(ended) })
+				eventually(t, "the end of the context, in "+tool, func() bool { return timing.IsClosed(ended) })
 				eventually(t, "the call's return", func() bool { return len(result) == 1 })
 				switch err := <-result; {
 				case tool == "echo":
@@ -287,15 +288,6 @@ func TestCloseEndsWhateverWaitsOnTheHost(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func hasEnded(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 
