@@ -17,6 +17,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
@@ -42,9 +43,7 @@ func answering(asked *atomic.Int32, after time.Duration) func(*mcpkeep.Options) 
 	return func(o *mcpkeep.Options) {
 		o.Elicit = func(ctx context.Context, _ string, question *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 			asked.Add(1)
-			select {
-			case <-time.After(after):
-			case <-ctx.Done():
+			if !timing.Sleep(ctx, after) {
 				return nil, ctx.Err()
 			}
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"to": question.Message}}, nil

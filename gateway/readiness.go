@@ -61,16 +61,17 @@ func (u *upstream) askAll(
 			ended <- struct{}{}
 		}()
 	}
-	graceEnd := time.Now().Add(grace)
-	graceTimer := time.NewTimer(grace)
-	defer graceTimer.Stop()
+	graceTime, release := context.WithTimeout(ctx, grace)
+	defer release()
+	graceEnd := graceTime.Done() // nil once it has passed
 	for left := len(servers); left > 0; {
 		select {
 		case <-ended:
 			left--
-		case <-graceTimer.C:
+		case <-graceEnd:
+			graceEnd = nil
 		}
-		if !time.Now().Before(graceEnd) && isEnough() {
+		if graceEnd == nil && isEnough() {
 			cancel()
 		}
 	}

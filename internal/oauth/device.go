@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 const (
@@ -73,9 +74,10 @@ func (a *account) poll(ctx context.Context, offer *oauth2.DeviceAuthResponse, sh
 	if offer.Interval > 0 {
 		interval = time.Duration(min(offer.Interval, maxPollSeconds)) * time.Second
 	}
-	var expired <-chan time.Time
+	expired := make(chan struct{})
 	if !offer.Expiry.IsZero() {
-		expired = time.After(time.Until(offer.Expiry))
+		stop := timing.AfterFunc(time.Until(offer.Expiry), func() { close(expired) })
+		defer stop()
 	}
 	next := time.NewTimer(interval)
 	defer next.Stop()

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // Call returns what call returns, or its panic as an error.
@@ -49,12 +51,8 @@ func AwaitResource[T any](
 		return value, err
 	case <-ctx.Done():
 	}
-	patience := time.NewTimer(grace)
-	defer patience.Stop()
-	select {
-	case <-returned:
+	if timing.Await(returned, grace) {
 		return value, err
-	case <-patience.C:
 	}
 	if release != nil {
 		go func() {

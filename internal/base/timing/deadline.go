@@ -131,10 +131,11 @@ func (all *Deadlines) wakeBy(at time.Time) {
 		return
 	}
 	all.aim = at
+	wait := max(time.Until(at), time.Nanosecond) // never already due: see await.go
 	if all.timer == nil {
-		all.timer = time.AfterFunc(time.Until(at), all.check)
+		all.timer = time.AfterFunc(wait, all.check)
 	} else {
-		all.timer.Reset(time.Until(at))
+		all.timer.Reset(wait)
 	}
 }
 

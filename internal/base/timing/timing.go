@@ -1,10 +1,7 @@
 // Package timing holds every fixed wait, so that tests with real processes can shorten them.
 package timing
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 const (
 	// KeepaliveInterval is the default one, and how long a stdio child with none must live to count as proven.
@@ -67,32 +64,5 @@ func Default() *Waits {
 		StreamHead: 100 * ms, StreamBlock: 2 * s, Silence: 30 * s, Distrust: time.Hour, Retraction: 250 * ms,
 		HostGrace: 15 * s, TaskPoll: s,
 		IdleConnection: 30 * s, Relist: 1500 * ms, TokenRequest: 20 * s, LoginPoll: s,
-	}
-}
-
-// Sleep waits for d, and reports false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	return d <= 0 && ctx.Err() == nil || !Await(ctx.Done(), d) && ctx.Err() == nil
-}
-
-// IsClosed reports whether done has closed already.
-func IsClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
-}
-
-// Await reports whether done closes within d.
-func Await(done <-chan struct{}, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-done:
-		return true
-	case <-timer.C:
-		return false
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -15,21 +16,24 @@ type epoch struct {
 	dial   *Dial
 	link   *link // once its dial has succeeded
 	// timers are named by the event that they lead to.
-	timers map[states.Event]*time.Timer
+	timers map[states.Event]*timer
 	// stopWatching ends the wait for a login.
 	stopWatching context.CancelFunc
 }
 
+// A timer's address tells it from one that has replaced it.
+type timer struct{ stop func() bool }
+
 func newEpoch() *epoch {
-	e := &epoch{timers: map[states.Event]*time.Timer{}}
+	e := &epoch{timers: map[states.Event]*timer{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	return e
 }
 
 func (s *Server) nextEpoch() {
 	s.epoch.cancel()
-	for _, timer := range s.epoch.timers {
-		timer.Stop()
+	for _, armed := range s.epoch.timers {
+		armed.stop()
 	}
 	s.epoch = newEpoch()
 	s.next.NextAttempt = time.Time{}
@@ -45,22 +49,22 @@ func (s *Server) after(name states.Event, wait time.Duration, fire func()) {
 func (s *Server) afterPreparing(name states.Event, wait time.Duration, prepare func() (fire func())) {
 	e := s.epoch
 	e.disarm(name)
-	var timer *time.Timer
-	timer = time.AfterFunc(wait, func() {
+	armed := &timer{}
+	armed.stop = timing.AfterFunc(wait, func() {
 		fire := prepare()
 		s.mailbox.Push(func() {
-			if e == s.epoch && e.timers[name] == timer {
+			if e == s.epoch && e.timers[name] == armed {
 				delete(e.timers, name)
 				fire()
 			}
 		})
 	})
-	e.timers[name] = timer
+	e.timers[name] = armed
 }
 
 func (e *epoch) disarm(name states.Event) {
-	if timer := e.timers[name]; timer != nil {
-		timer.Stop()
+	if armed := e.timers[name]; armed != nil {
+		armed.stop()
 		delete(e.timers, name)
 	}
 }
