@@ -2,6 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 GOLANGCI := $(TOOLS)/golangci-lint-v2.15.0/golangci-lint
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+API_RECORDS := $(wildcard api/*.export)
 MODULE := github.com/mcpkeep/mcpkeep
 MODULES := . bench examples/agent
 TAGS := interop,browser,chaos
@@ -83,12 +84,13 @@ fuzz:
 bench:
 	cd bench && go run .
 
-# api fails on any change that could break a program written against api/released.export.
+# api fails on any change that could break a program written against a release. Each has its record in api/.
 api:
-	@changes=$$(go run $(APIDIFF) -m -incompatible api/released.export $(MODULE)) && printf '%s' "$$changes" | awk -f api/breaks.awk
+	@for record in $(API_RECORDS); do changes=$$(go run $(APIDIFF) -m -incompatible $$record $(MODULE)) && \
+		printf '%s' "$$changes" | awk -f api/breaks.awk || { echo "the API differs from $$record"; exit 1; }; done
 
-api-record:
-	GOFLAGS=-trimpath go run $(APIDIFF) -m -w api/released.export $(MODULE)
+api-record: api
+	GOFLAGS=-trimpath go run $(APIDIFF) -m -w api/released-$(words $(API_RECORDS) next).export $(MODULE)
 
 cross:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} go vet ./... || exit 1; done
