@@ -3,7 +3,8 @@ package mcpkeep
 import "github.com/mcpkeep/mcpkeep/internal/catalog"
 
 // AppTools returns the tools that a server reserves for an app, which [Supervisor.Tools] leaves out since
-// they are not for a model. Filters and pins apply. They have no Name: use [Supervisor.CallRemote].
+// they are not for a model. Filters and pins apply. They have no Name, so use
+// [Supervisor.CallRemote], and Changed is never set.
 func (s *Supervisor) AppTools(server string) []Tool {
 	e, err := s.running(server)
 	if err != nil {
@@ -13,11 +14,14 @@ func (s *Supervisor) AppTools(server string) []Tool {
 	if snapshot.Listing == nil || snapshot.Refusing() {
 		return nil
 	}
+	policy := e.config()
 	var tools []Tool
 	for _, t := range snapshot.Listing.Tools {
-		isOffered := t.AppOnly && catalog.Allowed(e.config().Tools, t.Name) && !s.catalog.Withholds(server, t.Name)
+		isOffered := t.AppOnly && catalog.Allowed(policy.Tools, t.Name) && !s.catalog.Withholds(server, t.Name)
 		if isOffered {
-			tools = append(tools, definitionOf(server, &t))
+			tool := definitionOf(server, &t)
+			tool.Parallel, tool.Cached = policy.ParallelCalls, snapshot.Listing.Cached
+			tools = append(tools, tool)
 		}
 	}
 	return tools

@@ -57,7 +57,7 @@ func (s *Supervisor) Tools() []Tool {
 	for _, shelf := range shelves {
 		for _, item := range shelf {
 			t := definitionOf(item.Server, item.Tool)
-			t.Name, t.ReadOnly = item.Name, item.ReadOnly
+			t.Name = item.Name
 			t.Parallel, t.Cached, t.Changed = item.Parallel, item.Cached, item.Changed
 			tools = append(tools, t)
 		}
@@ -69,7 +69,7 @@ func definitionOf(server string, t *listing.Tool) Tool {
 	return Tool{
 		Server: server, RemoteName: t.Name, Title: t.Title, Description: t.Description,
 		InputSchema: t.InputSchema, OutputSchema: t.OutputSchema, Annotations: t.Annotations,
-		Meta: t.Meta, Icons: t.Icons, Execution: t.Execution, Findings: t.Findings,
+		Meta: t.Meta, Icons: t.Icons, Execution: t.Execution, ReadOnly: t.ReadOnly, Findings: t.Findings,
 	}
 }
 

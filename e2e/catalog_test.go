@@ -48,6 +48,23 @@ func TestAToolForAnAppIsOutOfTheModelsReach(t *testing.T) {
 	})
 }
 
+func TestAToolForAnAppIsDescribedLikeAnyOther(t *testing.T) {
+	withMutableServer(t, func(t *testing.T, m mutableServer) {
+		m.define(`"annotations":{"readOnlyHint":true},"_meta":{"ui":{"visibility":["app"]}}`)
+		describe := func(f *fixture) (described string) {
+			for _, tool := range f.AppTools("s") {
+				described += fmt.Sprintf("%s read-only=%t parallel=%t cached=%t",
+					tool.RemoteName, tool.ReadOnly, tool.Parallel, tool.Cached)
+			}
+			f.close()
+			return described
+		}
+		entry := config.Server{Lazy: true, ParallelCalls: true}
+		equal(t, "live", describe(m.run(entry)), "write read-only=true parallel=true cached=false")
+		equal(t, "from the cache", describe(m.run(entry)), "write read-only=false parallel=true cached=true")
+	})
+}
+
 func TestAToolWithPHPsEmptyObjectsIsListedAndCallable(t *testing.T) {
 	withMutableServer(t, func(t *testing.T, m mutableServer) {
 		for _, members := range []string{
