@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
 const (
 	tokenVariable = "MCPKEEP_GATEWAY_TOKEN"
 	tokenFile     = "gateway-token"
+	maxTokenBytes = 16 << 10
 	// headerWait bounds the reading of a request's headers, and idleWait the life of an unused connection.
 	headerWait = 10 * time.Second
 	idleWait   = 5 * time.Minute
@@ -69,11 +71,11 @@ func (a *app) gatewayToken() (token, source string, _ error) {
 	if err := createToken(path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", "", fmt.Errorf("the gateway's token: %w", err)
 	}
-	data, err := os.ReadFile(path)
+	text, err := textfile.ReadFile(path, maxTokenBytes)
 	if err != nil {
-		return "", "", fmt.Errorf("the gateway's token: %w", err)
+		return "", "", fmt.Errorf("the gateway's token, in %s: %w", path, err)
 	}
-	token = strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	token = strings.TrimSpace(string(text))
 	if token == "" {
 		return "", "", fmt.Errorf("%s is empty: put a token in it, or delete it to get a new one", path)
 	}

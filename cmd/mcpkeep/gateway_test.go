@@ -110,6 +110,37 @@ func TestServeAppliesEditsAndKeepsTheLastGoodConfig(t *testing.T) {
 	d.ends(0)
 }
 
+// greetWithToken returns the status that the gateway gives a handshake, at the address that it announced.
+func greetWithToken(t *testing.T, announcement, token string) int {
+	t.Helper()
+	url := strings.Fields(announcement)[1]
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(greeting))
+	must(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	must(t, response.Body.Close())
+	return response.StatusCode
+}
+
+func TestServeOnHTTPReadsATokenAsPeopleSaveIt(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}))
+	for encoding, saved := range map[string]string{
+		"UTF-8 with a mark": "\uFEFFkey\r\n", "UTF-16": "\xff\xfek\x00e\x00y\x00\r\x00\n\x00",
+	} {
+		u.write(tokenFile, saved)
+		d := u.begin("serve", "--http", "0", "--state-dir", ".")
+		if got := greetWithToken(t, d.await("serving http://"), "key"); got != http.StatusOK {
+			t.Errorf("%s: got %d", encoding, got)
+		}
+		must(t, d.Process.Signal(os.Interrupt))
+		d.ends(0)
+	}
+	u.write(tokenFile, strings.Repeat("k", maxTokenBytes+1))
+	_, stderr := u.run(exitUsage, "serve", "--http", "0", "--state-dir", ".")
+	contains(t, stderr, tokenFile+": larger than the limit of 16 KiB")
+}
+
 func TestServeOnHTTPNeedsTheTokenThatItKeeps(t *testing.T) {
 	u := newUser(t, child("s", mcptest.Script{}))
 	var tokens []string
@@ -126,15 +157,8 @@ func TestServeOnHTTPNeedsTheTokenThatItKeeps(t *testing.T) {
 			t.Errorf("the token's mode is %s", info.Mode())
 		}
 		for given, want := range map[string]int{"": http.StatusUnauthorized, token: http.StatusOK} {
-			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
-				strings.Fields(announcement)[1], strings.NewReader(greeting))
-			must(t, err)
-			request.Header = http.Header{"Authorization": {"Bearer " + given}, "Content-Type": {"application/json"}}
-			response, err := http.DefaultClient.Do(request)
-			must(t, err)
-			must(t, response.Body.Close())
-			if response.StatusCode != want {
-				t.Errorf("got %d, want %d", response.StatusCode, want)
+			if got := greetWithToken(t, announcement, given); got != want {
+				t.Errorf("got %d, want %d", got, want)
 			}
 		}
 		must(t, d.Process.Signal(os.Interrupt))
