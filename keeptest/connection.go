@@ -8,6 +8,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // maxWaiting is how many messages a hung server takes before a client's write blocks, as on a full pipe.
@@ -102,12 +104,10 @@ func (c *connection) sitOutHang(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	select {
-	case <-c.closed:
+	if timing.IsClosed(c.closed) {
 		return io.EOF
-	default:
-		return ctx.Err()
 	}
+	return ctx.Err()
 }
 
 func (c *connection) Close() error {

@@ -129,9 +129,7 @@ func (p *Process) Stop(waits *timing.Waits) error {
 	return fmt.Errorf("process %d, or one that it started: %w", p.PID(), errStillRunning)
 }
 
-func (p *Process) exitsWithin(limit time.Duration) bool {
-	return timing.IsClosed(p.exited) || timing.Await(p.exited, limit)
-}
+func (p *Process) exitsWithin(limit time.Duration) bool { return timing.Await(p.exited, limit) }
 
 // goneWithin waits for the whole tree to end. Between looks it calls again, if that is not nil, for the
 // sake of a process that was forked while its parent was being signalled.

@@ -50,10 +50,8 @@ func (n *notifications) init(carrier *Streamable, disabled bool) {
 func (n *notifications) start() (absent <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	select {
-	case <-n.absent:
+	if timing.IsClosed(n.absent) {
 		return n.absent
-	default:
 	}
 	if n.cancel == nil && n.carrier.life.Err() == nil {
 		var ctx context.Context

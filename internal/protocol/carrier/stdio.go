@@ -132,12 +132,10 @@ func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
 }
 
 func (c *stdio) writeWithoutWaiting(line []byte) (int, error) {
-	select {
-	case <-c.Exited(): // a grandchild may still hold the pipe
+	if timing.IsClosed(c.Exited()) { // a grandchild may still hold the pipe
 		return 0, ErrClosed()
-	default:
-		return c.TryWrite(line)
 	}
+	return c.TryWrite(line)
 }
 
 // explainWrite waits a moment for the reader, which learns why the child has gone.

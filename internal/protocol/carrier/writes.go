@@ -1,6 +1,10 @@
 package carrier
 
-import "context"
+import (
+	"context"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+)
 
 // A writeQueue sends one message at a time, and lets a caller leave at its deadline while its
 // write goes on in the background: half a message would corrupt the stream.
@@ -27,10 +31,8 @@ func (q writeQueue) acquire(ctx context.Context) error {
 		}
 	}
 	err := ctx.Err()
-	select {
-	case <-q.closed:
+	if timing.IsClosed(q.closed) {
 		err = ErrClosed()
-	default:
 	}
 	if err != nil {
 		q.release()

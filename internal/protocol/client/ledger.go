@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
@@ -113,12 +114,8 @@ func (w *waiter) await(ctx context.Context, unanswerable <-chan struct{}) (*wire
 }
 
 func (w *waiter) lastLook() *wire.Message {
-	select {
-	case <-w.done:
-		if w.failure == nil {
-			return &w.answer
-		}
-	default:
+	if timing.IsClosed(w.done) && w.failure == nil {
+		return &w.answer
 	}
 	return nil
 }

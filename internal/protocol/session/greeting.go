@@ -40,13 +40,11 @@ type probe struct {
 }
 
 func (p *probe) discovered() bool {
-	select {
-	case <-p.done:
-		offered := versionsIn(rawjson.Get(p.reply.Result, "supportedVersions"))
-		return slices.Contains(offered, modernVersion) && json.Valid(p.reply.Result)
-	default:
+	if !timing.IsClosed(p.done) {
 		return false
 	}
+	offered := versionsIn(rawjson.Get(p.reply.Result, "supportedVersions"))
+	return slices.Contains(offered, modernVersion) && json.Valid(p.reply.Result)
 }
 
 func (p *probe) outcome() ProbeOutcome {

@@ -37,10 +37,8 @@ func (d *Dial) Pauses() *timing.Pauses { return &d.deadline.Own }
 // AwaitTurn returns once turn is closed and the table lets the dial go on, or false if ctx ends first.
 // It may be called once.
 func (d *Dial) AwaitTurn(ctx context.Context, turn <-chan struct{}) bool {
-	select {
-	case <-turn:
+	if timing.IsClosed(turn) {
 		return true
-	default:
 	}
 	resumeClock := d.Pauses().Begin()
 	defer resumeClock()
