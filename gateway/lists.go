@@ -146,17 +146,16 @@ func (x *exchange) list() (json.RawMessage, error) {
 
 // refresh returns each server's list of a kind.
 func (u *upstream) refresh(ctx context.Context, kind listKind) map[string][]json.RawMessage {
-	hellos := u.known(ctx)
-	maps.DeleteFunc(hellos, func(_ string, h hello) bool { return !h.offers(kind.capability) })
+	servers := u.offering(ctx, kind.capability)
 	var fetching sync.WaitGroup
-	for server := range hellos {
+	for _, server := range servers {
 		fetching.Go(func() { u.refreshList(ctx, listKey{server, kind}) })
 	}
 	fetching.Wait()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	lists := map[string][]json.RawMessage{}
-	for server := range hellos {
+	for _, server := range servers {
 		lists[server] = u.lists[listKey{server, kind}]
 	}
 	return lists

@@ -28,10 +28,8 @@ func (x *exchange) routeResource(uri string) (server string, _ error) {
 	if server, _ = u.ownerOf(uri); server != "" {
 		return server, nil
 	}
-	candidates := u.known(x.ctx)
-	maps.DeleteFunc(candidates, func(_ string, h hello) bool { return !h.offers(resourceList.capability) })
-	if len(candidates) == 1 {
-		return slices.Collect(maps.Keys(candidates))[0], nil
+	if candidates := u.offering(x.ctx, resourceList.capability); len(candidates) == 1 {
+		return candidates[0], nil
 	}
 	refusal := refuse(codeLegacyResourceNotFound, "resource not found: no server lists it, or a template for it")
 	refusal.Data = object{"uri": quote(uri)}.encode()

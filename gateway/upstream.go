@@ -198,3 +198,13 @@ func (u *upstream) known(ctx context.Context) map[string]hello {
 	}
 	return hellos
 }
+
+// offering returns the known servers that have a capability, in no order.
+func (u *upstream) offering(ctx context.Context, capability string) (servers []string) {
+	for server, h := range u.known(ctx) {
+		if h.offers(capability) {
+			servers = append(servers, server)
+		}
+	}
+	return servers
+}
