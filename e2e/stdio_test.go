@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -96,11 +95,8 @@ func TestFaultsInTheMiddleOfABurst(t *testing.T) {
 			equal(t, "echo", f.text("echo", args{Text: text}), text)
 		}
 	}
-	var overlapping sync.WaitGroup
-	for _, name := range []string{"a", "b", "c"} {
-		overlapping.Go(func() { burst(name) })
-	}
-	overlapping.Wait()
+	overlapping := []string{"a", "b", "c"}
+	concurrently(len(overlapping), func(i int) { burst(overlapping[i]) })
 
 	burst("before a hang")
 	_, err := f.Call(t.Context(), "mcp__s__write", args{Then: "hang"}, mcpkeep.WithTimeout(5*time.Millisecond))

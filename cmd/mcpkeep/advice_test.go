@@ -1,11 +1,11 @@
 package main
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 )
 
 // Doctor's own tests cover the causes that a first dial can have.
@@ -19,8 +19,6 @@ func TestAdviceForWhatGoesWrongLater(t *testing.T) {
 		{forCall("stalled"), "keepalives but no calls"},
 		{forCall("task_lost"), "before you call again"},
 	} {
-		if !strings.Contains(c.advice, c.want) {
-			t.Errorf("got %q, want %q in it", c.advice, c.want)
-		}
+		assert.Contains(t, c.advice, c.want)
 	}
 }
