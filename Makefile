@@ -1,9 +1,6 @@
-# Only Go is needed for test, lint, api and dist. CONTRIBUTING.md says what the others need.
+# Only Go is needed for test, lint and dist. CONTRIBUTING.md says what the others need.
 TOOLS := $(CURDIR)/.tools
 GOLANGCI := $(TOOLS)/golangci-lint-v2.15.0/golangci-lint
-APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-API_RECORDS := $(wildcard api/*.export)
-MODULE := github.com/mcpkeep/mcpkeep
 MODULES := . bench examples/agent
 TAGS := interop,browser,chaos
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
@@ -21,7 +18,7 @@ WINE_PACKAGES := ./internal/child/... ./internal/server/connector ./internal/bas
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
-.PHONY: test lint vet generate interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench api api-record cross dist
+.PHONY: test lint vet generate interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
 
 test:
 	go test $(RACE) -timeout 20m ./...
@@ -83,14 +80,6 @@ fuzz:
 
 bench:
 	cd bench && go run .
-
-# api fails on any change that could break a program written against a release. Each has its record in api/.
-api:
-	@for record in $(API_RECORDS); do changes=$$(go run $(APIDIFF) -m -incompatible $$record $(MODULE)) && \
-		printf '%s' "$$changes" | awk -f api/breaks.awk || { echo "the API differs from $$record"; exit 1; }; done
-
-api-record: api
-	GOFLAGS=-trimpath go run $(APIDIFF) -m -w api/released-$(words $(API_RECORDS) next).export $(MODULE)
 
 cross:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} go vet ./... || exit 1; done

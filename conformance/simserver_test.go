@@ -13,8 +13,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 type condition int32
@@ -80,7 +80,7 @@ func (s *simServer) dial() (mcp.Transport, error) {
 	case s.is(down):
 		return nil, errors.New("down")
 	case s.is(unauthorized):
-		return nil, &transport.Error{Class: transport.ClassAuthFailed, Cause: "unauthorized"}
+		return nil, &fault.Error{Class: fault.AuthFailed, Cause: "unauthorized"}
 	}
 	return s.ElaborateInMemory(), nil
 }
