@@ -13,7 +13,7 @@ WINE_RANDOM := $(WINEPREFIX)/drive_c/windows/system32/bcryptprimitives.dll
 WINE_OVERLAY := $(WINEPREFIX)/overlay.json
 WINE_ENV := WINEPREFIX=$(WINEPREFIX) WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 WINE_TEST := $(WINE_ENV) GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go test -exec wine -overlay $(WINE_OVERLAY) -count=1
-WINE_PACKAGES := ./internal/child/... ./internal/server/connector ./internal/base/statefile ./internal/oauth \
+WINE_PACKAGES := ./internal/child/... ./internal/dial ./internal/base/statefile ./internal/oauth \
 	./internal/catalog ./internal/catalog/listing ./internal/catalog/pins ./config ./render
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'

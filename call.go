@@ -8,8 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/client/result"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/result"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 )
 
 // StateLostKey is the entry of a result's _meta that [StateLost] reads.

@@ -15,8 +15,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/server/connector"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
@@ -127,8 +127,8 @@ func (e *entry) build(c *pool.Connection) {
 	if pooled { // one member's file must not redirect the others
 		current = func() (config.Server, bool) { return server, c.Enabled() }
 	}
-	c.Connector = connector.New(s.shared, e.name, server, current, e.logger)
-	c.Connector.Owner = connector.Owner{Config: e.source.Load, Pooled: pooled}
+	c.Connector = dial.New(s.shared, e.name, server, current, e.logger)
+	c.Connector.Owner = dial.Owner{Config: e.source.Load, Pooled: pooled}
 	if s.opts.SetUp != nil {
 		c.Connector.SetUp = e.setUp
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
-	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
 // Login gets a new OAuth grant for a server, through [Options.Login] or [Options.DeviceLogin], and stores
@@ -71,8 +71,8 @@ type TokenWatcher interface {
 }
 
 // signInOf picks the token store, and the ways to reach a person.
-func signInOf(o Options, waits *timing.Waits) connector.SignIn {
-	signIn := connector.SignIn{Login: o.Login}
+func signInOf(o Options, waits *timing.Waits) dial.SignIn {
+	signIn := dial.SignIn{Login: o.Login}
 	if show := o.DeviceLogin; show != nil {
 		signIn.DeviceLogin = func(ctx context.Context, server string, code oauth.DeviceCode) error {
 			return show(ctx, server, DeviceCode(code))
@@ -89,11 +89,11 @@ func signInOf(o Options, waits *timing.Waits) connector.SignIn {
 	return signIn
 }
 
-type authAction func(*connector.Connector, context.Context) error
+type authAction func(*dial.Connector, context.Context) error
 
-var logIn, logOut authAction = (*connector.Connector).LogIn, (*connector.Connector).LogOut
+var logIn, logOut authAction = (*dial.Connector).LogIn, (*dial.Connector).LogOut
 
-func withAuth(ctx context.Context, server string, c *connector.Connector, action authAction) error {
+func withAuth(ctx context.Context, server string, c *dial.Connector, action authAction) error {
 	err := action(c, ctx)
 	if err == nil {
 		return nil
@@ -117,7 +117,7 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 	}
 	server = server.WithDefaults()
 	unchanging := func() (config.Server, bool) { return server, true }
-	c := connector.New(s.shared, name, server, unchanging, s.logs.Logger.With("server", name))
+	c := dial.New(s.shared, name, server, unchanging, s.logs.Logger.With("server", name))
 	c.Owner.Config = func() *config.Config { return cfg }
 	defer c.SettleAuth(ctx)
 	return withAuth(ctx, name, c, action)

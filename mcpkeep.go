@@ -30,14 +30,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/version"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/server/connector"
 )
 
 // Supervisor keeps a set of servers working. Its methods are safe for concurrent use.
 type Supervisor struct {
 	opts         Options
-	shared       *connector.Shared
+	shared       *dial.Shared
 	table        *lifecycle.Table
 	catalog      *catalog.Catalog
 	logs         pump.Logs
@@ -90,7 +90,7 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.shared = &connector.Shared{
+	s.shared = &dial.Shared{
 		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
 		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),

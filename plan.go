@@ -16,10 +16,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/bridge"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/internal/sdkbridge"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 )
 
@@ -141,7 +141,7 @@ func isNotification(method string) bool { return strings.HasPrefix(method, "noti
 
 // lend returns the plan of a request that borrows the SDK's session.
 func (e *entry) lend(use func(context.Context, *mcp.ClientSession) error) func(course.Leg) client.Reply {
-	return func(leg course.Leg) client.Reply { return bridge.Lend(leg, e, use) }
+	return func(leg course.Leg) client.Reply { return sdkbridge.Lend(leg, e, use) }
 }
 
 // timeoutOf returns a tool's timeout: by its exact name, or else its longest pattern, or else the entry's.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/server/connector"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -84,12 +84,12 @@ func (s *Supervisor) Status() []Status {
 }
 
 func (e *entry) status() Status {
-	transport := connector.TransportOf(*e.config())
+	transport := dial.TransportOf(*e.config())
 	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: transport}
 	if e.problem != nil {
 		status.Cause = e.problem.Cause
 		if !e.config().Disabled {
-			status.Error, status.Step = e.problem.Error(), connector.StepConfig
+			status.Error, status.Step = e.problem.Error(), dial.StepConfig
 		}
 		return status
 	}
@@ -127,7 +127,7 @@ func (e *entry) addLifecycle(status *Status, snapshot *driver.Snapshot) {
 	}
 }
 
-func addConnection(status *Status, c *connector.Connector) {
+func addConnection(status *Status, c *dial.Connector) {
 	info := c.Info()
 	status.Step, status.Transport, status.Identity = info.Step, info.Transport, info.Identity
 	status.Protocol, status.Instructions, status.PID = info.Protocol, info.Instructions, info.PID

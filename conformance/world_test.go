@@ -10,12 +10,12 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 type operation int
@@ -188,14 +188,14 @@ func (c scriptedCall) Prepare(_ context.Context, _ *listing.Listing, _ *session.
 
 func (c scriptedCall) run(leg course.Leg) client.Reply {
 	if c == answered {
-		return client.Reply{Result: json.RawMessage("{}"), Delivery: carrier.MayHaveRun}
+		return client.Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun}
 	}
 	if c == askingAPerson {
 		defer leg.Peer.Pauses.Begin()()
 	}
 	<-leg.Context.Done()
 	if c == timingOut {
-		return client.Reply{Failure: fault.New(fault.Request, fault.Timeout, "late"), Delivery: carrier.MayHaveRun}
+		return client.Reply{Failure: fault.New(fault.Request, fault.Timeout, "late"), Delivery: transport.MayHaveRun}
 	}
 	return client.Reply{}
 }

@@ -286,3 +286,14 @@ func TestACallThatAHostsClientTriedAgainIsNotSaidToBeUnsent(t *testing.T) {
 	failsAfterRunning(t, f.ready().try("write", args{ID: "1", Then: "die"}), "")
 	equal(t, "runs", handler.Count("write 1"), 1)
 }
+
+func startCustom(t *testing.T, entry config.Server, factory func() mcp.Transport) *fixture {
+	entry.Transport = config.Custom
+	t.Cleanup(http.DefaultClient.CloseIdleConnections)
+	return start(t, entry, func(o *mcpkeep.Options) {
+		o.Transport = func(context.Context, string) (mcp.Transport, error) { return factory(), nil }
+		o.Elicit = func(context.Context, string, *mcp.ElicitParams) (*mcp.ElicitResult, error) { return answerAda, nil }
+	})
+}
+
+var answerAda = &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": "Ada"}}

@@ -412,3 +412,10 @@ func TestOurClientDoesWhatTheSDKsDoes(t *testing.T) {
 		}
 	})
 }
+
+func versionOf(modern bool) string {
+	if modern {
+		return modernVersion
+	}
+	return legacyVersion
+}

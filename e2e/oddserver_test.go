@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // pipeCommand makes this program a child that joins its stdin and stdout to a socket of the test's,
@@ -288,7 +288,7 @@ func overEach(t *testing.T, name string, ways []string, test func(t *testing.T, 
 }
 
 // works checks that the first connection serves a call, and that exactly these deviations were noted.
-func (f *fixture) works(tolerated wire.Deviations) {
+func (f *fixture) works(tolerated jsonrpc.Deviations) {
 	f.t.Helper()
 	equal(f.t, "the next call", f.ready().text("echo", nil), "hi")
 	status := f.status()

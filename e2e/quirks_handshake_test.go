@@ -16,7 +16,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -24,16 +24,16 @@ func TestOddWelcomesGiveAConnection(t *testing.T) {
 	const version, tools = "2025-06-18", `{"tools":{}}`
 	for name, c := range map[string]struct {
 		welcome   string
-		tolerated wire.Deviations
+		tolerated jsonrpc.Deviations
 	}{
-		"the draft version":   {welcomeReply("2024-10-07", tools), wire.OddVersion},
-		"an unknown version":  {welcomeReply("2025-01-01", tools), wire.OddVersion},
-		"no version":          {resultReply(`{"capabilities":` + tools + `}`), wire.OddVersion},
-		"no tools declared":   {welcomeReply(version, `{}`), wire.UndeclaredTools},
-		"null capabilities":   {welcomeReply(version, `null`), wire.UndeclaredTools},
-		"PHP's capabilities":  {welcomeReply(version, `[]`), wire.UndeclaredTools},
-		"PHP's tools":         {welcomeReply(version, `{"tools":[]}`), wire.OddCapabilities},
-		"tools as true":       {welcomeReply(version, `{"tools":true,"prompts":false}`), wire.OddCapabilities},
+		"the draft version":   {welcomeReply("2024-10-07", tools), jsonrpc.OddVersion},
+		"an unknown version":  {welcomeReply("2025-01-01", tools), jsonrpc.OddVersion},
+		"no version":          {resultReply(`{"capabilities":` + tools + `}`), jsonrpc.OddVersion},
+		"no tools declared":   {welcomeReply(version, `{}`), jsonrpc.UndeclaredTools},
+		"null capabilities":   {welcomeReply(version, `null`), jsonrpc.UndeclaredTools},
+		"PHP's capabilities":  {welcomeReply(version, `[]`), jsonrpc.UndeclaredTools},
+		"PHP's tools":         {welcomeReply(version, `{"tools":[]}`), jsonrpc.OddCapabilities},
+		"tools as true":       {welcomeReply(version, `{"tools":true,"prompts":false}`), jsonrpc.OddCapabilities},
 		"a feature as text":   {welcomeReply(version, `{"tools":{"listChanged":"yes"}}`), 0},
 		"a version as number": {strings.Replace(welcomeReply(version, tools), `"version":"1"`, `"version":1`, 1), 0},
 	} {
@@ -63,7 +63,7 @@ func TestARefusedVersionStepsDown(t *testing.T) {
 				}
 				return ""
 			}
-			start(t, server.entry(t, way)).works(wire.VersionRefused)
+			start(t, server.entry(t, way)).works(jsonrpc.VersionRefused)
 			equal(t, "greetings", len(server.got("initialize")), 2)
 		})
 	}
@@ -85,7 +85,7 @@ func TestTheSessionOfARefusedGreetingIsNotKept(t *testing.T) {
 		}
 		return true
 	}
-	start(t, server.entry(t, viaJSON)).works(wire.VersionRefused)
+	start(t, server.entry(t, viaJSON)).works(jsonrpc.VersionRefused)
 }
 
 func TestAModernServerIsNotTakenForALegacyOne(t *testing.T) {
@@ -118,7 +118,7 @@ func TestAModernServerIsNotTakenForALegacyOne(t *testing.T) {
 func TestAnIgnoredProbeGivesAConnection(t *testing.T) {
 	server := newOddServer().replying("server/discover", " ")
 	brief := waits(func(w *timing.Waits) { w.Discover = 50 * time.Millisecond })
-	start(t, server.entry(t, viaStdio), brief).works(wire.ProbeUnanswered)
+	start(t, server.entry(t, viaStdio), brief).works(jsonrpc.ProbeUnanswered)
 }
 
 func TestASchemaWithPHPsEmptyObjectIsListedAndCallable(t *testing.T) {
@@ -138,7 +138,7 @@ func TestAToolWithAPartOfTheWrongShapeIsListedAndCallable(t *testing.T) {
 	} {
 		overEach(t, name, []string{viaJSON}, func(t *testing.T, way string) {
 			server := newOddServer().replying("tools/list", resultReply(`{"tools":[`+tool+`]}`))
-			start(t, server.entry(t, way)).works(wire.OddToolList)
+			start(t, server.entry(t, way)).works(jsonrpc.OddToolList)
 		})
 	}
 }
@@ -218,7 +218,7 @@ func TestARefusedPingIsTolerated(t *testing.T) {
 		f := onFakeTime(t, server)
 		time.Sleep(time.Hour)
 		equal(t, "pings", len(server.got("ping")), 1)
-		f.works(wire.PingUnanswered)
+		f.works(jsonrpc.PingUnanswered)
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // An httpHabit answers some of an oddServer's requests in its place.
@@ -107,38 +107,38 @@ func TestOddHTTPServersWork(t *testing.T) {
 	for name, c := range map[string]struct {
 		habit     httpHabit
 		ways      []string
-		tolerated wire.Deviations
+		tolerated jsonrpc.Deviations
 	}{
 		"gzip":                  {sendsReplies(zips), streamable, 0},
-		"a charset as encoding": {labels("%s", "Content-Encoding", "UTF-8"), streamable, wire.NoContentType},
-		"JSON of no type":       {labels("%s", "Content-Type"), streamable, wire.NoContentType},
-		"JSON as text":          {labels("\n%s", "Content-Type", "text/plain"), streamable, wire.NoContentType},
-		"JSON as a page":        {labels("%s", "Content-Type", "text/html"), streamable, wire.NoContentType},
-		"JSON as events":        {labels("%s", "Content-Type", "text/event-stream"), streamable, wire.NoContentType},
-		"events of no type":     {labels(event, "Content-Type"), streamable, wire.NoContentType},
-		"events as JSON":        {labels(event, "Content-Type", "application/json"), streamable, wire.TextBeside},
-		"replies on the GET":    {repliesOnTheStream, streamable, wire.ReplyElsewhere},
+		"a charset as encoding": {labels("%s", "Content-Encoding", "UTF-8"), streamable, jsonrpc.NoContentType},
+		"JSON of no type":       {labels("%s", "Content-Type"), streamable, jsonrpc.NoContentType},
+		"JSON as text":          {labels("\n%s", "Content-Type", "text/plain"), streamable, jsonrpc.NoContentType},
+		"JSON as a page":        {labels("%s", "Content-Type", "text/html"), streamable, jsonrpc.NoContentType},
+		"JSON as events":        {labels("%s", "Content-Type", "text/event-stream"), streamable, jsonrpc.NoContentType},
+		"events of no type":     {labels(event, "Content-Type"), streamable, jsonrpc.NoContentType},
+		"events as JSON":        {labels(event, "Content-Type", "application/json"), streamable, jsonrpc.TextBeside},
+		"replies on the GET":    {repliesOnTheStream, streamable, jsonrpc.ReplyElsewhere},
 		"a sticky cookie":       {isSticky, both, 0},
 		"a silent GET":          {refuses(http.MethodGet, 0), streamable, 0},
 		"401 to the GET":        {refuses(http.MethodGet, 401), streamable, 0},
 		"404 to the GET":        {refuses(http.MethodGet, 404), streamable, 0},
 		"500 to the GET":        {refuses(http.MethodGet, 500), streamable, 0},
-		"401 to the probe":      {refuses(probe, 401), streamable, wire.ProbeUnauthorized},
+		"401 to the probe":      {refuses(probe, 401), streamable, jsonrpc.ProbeUnauthorized},
 		"403 to the probe":      {refuses(probe, 403), streamable, 0},
 		"404 to the probe":      {refuses(probe, 404), streamable, 0},
 		"500 to the probe":      {refuses(probe, 500), streamable, 0},
 		"202 to the probe":      {refuses(probe, 202), streamable, 0},
 		"200 to initialized":    {refuses(initialized, 200), both, 0},
-		"404 to initialized":    {refuses(initialized, 404), both, wire.InitializedRefused},
-		"422 to initialized":    {refuses(initialized, 422), both, wire.InitializedRefused},
-		"500 to initialized":    {refuses(initialized, 500), both, wire.InitializedRefused},
+		"404 to initialized":    {refuses(initialized, 404), both, jsonrpc.InitializedRefused},
+		"422 to initialized":    {refuses(initialized, 422), both, jsonrpc.InitializedRefused},
+		"500 to initialized":    {refuses(initialized, 500), both, jsonrpc.InitializedRefused},
 
 		"a comment first":     {opensWith(": welcome\n\n" + endpoint), sse, 0},
 		"a ping first":        {opensWith("event: ping\ndata: 1\n\nretry: 5\n\n" + endpoint), sse, 0},
 		"a message first":     {opensWith(eventOf(listChanged) + endpoint), sse, 0},
 		"a relative address":  {opensWith("event:endpoint\r\ndata:message?id=1\r\n\r\n"), sse, 0},
-		"replies in the POST": {labels("%s", "Content-Type", "application/json"), sse, wire.ReplyElsewhere},
-		"events in the POST":  {labels(event, "Content-Type", "text/event-stream"), sse, wire.ReplyElsewhere},
+		"replies in the POST": {labels("%s", "Content-Type", "application/json"), sse, jsonrpc.ReplyElsewhere},
+		"events in the POST":  {labels(event, "Content-Type", "text/event-stream"), sse, jsonrpc.ReplyElsewhere},
 	} {
 		overEach(t, name, c.ways, func(t *testing.T, way string) {
 			server := c.habit.server()
@@ -152,7 +152,7 @@ func TestANoticeThatIsNeverAnsweredDoesNotFailTheDial(t *testing.T) {
 	overEach(t, "initialized", []string{viaJSON, viaSSE}, func(t *testing.T, way string) {
 		server := refuses("notifications/initialized", 0).server()
 		brief := waits(func(w *timing.Waits) { w.StreamBlock = 500 * time.Millisecond })
-		start(t, server.entry(t, way), brief).works(wire.InitializedRefused)
+		start(t, server.entry(t, way), brief).works(jsonrpc.InitializedRefused)
 	})
 }
 
@@ -193,7 +193,7 @@ func TestARedirectToPlainHTTPIsFollowedOverTLS(t *testing.T) {
 	}
 	for _, status := range []int{http.StatusTemporaryRedirect, http.StatusPermanentRedirect} {
 		entry, server := behindProxy(status)
-		start(t, entry).works(wire.InsecureRedirect)
+		start(t, entry).works(jsonrpc.InsecureRedirect)
 		equal(t, "runs", len(server.got("echo")), 1)
 	}
 	entry, _ := behindProxy(http.StatusMovedPermanently)
@@ -212,7 +212,7 @@ func TestAServerThatServesOneRequestAtATimeLosesItsStream(t *testing.T) {
 	brief := waits(func(w *timing.Waits) { w.StreamBlock, w.StreamHead = time.Second, patience })
 	f := start(t, config.Server{URL: single.URL}, brief).ready()
 	eventually(t, "the deviation", func() bool { return len(f.status().Tolerated) > 0 })
-	f.works(wire.StreamBlocks)
+	f.works(jsonrpc.StreamBlocks)
 	equal(t, "runs", len(server.got("echo")), 1)
 }
 
@@ -229,7 +229,7 @@ func TestWordOnTheStreamEndsACallWhosePOSTHangs(t *testing.T) {
 		f := start(t, habit.server().entry(t, way))
 		_, err := f.write(cancellation)
 		failsAfterRunning(t, err, "locked")
-		f.works(wire.CancelledByServer)
+		f.works(jsonrpc.CancelledByServer)
 	})
 	overEach(t, "the reply", []string{viaJSON, viaSSE}, func(t *testing.T, way string) {
 		f := start(t, habit.server().entry(t, way))
@@ -301,7 +301,7 @@ func TestAnEndpointOnAnotherOriginNeverGetsTheKey(t *testing.T) {
 		entry.Headers = map[string]string{"X-Key": "sesame"}
 		return start(t, entry)
 	}
-	startNaming(0).works(wire.ForeignEndpoint)
+	startNaming(0).works(jsonrpc.ForeignEndpoint)
 	equal(t, "requests to the other origin", requests.Load(), 0)
 
 	f := startNaming(http.StatusNotFound)

@@ -14,7 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // hung is the timeout of a call that must end for some better reason.
@@ -49,33 +49,33 @@ func TestOddEnvelopesGiveTheResult(t *testing.T) {
 	for name, c := range map[string]struct {
 		reply     string
 		ways      []string
-		tolerated wire.Deviations
+		tolerated jsonrpc.Deviations
 	}{
-		"id as text":      {with(`"jsonrpc":"2.0","id":"$ID"`), everyWay, wire.TextID},
+		"id as text":      {with(`"jsonrpc":"2.0","id":"$ID"`), everyWay, jsonrpc.TextID},
 		"id as a float":   {with(`"jsonrpc":"2.0","id":$ID.0`), everyWay, 0},
-		"no version":      {with(`"id":$ID`), everyWay, wire.NoVersion},
-		"another version": {with(`"jsonrpc":2.0,"id":$ID`), everyWay, wire.NoVersion},
-		"null error":      {with(`"jsonrpc":"2.0","id":$ID,"error":null`), everyWay, wire.NullError},
-		"false error":     {with(`"jsonrpc":"2.0","id":$ID,"error":false`), everyWay, wire.NullError},
+		"no version":      {with(`"id":$ID`), everyWay, jsonrpc.NoVersion},
+		"another version": {with(`"jsonrpc":2.0,"id":$ID`), everyWay, jsonrpc.NoVersion},
+		"null error":      {with(`"jsonrpc":"2.0","id":$ID,"error":null`), everyWay, jsonrpc.NullError},
+		"false error":     {with(`"jsonrpc":"2.0","id":$ID,"error":false`), everyWay, jsonrpc.NullError},
 		"empty method":    {with(`"jsonrpc":"2.0","id":$ID,"method":"","params":null`), everyWay, 0},
 		"echoed method":   {with(`"jsonrpc":"2.0","id":$ID,"method":"tools/call"`), everyWay, 0},
-		"in an array":     {"[" + reply + "]", everyWay, wire.Batched},
-		"in a batch":      {"[" + notice + "," + reply + "]", everyWay, wire.Batched},
+		"in an array":     {"[" + reply + "]", everyWay, jsonrpc.Batched},
+		"in a batch":      {"[" + notice + "," + reply + "]", everyWay, jsonrpc.Batched},
 		"byte order mark": {"\uFEFF" + reply, everyWay, 0},
-		"terminal codes":  {"\x1b]0;title\x07\x1b[2K" + reply, everyWay, wire.TextBeside},
-		"log before":      {"[info] working... " + reply, everyWay, wire.TextBeside},
-		"log with braces": {`state={"open":1} {unclosed ` + reply, everyWay, wire.TextBeside},
-		"log after":       {reply + "done in 3 ms", everyWay, wire.TextBeside},
-		"no line break":   {notice + reply, everyWay, wire.TextBeside},
+		"terminal codes":  {"\x1b]0;title\x07\x1b[2K" + reply, everyWay, jsonrpc.TextBeside},
+		"log before":      {"[info] working... " + reply, everyWay, jsonrpc.TextBeside},
+		"log with braces": {`state={"open":1} {unclosed ` + reply, everyWay, jsonrpc.TextBeside},
+		"log after":       {reply + "done in 3 ms", everyWay, jsonrpc.TextBeside},
+		"no line break":   {notice + reply, everyWay, jsonrpc.TextBeside},
 		"twice":           {reply + "\n" + reply, stdio, 0},
-		"indented":        {indented, stdio, wire.ManyLines},
+		"indented":        {indented, stdio, jsonrpc.ManyLines},
 		"indented body":   {indented, []string{viaJSON, viaEvents, viaSSE}, 0},
 
-		"length header":        {framed + reply, stdio, wire.LengthHeader},
-		"length and type":      {typed + reply, stdio, wire.LengthHeader},
-		"length in characters": {"content-length: $CHARACTERS\r\n\r\n" + reply, stdio, wire.LengthHeader},
-		"length with newline":  {framed + reply + "\r\n", stdio, wire.LengthHeader},
-		"length and indented":  {framed + indented, stdio, wire.LengthHeader | wire.ManyLines},
+		"length header":        {framed + reply, stdio, jsonrpc.LengthHeader},
+		"length and type":      {typed + reply, stdio, jsonrpc.LengthHeader},
+		"length in characters": {"content-length: $CHARACTERS\r\n\r\n" + reply, stdio, jsonrpc.LengthHeader},
+		"length with newline":  {framed + reply + "\r\n", stdio, jsonrpc.LengthHeader},
+		"length and indented":  {framed + indented, stdio, jsonrpc.LengthHeader | jsonrpc.ManyLines},
 	} {
 		overEach(t, name, c.ways, func(t *testing.T, way string) {
 			server := newOddServer()
@@ -92,14 +92,14 @@ func TestOddEnvelopesGiveTheResult(t *testing.T) {
 func TestAServerThatWritesEveryReplyOddlyConnects(t *testing.T) {
 	for name, c := range map[string]struct {
 		rewrite   *strings.Replacer
-		tolerated wire.Deviations
+		tolerated jsonrpc.Deviations
 	}{
-		"ids as text":   {strings.NewReplacer(`$ID`, `"$ID"`), wire.TextID},
-		"no version":    {strings.NewReplacer(`"jsonrpc":"2.0",`, ``), wire.NoVersion},
-		"a prompt":      {strings.NewReplacer(`{"jsonrpc"`, `mcp> {"jsonrpc"`), wire.TextBeside},
-		"length header": {strings.NewReplacer(`{"jsonrpc"`, framed+`{"jsonrpc"`), wire.LengthHeader},
+		"ids as text":   {strings.NewReplacer(`$ID`, `"$ID"`), jsonrpc.TextID},
+		"no version":    {strings.NewReplacer(`"jsonrpc":"2.0",`, ``), jsonrpc.NoVersion},
+		"a prompt":      {strings.NewReplacer(`{"jsonrpc"`, `mcp> {"jsonrpc"`), jsonrpc.TextBeside},
+		"length header": {strings.NewReplacer(`{"jsonrpc"`, framed+`{"jsonrpc"`), jsonrpc.LengthHeader},
 		"no id on the probe's error": {
-			strings.NewReplacer(`"id":$ID,"error"`, `"id":null,"error"`), wire.ErrorWithoutID,
+			strings.NewReplacer(`"id":$ID,"error"`, `"id":null,"error"`), jsonrpc.ErrorWithoutID,
 		},
 	} {
 		overEach(t, name, []string{viaStdio}, func(t *testing.T, way string) {
@@ -126,21 +126,21 @@ func TestUnusableRepliesFailTheirCallAtOnce(t *testing.T) {
 	const locked = `{"code":-32603,"message":"locked"}`
 	for name, c := range map[string]struct {
 		reply, message string
-		tolerated      wire.Deviations
+		tolerated      jsonrpc.Deviations
 	}{
-		"null id":          {`{"jsonrpc":"2.0","id":null,"error":` + locked + `}`, "locked", wire.ErrorWithoutID},
-		"no id":            {`{"jsonrpc":"2.0","error":` + locked + `}`, "locked", wire.ErrorWithoutID},
+		"null id":          {`{"jsonrpc":"2.0","id":null,"error":` + locked + `}`, "locked", jsonrpc.ErrorWithoutID},
+		"no id":            {`{"jsonrpc":"2.0","error":` + locked + `}`, "locked", jsonrpc.ErrorWithoutID},
 		"no outcome":       {`{"jsonrpc":"2.0","id":$ID}`, "neither a result nor an error", 0},
 		"null result":      {resultReply(`null`), "null", 0},
-		"both null":        {`{"jsonrpc":"2.0","id":$ID,"result":null,"error":null}`, "null", wire.NullError},
+		"both null":        {`{"jsonrpc":"2.0","id":$ID,"result":null,"error":null}`, "null", jsonrpc.NullError},
 		"error as text":    {errorReply(`"locked"`), "locked", 0},
 		"code as text":     {errorReply(`{"code":"E_LOCKED","message":"locked"}`), "locked", 0},
 		"error of its own": {errorReply(`{"detail":"locked"}`), "locked", 0},
 		"error and result": {`{"jsonrpc":"2.0","id":$ID,"result":{},"error":` + locked + `}`, "locked", 0},
 		"broken result":    {resultReply(`{"content":[{"type":"text","text":hi}]}`), "not valid JSON", 0},
-		"cancelled":        {cancellation, "locked", wire.CancelledByServer},
+		"cancelled":        {cancellation, "locked", jsonrpc.CancelledByServer},
 		"cancelled by text": {
-			strings.Replace(cancellation, `$ID`, `"$ID"`, 1), "locked", wire.CancelledByServer,
+			strings.Replace(cancellation, `$ID`, `"$ID"`, 1), "locked", jsonrpc.CancelledByServer,
 		},
 		"a task unasked":  {resultReply(`{"task":{"taskId":"1","status":"working","pollInterval":1}}`), "", 0},
 		"a modern task":   {resultReply(`{"resultType":"task","taskId":"1","status":"working","pollIntervalMs":1}`), "", 0},
@@ -196,39 +196,39 @@ func TestOddResultsKeepAllThatCanBeRead(t *testing.T) {
 	png := content(image("iVBORw0KGgo="))
 	cases := map[string]struct {
 		sent, want string
-		tolerated  wire.Deviations
+		tolerated  jsonrpc.Deviations
 	}{
-		"unknown block":      {content(chart, text("hi")), content(text(chart), text("hi")), wire.OddContent},
-		"bare text":          {content(`"hi"`), saysHi, wire.OddContent},
-		"untyped block":      {content(`{"text":"hi"}`), saysHi, wire.OddContent},
-		"text as an object":  {content(oddText), content(text(oddText)), wire.OddContent},
-		"text left out":      {content(`{"type":"text"}`), content(text("")), wire.OddContent},
-		"odd annotations":    {content(`{"type":"text","text":"hi","annotations":[]}`), saysHi, wire.OddContent},
-		"odd resource":       {content(oddResource), content(text(oddResource)), wire.OddContent},
-		"data URL":           {content(image("data:image/png;base64,iVBORw0KGgo=")), png, wire.OddContent},
-		"unpadded base64":    {content(image("iVBORw0KGgo")), png, wire.OddContent},
-		"content as text":    {`{"content":"hi"}`, saysHi, wire.OddResult | wire.OddContent},
-		"content as a block": {`{"content":` + text("hi") + `}`, saysHi, wire.OddResult},
-		"oldest shape":       {`{"toolResult":"hi"}`, saysHi, wire.OddResult},
-		"oldest around new":  {`{"toolResult":` + failed + `}`, failed, wire.OddResult},
-		"own object":         {own, and(content(text(own)), `"structuredContent":`+own), wire.OddResult},
-		"own text":           {`"hi"`, saysHi, wire.OddResult},
-		"own list":           {`[1,2]`, content(text("[1,2]")), wire.OddResult},
+		"unknown block":      {content(chart, text("hi")), content(text(chart), text("hi")), jsonrpc.OddContent},
+		"bare text":          {content(`"hi"`), saysHi, jsonrpc.OddContent},
+		"untyped block":      {content(`{"text":"hi"}`), saysHi, jsonrpc.OddContent},
+		"text as an object":  {content(oddText), content(text(oddText)), jsonrpc.OddContent},
+		"text left out":      {content(`{"type":"text"}`), content(text("")), jsonrpc.OddContent},
+		"odd annotations":    {content(`{"type":"text","text":"hi","annotations":[]}`), saysHi, jsonrpc.OddContent},
+		"odd resource":       {content(oddResource), content(text(oddResource)), jsonrpc.OddContent},
+		"data URL":           {content(image("data:image/png;base64,iVBORw0KGgo=")), png, jsonrpc.OddContent},
+		"unpadded base64":    {content(image("iVBORw0KGgo")), png, jsonrpc.OddContent},
+		"content as text":    {`{"content":"hi"}`, saysHi, jsonrpc.OddResult | jsonrpc.OddContent},
+		"content as a block": {`{"content":` + text("hi") + `}`, saysHi, jsonrpc.OddResult},
+		"oldest shape":       {`{"toolResult":"hi"}`, saysHi, jsonrpc.OddResult},
+		"oldest around new":  {`{"toolResult":` + failed + `}`, failed, jsonrpc.OddResult},
+		"own object":         {own, and(content(text(own)), `"structuredContent":`+own), jsonrpc.OddResult},
+		"own text":           {`"hi"`, saysHi, jsonrpc.OddResult},
+		"own list":           {`[1,2]`, content(text("[1,2]")), jsonrpc.OddResult},
 		"isError as text":    {and(saysHi, `"isError":"true"`), failed, 0},
 		"Python's names": {
 			and(saysHi, `"structured_content":{"a":1},"is_error":true`),
-			and(saysHi, `"structuredContent":{"a":1},"isError":true`), wire.OddResult,
+			and(saysHi, `"structuredContent":{"a":1},"isError":true`), jsonrpc.OddResult,
 		},
 		"Python's whole model": {
-			and(saysHi, `"meta":null,"structured_content":null,"is_error":false`), saysHi, wire.OddResult,
+			and(saysHi, `"meta":null,"structured_content":null,"is_error":false`), saysHi, jsonrpc.OddResult,
 		},
 		"Python's NaN": {
 			and(saysHi, `"structuredContent":{"a":[NaN,-Infinity,"NaN"]}`),
-			and(saysHi, `"structuredContent":{"a":[null,null,"NaN"]}`), wire.OddResult,
+			and(saysHi, `"structuredContent":{"a":[null,null,"NaN"]}`), jsonrpc.OddResult,
 		},
 		"an odd block beside structure": {
 			and(content(chart), `"structuredContent":{"a":1},"took":3`),
-			and(content(text(chart)), `"structuredContent":{"a":1}`), wire.OddContent,
+			and(content(text(chart)), `"structuredContent":{"a":1}`), jsonrpc.OddContent,
 		},
 		"PHP's empty _meta": {and(saysHi, `"_meta":[]`), saysHi, 0},
 		"digits in _meta":   {and(saysHi, exact), `{` + exact + `,` + saysHi[1:], 0},

@@ -13,9 +13,9 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Limits on the rounds of questions in one call.
@@ -139,7 +139,7 @@ func (c *course) outcome(state machines.CallState) Outcome {
 	if state != machines.Unknown {
 		return Outcome{reply, state}
 	}
-	repeatDidNotRun := c.before.Delivery == carrier.MayHaveRun && reply.Delivery != carrier.MayHaveRun
+	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
 	switch {
 	case reply.Failure == nil:
 		reply.Result = nil
@@ -148,13 +148,13 @@ func (c *course) outcome(state machines.CallState) Outcome {
 	case repeatDidNotRun && c.rounds == 0:
 		reply = c.before // it says why the outcome is unknown
 	}
-	reply.Delivery = carrier.MayHaveRun
+	reply.Delivery = transport.MayHaveRun
 	return Outcome{reply, state}
 }
 
 // failed is the reply of a call that the server has begun.
 func failed(failure *fault.Error) client.Reply {
-	return client.Reply{Failure: failure, Delivery: carrier.MayHaveRun}
+	return client.Reply{Failure: failure, Delivery: transport.MayHaveRun}
 }
 
 // eventOf says which event a reply is. It returns the reply too, since an unusable result becomes a failure.
@@ -167,7 +167,7 @@ func eventOf(line Line, reply client.Reply) (machines.CallEvent, client.Reply) {
 		return machines.StaleHeaders, reply
 	case reply.Answered():
 		return machines.Answer, reply
-	case reply.Delivery == carrier.MayHaveRun:
+	case reply.Delivery == transport.MayHaveRun:
 		return machines.Broken, reply
 	}
 	return machines.Unrun, reply

@@ -8,9 +8,9 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 )
 
 // askForRound has the host answer the questions in the latest result.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 )
 
 // TaskRef names a task, on any connection to its server.

@@ -9,9 +9,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // This file is where the eras differ: how a task's result and its questions come.
@@ -69,7 +69,7 @@ func (c *course) readOutcome(state json.RawMessage) machines.CallEvent {
 		c.reply.Result = result
 		return machines.Answer
 	}
-	c.reply.Error, _ = wire.ReadError(rawjson.Get(state, "error"))
+	c.reply.Error, _ = jsonrpc.ReadError(rawjson.Get(state, "error"))
 	if c.reply.Error == nil {
 		return c.lose("the call's task ended with neither a result nor an error: %s", reasonOf(state))
 	}

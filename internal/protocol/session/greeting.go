@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // This file sends the handshake's messages, and says which event each reply is.
@@ -53,7 +53,7 @@ func (p *probe) outcome() ProbeOutcome {
 		return ProbeDeclined
 	case p.reply.Error == nil:
 		return ProbeOther
-	case p.reply.Error.Code == jsonrpc.CodeInvalidParams:
+	case p.reply.Error.Code == sdkrpc.CodeInvalidParams:
 		return ProbeCalledInvalid
 	}
 	return ProbeDeclined
@@ -83,7 +83,7 @@ func (h *handshake) sendProbe() machines.HandshakeEvent {
 
 // invitesRetry reports whether a server has refused the probe's version, and lists a modern one that we
 // speak. The protocol has the request made again with that, and not the greeting.
-func invitesRetry(refusal *jsonrpc.Error) bool {
+func invitesRetry(refusal *sdkrpc.Error) bool {
 	return refusal != nil && refusal.Code == mcp.CodeUnsupportedProtocolVersion &&
 		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), modernVersion)
 }
@@ -149,7 +149,7 @@ func deniesAccess(f *fault.Error) bool {
 
 func (h *handshake) diedOnProbe() bool {
 	reply := &h.probe.reply
-	if reply.Failure == nil || reply.Delivery != carrier.MayHaveRun || h.ctx.Err() != nil {
+	if reply.Failure == nil || reply.Delivery != transport.MayHaveRun || h.ctx.Err() != nil {
 		return false
 	}
 	ended := reply.Failure.Cause == fault.ChildExited || reply.Failure.Cause == fault.ConnectionBroken
@@ -158,9 +158,9 @@ func (h *handshake) diedOnProbe() bool {
 
 // isRefusalOfProbe reports whether a failure may be a legacy server's way of not knowing the method.
 // Some give a 5xx for that, and some a 401.
-func (h *handshake) isRefusalOfProbe(f *fault.Error, delivery carrier.Delivery) bool {
+func (h *handshake) isRefusalOfProbe(f *fault.Error, delivery transport.Delivery) bool {
 	switch {
-	case delivery == carrier.NotSent, h.ctx.Err() != nil, f.RetryAfter > 0, f.Cause == fault.RateLimited:
+	case delivery == transport.NotSent, h.ctx.Err() != nil, f.RetryAfter > 0, f.Cause == fault.RateLimited:
 		return false
 	case f.Class == fault.AuthFailed, f.Status >= http.StatusInternalServerError:
 		return !h.expectsModern()
@@ -218,13 +218,13 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) machines.HandshakeEve
 		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server speaks only protocol %q", version)
 		return machines.Rejected
 	case !slices.Contains(mcp.SupportedProtocolVersions(), named):
-		h.cfg.Tolerated.Add(wire.OddVersion)
+		h.cfg.Tolerated.Add(jsonrpc.OddVersion)
 	}
 	if version >= modernVersion { // it has only echoed a version that has no initialize
 		version = lastLegacyVersion
 	}
 	if h.probeFailure != nil && h.probeFailure.Class == fault.AuthFailed {
-		h.cfg.Tolerated.Add(wire.ProbeUnauthorized)
+		h.cfg.Tolerated.Add(jsonrpc.ProbeUnauthorized)
 	}
 	h.session.hello = readHello(result, version, h.cfg.Tolerated)
 	return machines.Welcomed
@@ -259,7 +259,7 @@ func (h *handshake) eventOfRefusal(reply *client.Reply) machines.HandshakeEvent 
 func (h *handshake) confirm() {
 	s := h.session
 	s.Agree(client.NewTerms(s.hello.Version, nil))
-	if web, ok := s.Carrier().(*carrier.Streamable); ok {
+	if web, ok := s.Carrier().(*transport.Streamable); ok {
 		web.OpenStream(s.hello.Version)
 	}
 	// The wait is long enough to find out a stream that blocks the server, which takes three steps.
@@ -270,7 +270,7 @@ func (h *handshake) confirm() {
 	switch {
 	case failure == nil:
 	case wasIgnored, failure.Status != 0 && !asksToComeBack(failure):
-		h.cfg.Tolerated.Add(wire.InitializedRefused)
+		h.cfg.Tolerated.Add(jsonrpc.InitializedRefused)
 	default:
 		h.failure = failure
 		return

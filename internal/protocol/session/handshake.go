@@ -6,8 +6,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
 )
 
 // Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
@@ -98,7 +98,7 @@ func (h *handshake) carryOut(effects []machines.HandshakeEffect) machines.Handsh
 			h.confirm()
 		case machines.StepDown:
 			h.version, h.steppedDown = h.offered, true
-			h.cfg.Tolerated.Add(wire.VersionRefused)
+			h.cfg.Tolerated.Add(jsonrpc.VersionRefused)
 		case machines.Respawn:
 			h.cfg.Dialler.Respawned()
 		default:
@@ -114,7 +114,7 @@ func (h *handshake) remember(effect machines.HandshakeEffect) {
 		*h.memory = era{modern: true}
 	case machines.RememberLegacy:
 		*h.memory = era{legacyUntil: time.Now().Add(h.cfg.Waits.EraMemory)}
-		h.cfg.Tolerated.Add(wire.ProbeUnanswered)
+		h.cfg.Tolerated.Add(jsonrpc.ProbeUnanswered)
 	case machines.RememberSSE:
 		*h.memory = era{overSSE: true}
 	case machines.DoubtModern:

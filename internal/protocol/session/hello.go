@@ -5,11 +5,11 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // This file is the second home of tolerance: what a server says of itself.
@@ -46,7 +46,7 @@ func truthy(value []byte) bool {
 	return !rawjson.Absent(value) && !slices.Contains([]string{`false`, `"false"`, `0`, `""`}, string(value))
 }
 
-func readHello(result json.RawMessage, version string, tolerated *wire.Tolerated) Hello {
+func readHello(result json.RawMessage, version string, tolerated *jsonrpc.Tolerated) Hello {
 	h := Hello{
 		Raw: result, Version: version, Modern: version == modernVersion,
 		ServerInfo: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
@@ -67,7 +67,7 @@ func readHello(result json.RawMessage, version string, tolerated *wire.Tolerated
 		h.Capabilities = rawjson.Without(h.Capabilities, string(name))
 		if truthy(value) { // such as true, or PHP's []
 			h.Capabilities = rawjson.With(h.Capabilities, string(name), []byte("{}"))
-			tolerated.Add(wire.OddCapabilities)
+			tolerated.Add(jsonrpc.OddCapabilities)
 		}
 	})
 	return h
@@ -96,7 +96,7 @@ var (
 
 // versionsOffered returns the versions that a refusal of initialize names, other than the one refused.
 // Few servers put them where the protocol says. It reports false if the refusal is about something else.
-func versionsOffered(refusal *jsonrpc.Error, refused string) (offered []string, isAboutVersion bool) {
+func versionsOffered(refusal *sdkrpc.Error, refused string) (offered []string, isAboutVersion bool) {
 	if listed := versionsIn(rawjson.Get(refusal.Data, "supported")); len(listed) > 0 {
 		return listed, true
 	}

@@ -6,23 +6,23 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 // checkHello reads any bytes as a server's answer to the greeting, and as its refusal.
 func checkHello(t *testing.T, data []byte) {
-	offered, _ := versionsOffered(&jsonrpc.Error{Message: string(data), Data: data}, lastLegacyVersion)
+	offered, _ := versionsOffered(&sdkrpc.Error{Message: string(data), Data: data}, lastLegacyVersion)
 	best := bestLegacy(offered, lastLegacyVersion)
 	isUsable := slices.Contains(offered, best) && best >= draftVersion && best < modernVersion && best != lastLegacyVersion
 	if best != "" && !isUsable {
 		t.Fatalf("%s led to version %q", data, best)
 	}
 
-	hello := readHello(data, lastLegacyVersion, &wire.Tolerated{})
+	hello := readHello(data, lastLegacyVersion, &jsonrpc.Tolerated{})
 	var sent, mended map[string]json.RawMessage
 	_ = json.Unmarshal(rawjson.Get(data, "capabilities"), &sent) // it may be anything
 	members := 0

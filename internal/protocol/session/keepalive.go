@@ -6,8 +6,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // Keepalive asks the server whether it is there. A failure of class Request means no answer, a 429 or
@@ -43,7 +43,7 @@ func (s *Session) Keepalive(ctx context.Context) *fault.Error {
 	wasIgnored := ping.Failure.Cause == fault.Timeout && s.lateAnswers.Load() == lateAnswers
 	if wasIgnored || isRefusal(&ping) {
 		s.cfg.Memory.pingless.Store(true)
-		s.cfg.Tolerated.Add(wire.PingUnanswered)
+		s.cfg.Tolerated.Add(jsonrpc.PingUnanswered)
 	}
 	return nil
 }

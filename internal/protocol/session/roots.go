@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 )
 
 // A legacy server asks for its roots in its own time, takes them in on the side, and never says when it

@@ -17,10 +17,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/child/activity"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Config is what one dial needs.
@@ -29,9 +29,9 @@ type Config struct {
 	Server    config.Server
 	Client    *mcp.Implementation
 	Waits     *timing.Waits
-	Auth      wire.Authorizer
+	Auth      jsonrpc.Authorizer
 	Inbound   *inbound.Handler
-	Tolerated *wire.Tolerated
+	Tolerated *jsonrpc.Tolerated
 	Memory    *Memory
 	FirstDial bool
 	Dialler   Dialler
@@ -40,7 +40,7 @@ type Config struct {
 // Dialler is the world as a handshake needs it.
 type Dialler interface {
 	// Route resolves the entry for one more connection.
-	Route(ctx context.Context, overSSE bool) (carrier.Route, *fault.Error)
+	Route(ctx context.Context, overSSE bool) (transport.Route, *fault.Error)
 	// Opened is told of each connection, with the child's process id or 0.
 	Opened(pid int)
 	// Discarded is told of each that is closed again, with the error of closing it.
@@ -99,10 +99,10 @@ type Session struct {
 }
 
 // connect makes a session that has yet to shake hands.
-func connect(ctx context.Context, route carrier.Route, cfg Config) (*Session, *fault.Error) {
+func connect(ctx context.Context, route transport.Route, cfg Config) (*Session, *fault.Error) {
 	s := &Session{cfg: cfg}
 	s.life, s.end = context.WithCancel(context.Background())
-	env := carrier.Env{
+	env := transport.Env{
 		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes,
 		Stderr: cfg.Dialler.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
 		// A relay passes on what its client wrote, except where children often read in a code page.
@@ -135,7 +135,7 @@ func (s *Session) Serve(events Events) {
 
 // PID returns the child's process id, or 0.
 func (s *Session) PID() int {
-	if child, ok := s.Carrier().(carrier.Child); ok {
+	if child, ok := s.Carrier().(transport.Child); ok {
 		return child.PID()
 	}
 	return 0
@@ -143,7 +143,7 @@ func (s *Session) PID() int {
 
 // SessionID returns the id of an HTTP session, or "".
 func (s *Session) SessionID() string {
-	if web, ok := s.Carrier().(*carrier.Streamable); ok {
+	if web, ok := s.Carrier().(*transport.Streamable); ok {
 		return web.SessionID()
 	}
 	return ""
@@ -153,7 +153,7 @@ func (s *Session) SessionID() string {
 func (s *Session) Frozen() bool { return s.PID() != 0 && activity.Of(s.PID()).Stopped }
 
 func (s *Session) unread() bool {
-	child, ok := s.Carrier().(carrier.Child)
+	child, ok := s.Carrier().(transport.Child)
 	return ok && child.Unread()
 }
 
@@ -232,7 +232,7 @@ func (r reporter) Blocked() {
 			defer close(answered)
 			r.Send(ctx, client.Request{Method: methodPing, Uncancelled: true})
 		}()
-		r.Carrier().(*carrier.Streamable).TestStream(answered)
+		r.Carrier().(*transport.Streamable).TestStream(answered)
 		cancel()
 		<-answered
 	})

@@ -14,9 +14,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // MethodUpdated is the notification that a subscription to a resource brings.
@@ -55,12 +55,12 @@ func (s *Session) keep(ask attempt, missed func()) *subscription {
 		if sub.unwatched.Swap(true) {
 			missed()
 		}
-		sub.report(client.Reply{Result: json.RawMessage("{}"), Delivery: carrier.MayHaveRun})
+		sub.report(client.Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun})
 	}
 	var ctx context.Context
 	ctx, sub.cancel = context.WithCancel(s.life)
 	if ctx.Err() != nil {
-		sub.report(client.Reply{Failure: carrier.ErrClosed()})
+		sub.report(client.Reply{Failure: transport.ErrClosed()})
 		return sub
 	}
 	s.background.Go(func() { s.repeat(ctx, sub, ask, accepted) })
@@ -102,7 +102,7 @@ func (sub *subscription) await(ctx context.Context) client.Reply {
 	case <-ctx.Done():
 		sub.unwatched.Store(true)
 		return client.Reply{
-			Delivery: carrier.MayHaveRun,
+			Delivery: transport.MayHaveRun,
 			Failure:  fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx)),
 		}
 	}

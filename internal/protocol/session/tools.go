@@ -7,8 +7,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/wire"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // Changed reports whether the server has announced a change since the last listing began.
@@ -46,7 +46,7 @@ func (s *Session) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault
 	switch {
 	case failure == nil && len(tools.Tools) > 0:
 		s.hasUndeclaredTools.Store(true)
-		s.cfg.Tolerated.Add(wire.UndeclaredTools)
+		s.cfg.Tolerated.Add(jsonrpc.UndeclaredTools)
 		return tools, nil
 	case failure == nil:
 	case failure.Cause == fault.ChildExited:
@@ -93,7 +93,7 @@ func (s *Session) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
 	s.dropBadMirrors(tools)
 	tools.Finish()
 	if tools.Mended {
-		s.cfg.Tolerated.Add(wire.OddToolList)
+		s.cfg.Tolerated.Add(jsonrpc.OddToolList)
 	}
 	return tools, nil
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Caller is one call, as its supervisor sees it.
@@ -141,7 +141,7 @@ func (c *call) send(request client.Request) (reply client.Reply, admitted bool) 
 	v := c.visit
 	reply, admitted = v.sendInTurn(request)
 	c.refused = v.sentAt.IsZero()
-	if reply.Delivery == carrier.MayHaveRun {
+	if reply.Delivery == transport.MayHaveRun {
 		c.ranOn = v.link.id
 	}
 	return reply, admitted

@@ -9,12 +9,12 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/client"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 var errTimeout = errors.New("timeout")
@@ -128,7 +128,7 @@ func (v *visit) sendInTurn(request client.Request) (reply client.Reply, admitted
 	}
 	reply = v.sendWithPermit(request, permit, waited)
 	if reply.SessionInDoubt && l.sessionProvesLost(v.Context) {
-		reply = client.Reply{Delivery: carrier.Refused, Failure: l.failure.Load()}
+		reply = client.Reply{Delivery: transport.Refused, Failure: l.failure.Load()}
 	}
 	return reply, true
 }
@@ -208,8 +208,8 @@ func timeoutFailure(timeout time.Duration) *fault.Error {
 func (v *visit) report(reply *client.Reply) {
 	l, f := v.link, reply.Failure
 	hasAnswer := reply.Result != nil || reply.Error != nil
-	answered := reply.Delivery == carrier.MayHaveRun && hasAnswer && reply.Answered()
-	abandoned := reply.Delivery == carrier.MayHaveRun && v.wasCutShort(reply)
+	answered := reply.Delivery == transport.MayHaveRun && hasAnswer && reply.Answered()
+	abandoned := reply.Delivery == transport.MayHaveRun && v.wasCutShort(reply)
 	l.mu.Lock()
 	if answered {
 		l.callAnswers++

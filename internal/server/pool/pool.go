@@ -10,21 +10,21 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/carrier"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/server/connector"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Key is equal for entries that may share a connection, and empty for one that may not.
-func Key(server config.Server, shared *connector.Shared, host *inbound.Host) string {
+func Key(server config.Server, shared *dial.Shared, host *inbound.Host) string {
 	// What a function or a helper will connect to cannot be known in advance.
 	isUnknown := server.Transport == config.Custom || shared.Resolve != nil || server.HeadersHelper != ""
 	isPersonal := server.OAuth != nil || host.Roots() != nil || host.Answer != nil
 	if isUnknown || isPersonal {
 		return ""
 	}
-	route, err := carrier.NewRoute(connector.WithProfile(server, shared.Profile))
+	route, err := transport.NewRoute(dial.WithProfile(server, shared.Profile))
 	if err != nil {
 		return ""
 	}
@@ -45,7 +45,7 @@ func Key(server config.Server, shared *connector.Shared, host *inbound.Host) str
 // Connection is one supervised server. Its pool's lock guards members and leases.
 type Connection struct {
 	Driver    *driver.Server
-	Connector *connector.Connector
+	Connector *dial.Connector
 
 	pool    *Pool
 	key     string

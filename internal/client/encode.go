@@ -1,0 +1,109 @@
+package client
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/transport"
+)
+
+// Terms are what a connection has agreed on, and every request must say. They are immutable.
+type Terms struct {
+	// Modern is set on protocol 2026-07-28, where each request has Meta in its _meta.
+	Modern bool
+	Meta   json.RawMessage
+
+	version []string // the value of the version's header; nil before a version is agreed
+}
+
+// NewTerms returns the terms of a protocol version. meta is nil in the legacy era.
+func NewTerms(version string, meta json.RawMessage) *Terms {
+	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
+}
+
+// tokenMark begins the progress tokens of every connection.
+const tokenMark = "mcpkeep-"
+
+// newTokenPrefix returns the start of a connection's progress tokens, whose rest is a request's id.
+// Each connection has its own, since a task keeps its token when it outlives one, and ids begin again.
+func newTokenPrefix() string { return tokenMark + rand.Text()[:8] + "-" }
+
+// encode writes a request, or a notification if id is 0. It copies the params once, and does not read them.
+func (c *Client) encode(r *Request, id int64) transport.Outgoing {
+	terms := r.Terms
+	if terms == nil {
+		terms = c.terms.Load()
+	}
+	meta := rawjson.Inside(c.metaOf(r, terms, id))
+	params := rawjson.Inside(r.Params)
+	var room [128]byte // most heads fit, and so cost no allocation
+	head := append(room[:0], `{"jsonrpc":"2.0",`...)
+	if id != 0 {
+		head = append(head, `"id":`...)
+		head = strconv.AppendInt(head, id, 10)
+		head = append(head, ',')
+	}
+	head = append(head, `"method":`...)
+	head = rawjson.AppendText(head, r.Method)
+	head = append(head, `,"params":{`...)
+	var afterMeta []byte
+	if len(meta) > 0 {
+		head = append(head, `"_meta":{`...)
+		afterMeta = []byte("},")
+		if len(params) == 0 {
+			afterMeta = []byte("}")
+		}
+	}
+	line := bytes.Join([][]byte{head, meta, afterMeta, params, []byte("}}\n")}, nil)
+	body := line[:len(line)-1] // which leaves room for a carrier's newline
+	return transport.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
+}
+
+// metaOf joins the connection's _meta with the caller's, which wins, and adds a progress token.
+func (c *Client) metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
+	if id == 0 {
+		return r.Meta
+	}
+	meta := rawjson.Overlay(terms.Meta, r.Meta)
+	wantsProgress := r.Peer != nil && r.Peer.Progress != nil
+	if wantsProgress && !c.hasRelaysToken(r) {
+		meta = rawjson.With(meta, "progressToken", rawjson.Quote(c.tokenPrefix+strconv.FormatInt(id, 10)))
+	}
+	return meta
+}
+
+func (c *Client) hasRelaysToken(r *Request) bool {
+	return c.cfg.Inbound.Relays() && !rawjson.Absent(rawjson.Get(r.Meta, "progressToken"))
+}
+
+func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
+	if !c.overWeb {
+		return nil
+	}
+	header := make(http.Header, 8) // which the carrier's own then fit into
+	if terms.version != nil {
+		header[transport.VersionHeader] = terms.version
+	}
+	if terms.Modern && r.Method != "" {
+		AddRouting(header, r)
+	}
+	return header
+}
+
+// encodeResponse answers a request of the server's, whose id goes back as it was written.
+func (c *Client) encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Error) transport.Outgoing {
+	member := "result"
+	if refusal != nil {
+		member = "error"
+		result, _ = rawjson.Encode(refusal) // it has only a code and a message
+	}
+	body := rawjson.With(rawjson.With([]byte(`{"jsonrpc":"2.0"}`), "id", id), member, result)
+	terms := c.terms.Load()
+	return transport.Outgoing{Body: body, Header: c.headerOf(&Request{}, terms), Stateless: terms.Modern}
+}

@@ -1,0 +1,169 @@
+package dial
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	"github.com/mcpkeep/mcpkeep/transport"
+)
+
+// A dial is one attempt to connect. It implements session.Dialler.
+type dial struct {
+	*Connector
+	*driver.Dial
+	first bool
+	// entry is as it was resolved, and server has the helper's headers too.
+	entry, server config.Server
+	slot          *startSlot // nil unless it starts a child
+	stderr        *probeFilter
+	transport     config.Transport // of the latest route
+}
+
+// Dial implements driver.World.
+func (c *Connector) Dial(ctx context.Context, lifecycle *driver.Dial) (driver.Conn, *listing.Listing, *fault.Error) {
+	d := &dial{Connector: c, Dial: lifecycle, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
+	c.dialled = true
+	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
+	if failure := d.prepare(ctx); failure != nil {
+		return nil, nil, failure
+	}
+	if d.first {
+		unlock := c.lockFirstStart(ctx, d.entry, d.Pauses())
+		defer unlock()
+	}
+	if d.server.Transport == config.Stdio {
+		d.slot = c.starts.request()
+		defer d.slot.release()
+		if !d.AwaitTurn(ctx, d.slot.granted) {
+			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
+		}
+	}
+	var live *conn
+	var tools *listing.Listing
+	failure := c.withLogin(ctx, d.server, d.Attended, d.Pauses(), func(auth jsonrpc.Authorizer) (failure *fault.Error) {
+		live, tools, failure = d.connect(ctx, auth)
+		return failure
+	})
+	if failure != nil {
+		return nil, nil, failure
+	}
+	c.enter("")
+	return live, tools, nil
+}
+
+// prepare settles what to connect to.
+func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
+	if d.entry, failure = d.resolve(ctx, !d.first); failure != nil {
+		return failure
+	}
+	if failure = d.refuseMalware(ctx, d.entry, d.Pauses()); failure != nil {
+		return failure
+	}
+	if d.server, failure = withHelperHeaders(ctx, d.name, d.entry); failure != nil {
+		return failure
+	}
+	d.Secrets.Learn(d.server.Secrets...)
+	if target := cmp.Or(d.server.URL, d.server.Command); target != d.memoryAbout || d.memory == nil {
+		d.memory, d.memoryAbout = &session.Memory{}, target
+	}
+	return nil
+}
+
+// connect shakes hands, and readies the connection for calls.
+func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*conn, *listing.Listing, *fault.Error) {
+	s, failure := session.Open(ctx, session.Config{
+		Server: d.server, Client: d.Client, Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
+		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, Dialler: d,
+	})
+	if failure != nil {
+		return nil, nil, d.diagnose(ctx, failure)
+	}
+	hello := s.Hello()
+	const longestInstructions = 32 << 10
+	instructions := d.Secrets.Excerpt(hello.Instructions, longestInstructions)
+	d.update(func(i *Info) { i.Protocol, i.Instructions, i.Hello = hello.Version, instructions, hello.Raw })
+	live := &conn{Session: s, connector: d.Connector, entry: d.entry}
+	tools, failure := d.makeReady(ctx, live)
+	if failure != nil {
+		d.Discarded(s.Close())
+		return nil, nil, fault.OnDial(failure)
+	}
+	d.update(func(i *Info) { i.PID = s.PID() })
+	return live, tools, nil
+}
+
+// makeReady lists the tools last, since a set-up may change them.
+func (d *dial) makeReady(ctx context.Context, live *conn) (*listing.Listing, *fault.Error) {
+	subscriptions := d.Subscriptions() // before the set-up adds its own, which have missed nothing
+	live.AwaitRoots(ctx)               // which may decide what can be set up and subscribed to
+	if d.SetUp != nil {
+		d.enter(StepSetUp)
+		peer := &inbound.Peer{Host: d.Inbound.Hosts()[0], Context: ctx, Pauses: d.Pauses()}
+		leg := course.Leg{Context: ctx, Conn: live, Peer: peer, Waits: d.Waits, Report: func(*client.Reply) {}}
+		if failure := d.SetUp(leg); failure != nil {
+			return nil, failure
+		}
+	}
+	d.enter(StepList)
+	live.Restore(ctx, subscriptions)
+	tools, failure := live.List(ctx)
+	if failure == nil && live.Changed() { // servers often add tools just after the handshake
+		return live.List(ctx)
+	}
+	return tools, failure
+}
+
+// diagnose looks at a URL that has refused the handshake as a browser would.
+func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error {
+	refusals := []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
+	isWorthALook := d.server.URL != "" && !d.server.SkipPreflight && slices.Contains(refusals, failure.Status)
+	if !isWorthALook {
+		return failure
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(d.Waits.Preflight, d.server.ConnectTimeout/2))
+	defer cancel()
+	route, err := transport.NewRoute(d.server)
+	if err != nil || !transport.ServesWebPage(ctx, route, transport.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
+		return failure
+	}
+	return fault.New(fault.Fatal, fault.NotMCP,
+		"the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
+}
+
+// A conn is a session whose tool lists are redacted and cached.
+type conn struct {
+	*session.Session
+	connector *Connector
+	entry     config.Server
+}
+
+func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
+	tools, failure := k.Session.List(ctx)
+	if failure != nil {
+		return nil, failure
+	}
+	c := k.connector
+	for i, reason := range tools.Dropped {
+		tools.Dropped[i] = c.Secrets.Text(reason)
+	}
+	c.store(k.entry, c.cacheKey(k.entry), tools)
+	return tools, nil
+}
+
+func (k *conn) Close() error {
+	err := k.Session.Close()
+	k.connector.Stderr.Flush()
+	k.connector.update(func(i *Info) { i.PID = 0 })
+	return err
+}

@@ -1,0 +1,45 @@
+package dial
+
+import (
+	"errors"
+	"os/exec"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+)
+
+const maxMessageCharacters = 2000
+
+// A shown error has only redacted text. errors.Is still sees its cause, but errors.As and Unwrap
+// reach nothing whose message could hold a secret.
+type shown struct {
+	text  string
+	cause error
+}
+
+func (s *shown) Error() string { return s.text }
+
+func (s *shown) Is(target error) bool { return !fault.IsOutcome(target) && errors.Is(s.cause, target) }
+
+func (s *shown) As(target any) bool {
+	_, isExit := target.(**exec.ExitError)
+	return isExit && errors.As(s.cause, target)
+}
+
+// Explain implements driver.World.
+func (c *Connector) Explain(failure *fault.Error) *fault.Error {
+	if _, already := failure.Err.(*shown); already { //nolint:errorlint // only the outermost counts
+		return failure
+	}
+	text := c.Secrets.Excerpt(failure.Error(), maxMessageCharacters)
+	switch failure.Cause {
+	case fault.ChildExited, fault.ConnectTimeout, fault.Unresponsive, fault.Stalled:
+		if tail := c.Stderr.Tail(); tail != "" {
+			text += "; stderr: " + tail
+		}
+	default:
+		text += c.loginHint(failure)
+	}
+	explained := *failure
+	explained.Err = &shown{text, failure.Err}
+	return &explained
+}

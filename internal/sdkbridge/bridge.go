@@ -1,0 +1,213 @@
+// Package sdkbridge lends a host the go-sdk's *mcp.ClientSession, joined to mcpkeep's own client.
+//
+// Each loan is a session of its own, on a connection in memory. The bridge answers its handshake with
+// what the server has already said, and turns each of its requests into one of ours.
+package sdkbridge
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/transport"
+)
+
+// Lender carries out what a lent session is asked to do.
+type Lender interface {
+	// Perform makes one request on a leg.
+	Perform(course.Leg, client.Request) client.Reply
+	// Keep makes a lasting subscription for a caller that does not wait to hear how that went, and Drop
+	// ends one. Kept returns the URIs of those that Drop could end.
+	Keep(conn course.Conn, uri string)
+	Drop(conn course.Conn, uri string)
+	Kept() []string
+}
+
+// Lend runs use with a session. The reply sums up its requests: it may have run if any of them may have.
+// If use fails, the failure is its last request's, or else the host's own.
+func Lend(leg course.Leg, lender Lender, use func(context.Context, *mcp.ClientSession) error) client.Reply {
+	b := &bridge{leg: leg, lender: lender, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
+	// This ends the session too. Its own Close would wait for requests that the host has left, and would
+	// look like an Unsubscribe of everything.
+	defer func() { _ = b.Close() }()
+	subscriptions := newListens(leg, lender, b.closed)
+	lent, err := b.open(subscriptions.middleware)
+	if err != nil {
+		return client.Reply{Failure: fault.From(err, fault.Request, fault.BadReply)}
+	}
+	if leg.Conn.Hello().Modern {
+		subscriptions.inherit(lent)
+		defer subscriptions.finish()
+	}
+	return b.sumUp(use(leg.Context, lent))
+}
+
+// A bridge is the connection of one lent session. The SDK's writers make the requests, each on its own
+// goroutine, and its reader takes the responses. mu guards the tally.
+type bridge struct {
+	leg       course.Leg
+	lender    Lender
+	responses chan *jsonrpc.Response
+	closed    chan struct{}
+	closeOnce sync.Once
+
+	mu             sync.Mutex
+	connected      bool // the handshake is over, so a request is the host's
+	mayHaveRun     bool
+	sent, underWay int
+	last           client.Reply
+}
+
+func (b *bridge) open(middleware mcp.Middleware) (*mcp.ClientSession, error) {
+	sdk := mcp.NewClient(&mcp.Implementation{Name: "mcpkeep"}, &mcp.ClientOptions{
+		Capabilities:   &mcp.ClientCapabilities{},
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // our own call answers the questions
+	})
+	sdk.AddSendingMiddleware(middleware)
+	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.Hello())}
+	lent, err := sdk.Connect(context.Background(), b, options)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.connected = true
+	return lent, err
+}
+
+func (b *bridge) sumUp(err error) client.Reply {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sum := client.Reply{}
+	switch {
+	case err == nil:
+	case b.last.Failure == nil:
+		sum.Failure = &fault.Error{Class: fault.Request, Cause: fault.HostError, Err: err}
+	default:
+		sum = b.last
+		failure := *sum.Failure
+		failure.Err = causes{failure.Err, err}
+		sum.Failure = &failure
+	}
+	ranBefore := b.mayHaveRun || b.underWay > 0
+	if ranBefore && sum.Delivery != transport.MayHaveRun {
+		sum.Delivery, sum.Error = transport.MayHaveRun, nil
+	}
+	sum.SessionInDoubt = sum.SessionInDoubt && b.sent == 1
+	return sum
+}
+
+// causes reads as its first error, and matches both.
+type causes [2]error
+
+func (c causes) Error() string   { return c[0].Error() }
+func (c causes) Unwrap() []error { return c[:] }
+
+// Connect implements mcp.Transport, and the rest mcp.Connection.
+func (b *bridge) Connect(context.Context) (mcp.Connection, error) { return b, nil }
+
+func (b *bridge) SessionID() string { return b.leg.Conn.SessionID() }
+
+func (b *bridge) Close() error {
+	b.closeOnce.Do(func() { close(b.closed) })
+	return nil
+}
+
+func (b *bridge) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case response := <-b.responses:
+		return response, nil
+	case <-b.closed:
+		return nil, io.EOF
+	}
+}
+
+func (b *bridge) Write(ctx context.Context, message jsonrpc.Message) error {
+	request, isRequest := message.(*jsonrpc.Request)
+	// Our own client has greeted the server, and tells it when a request is given up.
+	if !isRequest || request.Method == "notifications/initialized" || request.Method == "notifications/cancelled" {
+		return nil
+	}
+	reply := b.answer(ctx, request)
+	if !request.IsCall() {
+		return nil
+	}
+	response := &jsonrpc.Response{ID: request.ID, Result: reply.Result}
+	switch {
+	case reply.Error != nil:
+		response.Error = reply.Error
+	case reply.Failure != nil:
+		response.Error = errors.Join(reply.Failure, ctx.Err())
+	}
+	select {
+	case b.responses <- response:
+	case <-b.closed:
+	}
+	return nil
+}
+
+func (b *bridge) answer(ctx context.Context, request *jsonrpc.Request) client.Reply {
+	b.mu.Lock()
+	connected := b.connected
+	b.mu.Unlock()
+	if !connected {
+		return client.Reply{Result: helloForSDK(b.leg.Conn.Hello())}
+	}
+	// The request ends with the host's context for it, and with the loan's.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stop := context.AfterFunc(b.leg.Context, cancel)
+	defer stop()
+	leg := b.leg
+	leg.Context = ctx
+	meta := rawjson.Without(rawjson.Get(request.Params, "_meta"),
+		mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
+	b.tally(func() { b.underWay++ })
+	params := rawjson.Without(request.Params, "_meta")
+	reply := b.lender.Perform(leg, client.Request{Method: request.Method, Params: params, Meta: meta})
+	b.tally(func() {
+		b.underWay--
+		b.sent++
+		b.last = reply
+		b.mayHaveRun = b.mayHaveRun || reply.Delivery == transport.MayHaveRun
+	})
+	return reply
+}
+
+func (b *bridge) tally(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+}
+
+// versionForSDK is the server's version, or the nearest that the SDK will accept.
+func versionForSDK(hello *session.Hello) string {
+	if slices.Contains(mcp.SupportedProtocolVersions(), hello.Version) {
+		return hello.Version
+	}
+	return slices.Min(mcp.SupportedProtocolVersions())
+}
+
+// helloForSDK answers both initialize and server/discover, without the parts that the SDK would refuse.
+func helloForSDK(hello *session.Hello) json.RawMessage {
+	version := rawjson.Quote(versionForSDK(hello))
+	answer := rawjson.With(nil, "protocolVersion", version)
+	answer = rawjson.With(answer, "supportedVersions", slices.Concat([]byte("["), version, []byte("]")))
+	answer = rawjson.With(answer, "instructions", rawjson.Quote(hello.Instructions))
+	if json.Unmarshal(hello.Capabilities, &mcp.ServerCapabilities{}) == nil {
+		answer = rawjson.With(answer, "capabilities", hello.Capabilities)
+	}
+	if json.Unmarshal(hello.ServerInfo, &mcp.Implementation{}) == nil {
+		answer = rawjson.With(answer, "serverInfo", hello.ServerInfo)
+		answer = rawjson.With(answer, "_meta", rawjson.With(nil, mcp.MetaKeyServerInfo, hello.ServerInfo))
+	}
+	return answer
+}

@@ -1,0 +1,154 @@
+// Package transport moves JSON-RPC messages over stdio, Streamable HTTP, SSE or any mcp.Transport, and
+// reports what became of each. It knows no method's meaning, and repeats nothing that may have run.
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+)
+
+// Route is a way to reach a server, with its inputs already resolved.
+type Route interface {
+	// Identity is the SHA-256, in hex, of those inputs.
+	Identity() string
+	// Open makes one connection. ctx bounds only the opening. If it fails, it leaves nothing behind.
+	Open(ctx context.Context, env Env) (Carrier, *fault.Error)
+}
+
+// NewRoute resolves an entry that has its defaults filled in, and a command or a URL. It starts nothing.
+func NewRoute(server config.Server) (Route, error) {
+	if server.URL != "" {
+		return newWebRoute(server)
+	}
+	return newStdioRoute(server)
+}
+
+// Env is what a connection needs besides its route.
+type Env struct {
+	Waits      *timing.Waits
+	MaxMessage int
+	Stderr     io.Writer
+	Auth       jsonrpc.Authorizer // nil without OAuth
+	Tolerated  *jsonrpc.Tolerated
+	Sink       Sink
+	// KeepsUTF8 sends a child text as it was written. Otherwise it is escaped, which any code page can read.
+	KeepsUTF8 bool
+}
+
+// Sink hears what arrives on a connection. Its methods are called concurrently, and must not block.
+type Sink interface {
+	// Receive takes a message. during is the id of the request whose own stream carried it, or 0.
+	Receive(m jsonrpc.Message, during int64)
+	// Noise says that something that is not JSON-RPC was skipped.
+	Noise()
+	// Ended says that nothing more will arrive unasked.
+	Ended(*fault.Error)
+	// Doubt says that something failed that a keepalive should look into.
+	Doubt()
+	// Throttled passes on a Retry-After.
+	Throttled(time.Duration)
+	// Reopened says that notifications may have been missed.
+	Reopened()
+	// Blocked says that a request is slow, and that the notification stream may be what holds it up.
+	Blocked()
+	// Awaits reports whether a sender waits for a response that is due.
+	Awaits() bool
+}
+
+// Carrier is one connection. It is safe for concurrent use.
+type Carrier interface {
+	// Send hands over one message, and returns by the end of ctx.
+	Send(ctx context.Context, out Outgoing) Receipt
+	// Close ends the connection and all that it started, within 10 s. It may be called again.
+	Close() error
+}
+
+// WaitsForResponse reports whether a carrier's Send lasts until the server responds over HTTP.
+func WaitsForResponse(c Carrier) bool {
+	switch c.(type) {
+	case *Streamable, *sse:
+		return true
+	}
+	return false
+}
+
+// Child is a carrier with a process behind it.
+type Child interface {
+	PID() int
+	// Unread reports whether the child is known not to have read all that was written to it.
+	Unread() bool
+}
+
+// Lender is a carrier on which a sender may read its own response, which is quicker than being woken with it.
+// Each method waits 10 ms at most, and usually not at all.
+type Lender interface {
+	// CatchUp gives the sink all that has arrived. It must come before a request is known to the sink, which
+	// might otherwise take an earlier message for one that the request has caused.
+	CatchUp()
+	// ReadUntil gives the sink what arrives, until answered is set. It must come before any wait for a response.
+	ReadUntil(answered *atomic.Bool)
+}
+
+// Outgoing is one message to send.
+type Outgoing struct {
+	// Body is the message on one line. The carrier owns it from now on.
+	Body []byte
+	// IsRequest is set if it expects an answer, and ID is then its id.
+	IsRequest bool
+	ID        int64
+
+	// Header holds the protocol's own HTTP headers, and may be nil. The carrier owns it too.
+	Header http.Header
+	// Stateless is set on protocol 2026-07-28, which has no sessions and resumes no stream.
+	Stateless bool
+	// Answered, if not nil, is set once the sink has been given something that answers the request.
+	Answered *atomic.Bool
+}
+
+// Delivery is what is known of whether a request ran.
+type Delivery int
+
+// The deliveries. Only proof gives one of the first two.
+const (
+	NotSent    Delivery = iota // it never left
+	Refused                    // it arrived, and was turned away unrun
+	MayHaveRun                 // anything else, an answer included
+)
+
+// Receipt says what became of a message. If a request has neither an answer nor a failure yet, its
+// answer will reach the sink.
+type Receipt struct {
+	Delivery Delivery
+	// Answer is the response, if it came back on the request's own HTTP exchange.
+	Answer *jsonrpc.Message
+	// Failure may come with an answer, whose HTTP status it then explains.
+	Failure *fault.Error
+	// SessionInDoubt marks a 400 that some servers give for a session that they have forgotten.
+	// If a keepalive shows that this one has, the request did not run.
+	SessionInDoubt bool
+	// Unanswerable, if not nil, is closed should it turn out that no stream can bring the answer.
+	Unanswerable <-chan struct{}
+}
+
+// failed is the receipt of a message that met an error, which may be only the end of its context.
+func failed(delivery Delivery, err error) Receipt {
+	return Receipt{Delivery: delivery, Failure: fault.From(err, fault.Lost, fault.ConnectionBroken)}
+}
+
+// ErrUnanswerable is the failure of a request whose Receipt.Unanswerable has closed.
+func ErrUnanswerable() *fault.Error {
+	return fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
+}
+
+// ErrClosed is the failure of whatever meets a connection that we have closed.
+func ErrClosed() *fault.Error {
+	return fault.New(fault.Lost, fault.ConnectionBroken, "the connection is closed")
+}

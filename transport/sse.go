@@ -1,0 +1,145 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+)
+
+// An sse carrier speaks the transport of 2024-11-05. One goroutine reads the stream, which brings every
+// message and whose end is the session's. Senders POST to the address that its first event named.
+type sse struct {
+	*web
+	// target is where to POST. named is what the server named, if that is on another origin.
+	target   atomic.Pointer[url.URL]
+	named    *url.URL
+	accepted atomic.Bool // a POST to target has been
+	readDone chan struct{}
+}
+
+func openSSE(ctx context.Context, w *web) (Carrier, *fault.Error) {
+	c := &sse{web: w, readDone: make(chan struct{})}
+	stillWanted := context.AfterFunc(ctx, c.end)
+	defer stillWanted()
+	resp, failure := c.openStream(c.life, http.Header{}, false)
+	if failure != nil {
+		c.close()
+		return nil, failure
+	}
+	events := jsonrpc.NewEventReader(resp.Body, c.MaxMessage, &c.sizes)
+	if failure := c.readEndpoint(events); failure != nil {
+		discard(resp)
+		c.close()
+		return nil, failure
+	}
+	go c.read(resp, events)
+	return c, nil
+}
+
+// readEndpoint skips whatever comes before the endpoint event. A server behind a proxy or a mapped port
+// names the address that it knows itself by, so the configured origin is tried first.
+func (c *sse) readEndpoint(events *jsonrpc.EventReader) *fault.Error {
+	var event jsonrpc.Event
+	for event.Name != "endpoint" {
+		var err error
+		if event, err = events.Next(); err != nil {
+			return fault.New(fault.Request, fault.ConnectionBroken, "the event stream named no endpoint: %w", err)
+		}
+	}
+	target, err := c.endpoint.Parse(strings.TrimSpace(string(event.Data)))
+	if err != nil {
+		return fault.New(fault.Request, fault.NotMCP, "the event stream's endpoint is not a URL")
+	}
+	if !c.isHome(target) {
+		c.Tolerated.Add(jsonrpc.ForeignEndpoint)
+		if !isDowngrade(c.endpoint, target) {
+			c.named = new(*target)
+		}
+		target.Scheme, target.Host = c.endpoint.Scheme, c.endpoint.Host
+	}
+	c.target.Store(target)
+	return nil
+}
+
+func (c *sse) read(resp *http.Response, events *jsonrpc.EventReader) {
+	defer close(c.readDone)
+	defer discard(resp)
+	receive := func(m jsonrpc.Message) { c.Sink.Receive(m, 0) }
+	var at position
+	var err error
+	for err == nil {
+		err = c.readEvent(events, &at, receive)
+	}
+	if errors.Is(err, jsonrpc.ErrEventTooLarge) {
+		c.Sink.Ended(jsonrpc.TooLarge(fault.Lost, c.MaxMessage))
+		return
+	}
+	c.Sink.Ended(fault.New(fault.Lost, fault.ConnectionBroken, "the connection ended: %w", err))
+}
+
+func (c *sse) Send(ctx context.Context, out Outgoing) Receipt {
+	target := c.target.Load()
+	receipt := c.post(ctx, out, target)
+	if receipt.Failure == nil {
+		c.accepted.Store(true)
+	}
+	if receipt.Failure == nil || c.named == nil || c.accepted.Load() {
+		return receipt
+	}
+	// The other origin may be meant after all. It gets no credentials.
+	status := receipt.Failure.Status
+	isNotHere := status == http.StatusNotFound || status == http.StatusMethodNotAllowed
+	if isNotHere && receipt.Delivery == Refused && target != c.named {
+		c.target.Store(c.named)
+		return c.Send(ctx, out)
+	}
+	explained := *receipt.Failure
+	explained.Err = fmt.Errorf("%w; the server names an endpoint on another origin, %s://%s",
+		explained.Err, c.named.Scheme, c.named.Host)
+	receipt.Failure = &explained
+	return receipt
+}
+
+func (c *sse) post(ctx context.Context, out Outgoing, target *url.URL) Receipt {
+	post := postOf(out)
+	post.target = target
+	resp, delivery, failure := c.do(ctx, post)
+	if failure != nil {
+		return Receipt{Delivery: delivery, Failure: failure}
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		return c.refusal(resp, out.ID, true)
+	}
+	// Some servers answer here, and not on the stream.
+	reply := exchange{web: c.web, id: out.ID, elsewhere: out.Answered}
+	switch {
+	case !out.IsRequest || resp.ContentLength == 0:
+		discard(resp)
+	case httpnet.MediaType(resp) == streamType:
+		events := jsonrpc.NewEventReader(resp.Body, c.MaxMessage, &c.sizes)
+		for err := error(nil); err == nil && !reply.isOver(); {
+			err = c.readEvent(events, &position{}, reply.receive)
+		}
+		discard(resp)
+	default:
+		_ = reply.readJSON(resp) // most say only "Accepted"
+	}
+	if reply.answer != nil {
+		reply.answer.Deviations |= jsonrpc.ReplyElsewhere
+	}
+	return Receipt{Delivery: MayHaveRun, Answer: reply.answer}
+}
+
+func (c *sse) Close() error {
+	c.close()
+	<-c.readDone
+	return nil
+}
