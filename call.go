@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/client/result"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // Call runs the tool that has this name in [Supervisor.Tools]. args is nil, a [json.RawMessage], or
@@ -80,7 +80,7 @@ func (s *Supervisor) callTool(
 func (r *request) decode(raw json.RawMessage) (*mcp.CallToolResult, *Error) {
 	decoded, deviations, failure := result.Decode(raw)
 	if failure != nil {
-		return nil, r.entry.callError(r.tool, failure, nil, machines.Unknown)
+		return nil, r.entry.callError(r.tool, failure, nil, calls.Unknown)
 	}
 	r.entry.lease.Connector.Tolerated.Add(deviations)
 	return decoded, nil

@@ -9,8 +9,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // A failed call is one of these, by [errors.Is]. One that is neither is the server's own JSON-RPC
@@ -101,12 +101,12 @@ func (e *entry) errorOf(failure *fault.Error) *Error {
 }
 
 // callError is the error of a call that ended in that state of the call's table. own may be nil.
-func (e *entry) callError(tool string, failure *fault.Error, own *jsonrpc.Error, state machines.CallState) *Error {
+func (e *entry) callError(tool string, failure *fault.Error, own *jsonrpc.Error, state calls.State) *Error {
 	err := e.errorOf(failure)
 	err.Tool = tool
 	switch state {
-	case machines.Answered:
-	case machines.NotSent:
+	case calls.Answered:
+	case calls.NotSent:
 		err.outcome = ErrNotSent
 	default:
 		err.outcome = ErrOutcomeUnknown

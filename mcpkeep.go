@@ -31,7 +31,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 )
 
 // Supervisor keeps a set of servers working. Its methods are safe for concurrent use.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // Request sends a server any request, and returns its result as the server wrote it. params is as the
@@ -78,7 +78,7 @@ func (s *Supervisor) newRawRequest(method string, params any, opts []CallOption)
 
 func (e *entry) badReply(tool, why string) *Error {
 	failure := fault.New(fault.Request, fault.BadReply, "the reply could not be used: %s", why)
-	return e.callError(tool, failure, nil, machines.Unknown)
+	return e.callError(tool, failure, nil, calls.Unknown)
 }
 
 // Describe returns what a server said of itself in its latest handshake, as it wrote it: the result of

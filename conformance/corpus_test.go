@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"errors"
@@ -10,11 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcpkeep/mcpkeep/conformance"
+
 	"go.uber.org/goleak"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -22,13 +23,13 @@ var update = flag.Bool("update", false, "rewrite the corpus's outcomes from the 
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func loadCorpus(t testing.TB) map[string]*Trace {
-	names, _ := fs.Glob(Corpus(), "*.trace")
-	traces := map[string]*Trace{}
+func loadCorpus(t testing.TB) map[string]*conformance.Trace {
+	names, _ := fs.Glob(conformance.Corpus(), "*.trace")
+	traces := map[string]*conformance.Trace{}
 	for _, name := range names {
-		text, _ := fs.ReadFile(Corpus(), name)
+		text, _ := fs.ReadFile(conformance.Corpus(), name)
 		var err error
-		if traces[name], err = Parse(strings.NewReader(string(text))); err != nil {
+		if traces[name], err = conformance.Parse(strings.NewReader(string(text))); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 	}
@@ -37,11 +38,11 @@ func loadCorpus(t testing.TB) map[string]*Trace {
 
 // rewrite returns text with each outcome replaced by the table's, and all else kept.
 func rewrite(text string) (string, error) {
-	parsed, err := Parse(strings.NewReader(text))
+	parsed, err := conformance.Parse(strings.NewReader(text))
 	if err != nil {
 		return "", err
 	}
-	mismatch, differs := errors.AsType[*Mismatch](Replay(parsed, Reference()))
+	mismatch, differs := errors.AsType[*conformance.Mismatch](conformance.Replay(parsed, conformance.Reference()))
 	if !differs {
 		return text, nil
 	}
@@ -53,9 +54,9 @@ func rewrite(text string) (string, error) {
 
 func TestCorpusThroughTheTable(t *testing.T) {
 	for name, tr := range loadCorpus(t) {
-		err := Replay(tr, Reference())
+		err := conformance.Replay(tr, conformance.Reference())
 		if err != nil && *update {
-			text, _ := fs.ReadFile(Corpus(), name)
+			text, _ := fs.ReadFile(conformance.Corpus(), name)
 			var updated string
 			if updated, err = rewrite(string(text)); err == nil {
 				err = os.WriteFile(filepath.Join("testdata", name), []byte(updated), 0o644)
@@ -77,11 +78,11 @@ func TestUpdateChangesOnlyTheWrongOutcome(t *testing.T) {
 
 // tableTraces returns the corpus as the table sees it. A stale event never gets that far.
 // The grace, which the core remembers, becomes a fact.
-func tableTraces(t *testing.T) []*trace.KitTrace {
-	var traces []*trace.KitTrace
+func tableTraces(t *testing.T) []*conformance.KitTrace {
+	var traces []*conformance.KitTrace
 	for _, tr := range loadCorpus(t) {
-		tr.Steps = slices.DeleteFunc(tr.Steps, func(step Step) bool { return step.Input.Stale })
-		seen := kitTrace(tr)
+		tr.Steps = slices.DeleteFunc(tr.Steps, func(step conformance.Step) bool { return step.Input.Stale })
+		seen := conformance.AsKitTrace(tr)
 		for i, step := range seen.Steps {
 			if step.Guard == states.Grace {
 				seen.Steps[i].Facts = append(seen.Steps[i].Facts, states.Grace)
@@ -103,7 +104,7 @@ func TestEveryRowHasATrace(t *testing.T) {
 }
 
 func TestMismatchNamesTheLine(t *testing.T) {
-	for steps, want := range map[string]Mismatch{
+	for steps, want := range map[string]conformance.Mismatch{
 		"+0s start => connecting: dial": {2, "start", "connecting: dial", "connecting: dial_attended"},
 		"+0s start => connecting: dial_attended\n\n+0s lost => degraded: drop charge after=2s": {
 			4, "lost", "degraded: drop charge after=2s", "degraded: drop charge after=1s"},
@@ -111,27 +112,27 @@ func TestMismatchNamesTheLine(t *testing.T) {
 		"checkpoint degraded\n+0s budget_exhausted => parked: withdraw arm_probe": {
 			3, "budget_exhausted", "parked: withdraw arm_probe", "no charge has found the budget empty"},
 	} {
-		tr, err := Parse(strings.NewReader("mcpkeep-trace 1\n" + steps))
+		tr, err := conformance.Parse(strings.NewReader("mcpkeep-trace 1\n" + steps))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, _ := errors.AsType[*Mismatch](Replay(tr, Reference())); got == nil || *got != want {
+		if got, _ := errors.AsType[*conformance.Mismatch](conformance.Replay(tr, conformance.Reference())); got == nil || *got != want {
 			t.Errorf("got %v, want %v", got, &want)
 		}
 	}
 }
 
 // stayingPut names its state even when it ignores an input.
-type stayingPut struct{ Implementation }
+type stayingPut struct{ conformance.Implementation }
 
-func (stayingPut) Step(Input) (Outcome, error) {
-	return Outcome{Ignored: true, State: states.Stopped}, nil
+func (stayingPut) Step(conformance.Input) (conformance.Outcome, error) {
+	return conformance.Outcome{Ignored: true, State: states.Stopped}, nil
 }
 
 func TestAnIgnoredOutcomeMustBeEmpty(t *testing.T) {
-	unparsed := &Trace{Steps: []Step{{Input: Input{Event: states.Tick}, Outcome: Outcome{Ignored: true}}}}
-	want := Mismatch{0, "tick", "ignored", "ignored, but with a state, a guard or effects"}
-	if got, _ := errors.AsType[*Mismatch](Replay(unparsed, stayingPut{Reference()})); got == nil || *got != want {
+	unparsed := &conformance.Trace{Steps: []conformance.Step{{Input: conformance.Input{Event: states.Tick}, Outcome: conformance.Outcome{Ignored: true}}}}
+	want := conformance.Mismatch{0, "tick", "ignored", "ignored, but with a state, a guard or effects"}
+	if got, _ := errors.AsType[*conformance.Mismatch](conformance.Replay(unparsed, stayingPut{conformance.Reference()})); got == nil || *got != want {
 		t.Errorf("got %v, want %v", got, &want)
 	}
 }
@@ -160,23 +161,23 @@ func TestMalformedTraces(t *testing.T) {
 		header + "+0s stop => ignored\ngiven":        "line 3: given must come before",
 		header + strings.Repeat("x", 2000):           "line 2: longer than the limit",
 	} {
-		if _, err := Parse(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := conformance.Parse(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
 	}
 }
 
 func TestTracesAsPeopleSaveThem(t *testing.T) {
-	text, _ := fs.ReadFile(Corpus(), "auth_grace.trace")
+	text, _ := fs.ReadFile(conformance.Corpus(), "auth_grace.trace")
 	saved := "\uFEFF" + strings.NewReplacer("\n", " \t\r\n", "  ", "\t").Replace(string(text))
-	got, err := Parse(strings.NewReader(saved))
+	got, err := conformance.Parse(strings.NewReader(saved))
 	if want := loadCorpus(t)["auth_grace.trace"]; err != nil || got.String() != want.String() {
 		t.Errorf("%v\n%v", err, got)
 	}
 }
 
 func TestDOTShowsThePathTaken(t *testing.T) {
-	dot := DOT(loadCorpus(t)["dies_after_every_handshake.trace"])
+	dot := conformance.DOT(loadCorpus(t)["dies_after_every_handshake.trace"])
 	if !strings.Contains(dot, "2, 5, 8, 11, … (7 times): dial_ok") || strings.Contains(dot, ": call_served") {
 		t.Error(dot)
 	}
@@ -187,12 +188,12 @@ func FuzzParse(f *testing.F) {
 		f.Add(tr.String())
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		first, err := Parse(strings.NewReader(text))
-		if err != nil || slices.ContainsFunc(first.Steps, func(s Step) bool { return len(s.String()) > 1000 }) {
+		first, err := conformance.Parse(strings.NewReader(text))
+		if err != nil || slices.ContainsFunc(first.Steps, func(s conformance.Step) bool { return len(s.String()) > 1000 }) {
 			return
 		}
-		_ = Replay(first, Reference()) // it may disagree, but must not panic or hang
-		if second, err := Parse(strings.NewReader(first.String())); err != nil || second.String() != first.String() {
+		_ = conformance.Replay(first, conformance.Reference()) // it may disagree, but must not panic or hang
+		if second, err := conformance.Parse(strings.NewReader(first.String())); err != nil || second.String() != first.String() {
 			t.Fatalf("does not survive being written back: %v\n%s", err, first)
 		}
 	})

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"context"
@@ -10,12 +10,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/conformance"
+
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -44,7 +45,7 @@ type script struct {
 	timeouts          int // in a row, on this connection
 }
 
-func playThroughDriver(t *testing.T, tr *Trace) {
+func playThroughDriver(t *testing.T, tr *conformance.Trace) {
 	s := newScript(t, tr)
 	defer func() {
 		s.endHeldCalls()
@@ -54,15 +55,15 @@ func playThroughDriver(t *testing.T, tr *Trace) {
 	if tr.From != nil {
 		s.reach(*tr.From)
 	}
-	if err := check.ReplayOn(kitTrace(tr), s.take); err != nil {
+	if err := check.ReplayOn(conformance.AsKitTrace(tr), s.take); err != nil {
 		t.Fatal(err)
 	}
-	if err := Replay(s.server.Trace(), Reference()); err != nil {
+	if err := conformance.Replay(s.server.Trace(), conformance.Reference()); err != nil {
 		t.Errorf("the driver's own recording: %v", err)
 	}
 }
 
-func newScript(t *testing.T, tr *Trace) *script {
+func newScript(t *testing.T, tr *conformance.Trace) *script {
 	p := tr.Policy
 	entry := config.Server{
 		Command: "scripted", ParallelCalls: true, Breaker: config.Breaker{Disabled: true},
@@ -80,20 +81,20 @@ func newScript(t *testing.T, tr *Trace) *script {
 }
 
 // reach drives the server into the checkpoint's state, and then gives it the checkpoint's budget.
-func (s *script) reach(at Checkpoint) {
+func (s *script) reach(at conformance.Checkpoint) {
 	s.server.Start(nil)
 	synctest.Wait()
 	if at.State == states.Connected {
 		s.mustAnswer(dialling, nil)
 		synctest.Wait()
 	}
-	if err := s.server.Resume(at); err != nil {
+	if err := s.server.Resume(lifecycle.Checkpoint(at)); err != nil {
 		s.t.Fatal(err)
 	}
 }
 
 // take brings about one step's input, and returns what the driver recorded of it.
-func (s *script) take(index int) (trace.KitStep, error) {
+func (s *script) take(index int) (conformance.KitStep, error) {
 	step := s.world.trace.Steps[index]
 	want := step.Input
 	s.world.moveTo(index)
@@ -102,21 +103,21 @@ func (s *script) take(index int) (trace.KitStep, error) {
 	synctest.Wait()
 	records := s.server.History()
 	if len(records) <= index {
-		return trace.KitStep{}, errors.New("the driver did not raise it")
+		return conformance.KitStep{}, errors.New("the driver did not raise it")
 	}
-	got := Step{Input: records[index].Input, Outcome: records[index].Outcome}
+	got := conformance.Step{Input: conformance.Input(records[index].Input), Outcome: conformance.Outcome(records[index].Outcome)}
 	if got.Input.Event != want.Event || got.Input.Elapsed != want.Elapsed || got.Input.Stale != want.Stale {
-		return trace.KitStep{}, fmt.Errorf("the driver recorded %v", got)
+		return conformance.KitStep{}, fmt.Errorf("the driver recorded %v", got)
 	}
 	callsGoOn := slices.Contains([]states.Event{states.Expire, states.Drain, states.Silence}, want.Event)
 	if !callsGoOn {
 		s.endHeldCalls()
 	}
-	return trace.ToKit(got), nil
+	return conformance.ToKit(got), nil
 }
 
 // passTime sleeps until an input is due, and on the way makes the calls that its event and facts presume.
-func (s *script) passTime(in Input) {
+func (s *script) passTime(in conformance.Input) {
 	due := time.Now().Add(in.Elapsed)
 	sleepUntil := func(before time.Duration) {
 		time.Sleep(time.Until(due) - before)
@@ -148,7 +149,7 @@ func (s *script) passTime(in Input) {
 	sleepUntil(0)
 }
 
-func (s *script) play(step Step) {
+func (s *script) play(step conformance.Step) {
 	in := step.Input
 	if step.Outcome.Ignored && !in.Stale {
 		s.server.RaiseLate(in.Event)

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"errors"
@@ -6,10 +6,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/mcpkeep/mcpkeep/conformance"
+
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -35,7 +36,7 @@ func explore(s subject) (report, error) {
 	if s.results == nil {
 		s.results = map[question]result{}
 	}
-	found, err := check.Explore(s.table, model{subject: &s, core: Checkpoint{State: states.Dormant}},
+	found, err := check.Explore(s.table, model{subject: &s, core: lifecycle.Checkpoint{State: states.Dormant}},
 		check.Always("2: the gate is open exactly while serving", func(state states.State, m model) bool {
 			return m.gate == state.Serving()
 		}),
@@ -77,7 +78,7 @@ func explore(s subject) (report, error) {
 // Time is abstracted away: any armed timer may fire next, and any fact may hold.
 type model struct {
 	subject            *subject
-	core               Checkpoint
+	core               lifecycle.Checkpoint
 	preceded, started  bool
 	dialled, published bool
 	stalled            bool // it was restarted for that, and has given no proof since
@@ -163,7 +164,7 @@ func (m model) Next(states.State) (all []tableInput) {
 }
 
 // After holds the invariants that are about a step.
-func (m model) After(step trace.KitStep) (model, error) {
+func (m model) After(step conformance.KitStep) (model, error) {
 	decided := m.subject.decide(m.core, step)
 	if decided.after.State != step.To {
 		return m, fmt.Errorf("1: the core goes to %s instead", decided.after.State)
@@ -188,14 +189,14 @@ func (m model) After(step trace.KitStep) (model, error) {
 	return m, nil
 }
 
-func isProof(step trace.KitStep) bool {
+func isProof(step conformance.KitStep) bool {
 	stayedUp := step.Event == states.Tick && slices.Contains(step.Facts, states.Pingless)
 	answered := step.Event == states.KeepaliveOK && !slices.Contains(step.Facts, states.Distrusted)
 	return step.Event == states.CallServed || answered || stayedUp
 }
 
 // consume removes what the event reports the end of.
-func (m *model) consume(step trace.KitStep) {
+func (m *model) consume(step conformance.KitStep) {
 	m.exhausted = false
 	switch step.Event {
 	case states.Preceded:
@@ -240,7 +241,7 @@ func (m *model) consume(step trace.KitStep) {
 	}
 }
 
-func (m *model) apply(effect states.Effect, step trace.KitStep, exhausted bool) error {
+func (m *model) apply(effect states.Effect, step conformance.KitStep, exhausted bool) error {
 	switch effect {
 	case states.Dial, states.DialAttended:
 		if m.dialling || m.paused || m.connected {
@@ -299,7 +300,7 @@ type subject struct {
 
 // A question with no event asks about every stale one.
 type question struct {
-	at    Checkpoint
+	at    lifecycle.Checkpoint
 	event states.Event
 	guard states.Guard
 	// What the table answered, so that the mutants of one table can share results.
@@ -308,32 +309,32 @@ type question struct {
 }
 
 type result struct {
-	after            Checkpoint
+	after            lifecycle.Checkpoint
 	exhausted, acted bool
 }
 
 // decide takes the table's step with the core, for what it does to the budget and the grace.
-func (s *subject) decide(at Checkpoint, step trace.KitStep) result {
+func (s *subject) decide(at lifecycle.Checkpoint, step conformance.KitStep) result {
 	q := question{at: at, event: step.Event, guard: step.Guard, to: step.To}
 	for _, effect := range step.Effects {
 		q.effects += string(effect) + " "
 	}
-	return s.ask(q, func() []Input {
-		return []Input{{Event: step.Event, Facts: step.Facts}}
+	return s.ask(q, func() []lifecycle.Input {
+		return []lifecycle.Input{{Event: step.Event, Facts: step.Facts}}
 	})
 }
 
-func (s *subject) ignoresStale(at Checkpoint) bool {
-	r := s.ask(question{at: at}, func() (stale []Input) {
+func (s *subject) ignoresStale(at lifecycle.Checkpoint) bool {
+	r := s.ask(question{at: at}, func() (stale []lifecycle.Input) {
 		for _, event := range states.Spec().Events {
-			stale = append(stale, Input{Event: event, Stale: !s.ignoresEpochs})
+			stale = append(stale, lifecycle.Input{Event: event, Stale: !s.ignoresEpochs})
 		}
 		return stale
 	})
 	return !r.acted && r.after == at
 }
 
-func (s *subject) ask(q question, inputs func() []Input) result {
+func (s *subject) ask(q question, inputs func() []lifecycle.Input) result {
 	r, known := s.results[q]
 	if known {
 		return r

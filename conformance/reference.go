@@ -3,7 +3,7 @@ package conformance
 import (
 	"errors"
 
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -19,10 +19,10 @@ type reference struct {
 func (r *reference) Begin(policy Policy, from *Checkpoint) (err error) {
 	r.last = lifecycle.Decision{}
 	if from == nil {
-		r.core = lifecycle.New(r.table, policy)
+		r.core = lifecycle.New(r.table, lifecycle.Policy(policy))
 		return nil
 	}
-	r.core, err = lifecycle.Resume(r.table, policy, *from)
+	r.core, err = lifecycle.Resume(r.table, lifecycle.Policy(policy), lifecycle.Checkpoint(*from))
 	r.last.Exhausted = from.State == states.Degraded && from.Ledger.Empty
 	return err
 }
@@ -36,6 +36,6 @@ func (r *reference) Step(in Input) (_ Outcome, err error) {
 	case isExhaustion && !r.last.Exhausted && r.core.Checkpoint().State != states.Stopped:
 		return Outcome{}, errors.New("no charge has found the budget empty")
 	}
-	r.last, err = r.core.Step(in)
-	return r.last.Outcome, err
+	r.last, err = r.core.Step(lifecycle.Input(in))
+	return Outcome(r.last.Outcome), err
 }

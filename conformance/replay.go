@@ -13,59 +13,10 @@ package conformance
 import (
 	"embed"
 	"errors"
-	"io"
 	"io/fs"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
 )
-
-// Trace is a parsed trace. Its String method writes it back. Its fields are
-//
-//	Policy Policy
-//	From   *Checkpoint // where the steps begin; nil means before start
-//	Steps  []Step
-//	Timers struct{ Keepalive, Idle, Lifetime time.Duration } // zero means the default
-type Trace = trace.Trace
-
-// Step is one line of a trace: its Line number, its Input and the expected Outcome.
-type Step = trace.Step
-
-// Policy holds the numbers that decisions depend on: an embedded retry.Policy, and the durations
-// MinRedial and AuthGrace.
-type Policy = lifecycle.Policy
-
-// Checkpoint is all that a machine remembers. Its fields are
-//
-//	State      states.State
-//	GraceSpent bool
-//	Ledger     retry.Ledger
-//	RedialIn   time.Duration // until a free redial may begin
-type Checkpoint = lifecycle.Checkpoint
-
-// Input is an event and what comes with it. Its fields are
-//
-//	Elapsed    time.Duration  // since the previous input
-//	Event      states.Event
-//	Facts      []states.Guard // the guards that hold, other than the grace
-//	Stale      bool           // it comes from an earlier connection
-//	RetryAfter time.Duration  // what is left of a delay that the server asked for
-//	Cause      string         // a cause code, which decides nothing
-type Input = lifecycle.Input
-
-// Outcome is the decision on an input. Its fields are
-//
-//	Ignored bool // for a stale event or a declared no-op; the rest is then empty
-//	State   states.State
-//	Guard   states.Guard
-//	Effects []states.Effect
-//	Delay   *time.Duration // before jitter, if the retry or probe timer was armed
-type Outcome = lifecycle.Outcome
-
-// Parse reads a trace of up to 16 MiB. A BOM, UTF-16, CRLF, tabs and trailing spaces are fine.
-// Its errors name the line.
-func Parse(r io.Reader) (*Trace, error) { return trace.Parse(r) }
 
 //go:embed testdata/*.trace
 var corpus embed.FS
@@ -100,14 +51,14 @@ func Replay(t *Trace, impl Implementation) error {
 		return err
 	}
 	var last Step
-	err := check.ReplayOn(kitTrace(t), func(index int) (trace.KitStep, error) {
+	err := check.ReplayOn(asKitTrace(t), func(index int) (kitStep, error) {
 		last = t.Steps[index]
 		outcome, err := impl.Step(last.Input)
 		isEmpty := outcome.State == "" && outcome.Guard == "" && len(outcome.Effects) == 0
 		if err == nil && outcome.Ignored && !isEmpty {
 			err = errors.New("ignored, but with a state, a guard or effects")
 		}
-		return trace.ToKit(Step{Outcome: outcome}), err
+		return toKit(Step{Outcome: outcome}), err
 	})
 	if mismatch, ok := errors.AsType[*check.Mismatch](err); ok {
 		mismatch.Line = last.Line // which is zero in a trace that was not parsed
@@ -116,13 +67,13 @@ func Replay(t *Trace, impl Implementation) error {
 	return err
 }
 
-func kitTrace(t *Trace) *trace.KitTrace {
-	converted := &trace.KitTrace{}
+func asKitTrace(t *Trace) *kitTrace {
+	converted := &kitTrace{}
 	if t.From != nil {
 		converted.From = t.From.State
 	}
 	for _, step := range t.Steps {
-		converted.Steps = append(converted.Steps, trace.ToKit(step))
+		converted.Steps = append(converted.Steps, toKit(step))
 	}
 	return converted
 }

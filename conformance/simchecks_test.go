@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/conformance"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
@@ -133,9 +135,9 @@ func (s *simulation) checkServers() {
 		if text == "" {
 			continue
 		}
-		recorded, err := Parse(strings.NewReader(text))
+		recorded, err := conformance.Parse(strings.NewReader(text))
 		if err == nil {
-			err = Replay(recorded, Reference())
+			err = conformance.Replay(recorded, conformance.Reference())
 		}
 		if err != nil {
 			s.errorf("the trace of %s: %v\n%s", name, err, text)

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/conformance"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -28,7 +30,7 @@ const (
 
 // A scriptedWorld holds each of the driver's operations until the script answers it.
 type scriptedWorld struct {
-	trace  *Trace
+	trace  *conformance.Trace
 	pauses timing.Pauses
 	logins chan struct{}
 
@@ -46,7 +48,7 @@ func (w *scriptedWorld) moveTo(index int) {
 	w.at = index
 }
 
-func (w *scriptedWorld) step() Step {
+func (w *scriptedWorld) step() conformance.Step {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.trace.Steps[w.at]
@@ -91,7 +93,7 @@ func (w *scriptedWorld) await(ctx context.Context, op operation) *fault.Error {
 	case <-ctx.Done():
 	}
 	w.mu.Lock()
-	late := slices.ContainsFunc(w.trace.Steps[w.at+1:], func(step Step) bool { return step.Input.Stale })
+	late := slices.ContainsFunc(w.trace.Steps[w.at+1:], func(step conformance.Step) bool { return step.Input.Stale })
 	if !late {
 		delete(w.waiting, op)
 	}
@@ -113,7 +115,7 @@ func (w *scriptedWorld) Dial(ctx context.Context, dial *driver.Dial) (driver.Con
 }
 
 func (w *scriptedWorld) Cached(context.Context) *listing.Listing {
-	isCached := func(step Step) bool { return slices.Contains(step.Input.Facts, states.Cached) }
+	isCached := func(step conformance.Step) bool { return slices.Contains(step.Input.Facts, states.Cached) }
 	if slices.ContainsFunc(w.trace.Steps, isCached) {
 		return &listing.Listing{}
 	}
@@ -123,7 +125,7 @@ func (w *scriptedWorld) Cached(context.Context) *listing.Listing {
 func (w *scriptedWorld) Enabled() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	wakeUps := slices.DeleteFunc(slices.Clone(w.trace.Steps), func(step Step) bool {
+	wakeUps := slices.DeleteFunc(slices.Clone(w.trace.Steps), func(step conformance.Step) bool {
 		return step.Input.Event != states.SelfProbe && step.Input.Event != states.Login
 	})
 	w.wakeUps++

@@ -3,8 +3,10 @@ package main
 import (
 	_ "embed"
 
-	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/calls"
+	"github.com/mcpkeep/mcpkeep/states/handshakes"
+	"github.com/mcpkeep/mcpkeep/states/listings"
 )
 
 // relations is the one picture that comes from no table: how the machines work together.
@@ -32,8 +34,8 @@ func generators() []generator {
 				good: "proven", hopeful: "connected", waiting: "connecting", trouble: "degraded suspect", bad: "parked",
 			},
 		}),
-		machine(machines.HandshakeSpec(), picture{
-			name: "handshake", source: "internal/machines/handshake.go",
+		machine(handshakes.Spec(), picture{
+			name: "handshake", source: "states/handshakes/table.go",
 			path: "unopened probing greeting legacy",
 			fills: map[string]string{
 				good: "modern legacy", waiting: "probing greeting greeting_sse",
@@ -46,8 +48,8 @@ func generators() []generator {
 				"remember_sse":    "make uses_sse hold for later dials",
 			},
 		}),
-		machine(machines.CallSpec(), picture{
-			name: "call", source: "internal/machines/call.go",
+		machine(calls.Spec(), picture{
+			name: "call", source: "states/calls/table.go",
 			path: "first_try answered",
 			fills: map[string]string{
 				good: "answered", waiting: "first_try asking next_round following",
@@ -61,8 +63,8 @@ func generators() []generator {
 				"cancel_task": "tell the server to stop the task",
 			},
 		}),
-		machine(machines.ListingSpec(), picture{
-			name: "listing", source: "internal/machines/listing.go",
+		machine(listings.Spec(), picture{
+			name: "listing", source: "states/listings/table.go",
 			path:    "current fetching settling rechecking resting current",
 			fills:   map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
 			effects: map[string]string{"fetch": "ask the server for its tools"},

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -61,22 +61,22 @@ type Line interface {
 type Outcome struct {
 	client.Reply
 	// State is one of the table's final states.
-	State machines.CallState
+	State calls.State
 }
 
 // Run follows a call whose first reply has come.
 func Run(line Line, first client.Reply) Outcome {
 	event, reply := eventOf(line, first)
-	if event == machines.Answer {
-		return Outcome{reply, machines.Answered} // the table's first row, without the cost of a machine
+	if event == calls.Answer {
+		return Outcome{reply, calls.Answered} // the table's first row, without the cost of a machine
 	}
 	c := &course{line: line, reply: reply}
 	defer c.task.release()
-	machine := machines.Call.Start()
+	machine := calls.Table.Start()
 	for !machine.State().Final() {
 		step, err := machine.Fire(event, c.holds)
 		if err != nil {
-			return Outcome{failed(fault.From(err, fault.Request, fault.BadReply)), machines.Unknown}
+			return Outcome{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
 		}
 		for _, effect := range step.Effects {
 			event = c.carryOut(effect)
@@ -97,46 +97,46 @@ type course struct {
 	task    task
 }
 
-func (c *course) holds(guard machines.CallGuard) bool {
+func (c *course) holds(guard calls.Guard) bool {
 	switch guard {
-	case machines.Passing:
+	case calls.Passing:
 		return c.line.Passing(&c.reply)
-	case machines.Repeatable:
+	case calls.Repeatable:
 		return c.line.Call().Safe && c.line.Passing(&c.reply)
-	case machines.NewHeaders:
+	case calls.NewHeaders:
 		return c.headers != nil
-	case machines.RoundsLeft:
+	case calls.RoundsLeft:
 		return c.rounds < maxRounds || c.task.id != "" && c.rounds < maxTaskRounds
 	}
 	return false
 }
 
 // carryOut returns the event that the effect ends in.
-func (c *course) carryOut(effect machines.CallEffect) (event machines.CallEvent) {
+func (c *course) carryOut(effect calls.Effect) (event calls.Event) {
 	switch effect {
-	case machines.Resend:
+	case calls.Resend:
 		c.before = c.reply
 		event, c.reply = eventOf(c.line, c.line.Resend(c.headers))
-	case machines.Relist:
+	case calls.Relist:
 		c.relist()
-		event = machines.Relisted
-	case machines.Ask:
+		event = calls.Relisted
+	case calls.Ask:
 		event = c.askForRound()
-	case machines.SendInput:
+	case calls.SendInput:
 		event, c.reply = eventOf(c.line, c.line.Send(c.nextRound()))
-	case machines.Poll:
+	case calls.Poll:
 		event = c.poll()
-	case machines.AnswerTask:
+	case calls.AnswerTask:
 		event = c.answerTask()
-	case machines.CancelTask:
+	case calls.CancelTask:
 		c.line.Call().Canceller.CancelTask(c.task.TaskRef)
 	}
 	return event
 }
 
-func (c *course) outcome(state machines.CallState) Outcome {
+func (c *course) outcome(state calls.State) Outcome {
 	reply := c.reply
-	if state != machines.Unknown {
+	if state != calls.Unknown {
 		return Outcome{reply, state}
 	}
 	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
@@ -158,19 +158,19 @@ func failed(failure *fault.Error) client.Reply {
 }
 
 // eventOf says which event a reply is. It returns the reply too, since an unusable result becomes a failure.
-func eventOf(line Line, reply client.Reply) (machines.CallEvent, client.Reply) {
+func eventOf(line Line, reply client.Reply) (calls.Event, client.Reply) {
 	call := line.Call()
 	switch {
 	case reply.Failure == nil:
 		return eventOfResult(call, reply)
 	case hasStaleHeaders(&reply):
-		return machines.StaleHeaders, reply
+		return calls.StaleHeaders, reply
 	case reply.Answered():
-		return machines.Answer, reply
+		return calls.Answer, reply
 	case reply.Delivery == transport.MayHaveRun:
-		return machines.Broken, reply
+		return calls.Broken, reply
 	}
-	return machines.Unrun, reply
+	return calls.Unrun, reply
 }
 
 func hasStaleHeaders(reply *client.Reply) bool {
@@ -181,9 +181,9 @@ func hasStaleHeaders(reply *client.Reply) bool {
 // unfinishable lists the methods whose result may be a question or a task.
 var unfinishable = []string{"tools/call", "prompts/get", "resources/read"}
 
-func eventOfResult(call *Call, reply client.Reply) (machines.CallEvent, client.Reply) {
+func eventOfResult(call *Call, reply client.Reply) (calls.Event, client.Reply) {
 	if !slices.Contains(unfinishable, call.Method) {
-		return machines.Answer, reply
+		return calls.Answer, reply
 	}
 	var kind, task, questions []byte
 	var hasContent bool
@@ -204,14 +204,14 @@ func eventOfResult(call *Call, reply client.Reply) (machines.CallEvent, client.R
 	isTask := string(kind) == `"task"` || isUntyped && !hasContent && rawjson.Get(task, "taskId") != nil
 	switch {
 	case asks && !call.KeepsInput:
-		return machines.NeedsInput, reply
+		return calls.NeedsInput, reply
 	case isTask && !call.KeepsTasks:
-		return machines.TaskStarted, reply
+		return calls.TaskStarted, reply
 	case asks, isTask, isUntyped, string(kind) == `"complete"`, call.KeepsInput:
-		return machines.Answer, reply
+		return calls.Answer, reply
 	}
 	failure := fault.New(fault.Request, fault.BadReply, "the result is of the unknown type %.100s", kind)
-	return machines.Broken, failed(failure)
+	return calls.Broken, failed(failure)
 }
 
 // relist fetches the tool's definition, and notes its headers if they are not those that were sent.

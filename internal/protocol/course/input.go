@@ -10,23 +10,23 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // askForRound has the host answer the questions in the latest result.
-func (c *course) askForRound() machines.CallEvent {
+func (c *course) askForRound() calls.Event {
 	c.rounds++
 	leg := c.line.LastLeg()
 	answers, failure := ask(leg, rawjson.Get(c.reply.Result, "inputRequests"))
 	if failure == nil {
 		c.answers = answers
-		return machines.InputReady
+		return calls.InputReady
 	}
 	if leg.Context.Err() != nil {
 		failure = c.line.Ending()
 	}
 	c.reply = failed(failure)
-	return machines.InputFailed
+	return calls.InputFailed
 }
 
 // nextRound is the call again, with the answers and the state that the server gave for them.

@@ -14,7 +14,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 const (
@@ -114,11 +114,11 @@ func sendBriefly(leg Leg, method string, params json.RawMessage) client.Reply {
 }
 
 // poll waits out the task's interval, and asks how it stands.
-func (c *course) poll() machines.CallEvent {
+func (c *course) poll() calls.Event {
 	t := &c.task
 	if t.id == "" && !t.begin(c.reply, c.line.LastLeg()) {
 		c.reply = failed(fault.New(fault.Request, fault.BadReply, "the server gave its task no usable id"))
-		return machines.TaskLost
+		return calls.TaskLost
 	}
 	leg, failure := c.line.Leg()
 	if failure != nil {
@@ -126,7 +126,7 @@ func (c *course) poll() machines.CallEvent {
 	}
 	t.moveTo(leg)
 	if !timing.Sleep(leg.Context, time.Until(t.nextPoll)) {
-		return machines.TaskUnreachable // the next poll finds out whether the call is over
+		return calls.TaskUnreachable // the next poll finds out whether the call is over
 	}
 	reply := sendBriefly(leg, "tasks/get", t.params())
 	switch {
@@ -140,13 +140,13 @@ func (c *course) poll() machines.CallEvent {
 	return c.eventOfState(reply.Result)
 }
 
-func (c *course) eventOfState(state json.RawMessage) machines.CallEvent {
+func (c *course) eventOfState(state json.RawMessage) calls.Event {
 	t := &c.task
 	isModern := t.leg.Conn.Hello().Modern
 	switch status := rawjson.TextAt(state, "status"); {
 	case status == statusWorking:
 		t.refusals = 0
-		return machines.TaskWorking
+		return calls.TaskWorking
 	case status == statusCancelled:
 		return c.lose("the server cancelled the call's task: %s", reasonOf(state))
 	case status != statusInputRequired && status != statusCompleted && status != statusFailed:
@@ -164,12 +164,12 @@ func reasonOf(state json.RawMessage) string {
 }
 
 // taskRequestFailed says what the failure of a request about the task means for it.
-func (c *course) taskRequestFailed(reply client.Reply) machines.CallEvent {
+func (c *course) taskRequestFailed(reply client.Reply) calls.Event {
 	t, f := &c.task, reply.Failure
 	t.postpone(f.RetryAfter)
 	switch {
 	case mayPass(f):
-		return machines.TaskUnreachable
+		return calls.TaskUnreachable
 	case reply.Error != nil && reply.Error.Code == jsonrpc.CodeInvalidParams:
 		return c.lose("the server no longer knows the call's task: %s", f.Error())
 	case f.Cause == fault.TooLarge:
@@ -183,7 +183,7 @@ func (c *course) taskRequestFailed(reply client.Reply) machines.CallEvent {
 	if reply.SessionInDoubt { // a keepalive is about to find out, and the task may be there in the next session
 		timing.Sleep(t.leg.Context, t.leg.Waits.Doubt+t.leg.Waits.LearnFate)
 	}
-	return machines.TaskUnreachable
+	return calls.TaskUnreachable
 }
 
 // mayPass reports whether a failure is of the way to the server, and so says nothing of the task.
@@ -197,13 +197,13 @@ func mayPass(f *fault.Error) bool {
 }
 
 // lose ends a call whose task is gone.
-func (c *course) lose(format string, args ...any) machines.CallEvent {
+func (c *course) lose(format string, args ...any) calls.Event {
 	c.reply = failed(fault.New(fault.Request, fault.TaskLost, format, args...))
-	return machines.TaskLost
+	return calls.TaskLost
 }
 
 // giveUp ends a call whose task may still be running.
-func (c *course) giveUp(failure *fault.Error) machines.CallEvent {
+func (c *course) giveUp(failure *fault.Error) calls.Event {
 	c.reply = failed(failure)
-	return machines.GaveUp
+	return calls.GaveUp
 }

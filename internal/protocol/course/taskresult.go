@@ -11,14 +11,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // This file is where the eras differ: how a task's result and its questions come.
 
 // fetchResult asks a legacy server for the result. The request stays open while the server asks its
 // questions, as requests of its own, and until the task has ended.
-func (c *course) fetchResult(status string, state json.RawMessage) machines.CallEvent {
+func (c *course) fetchResult(status string, state json.RawMessage) calls.Event {
 	t := &c.task
 	if status == statusInputRequired {
 		stop := c.pollMeanwhile()
@@ -32,12 +32,12 @@ func (c *course) fetchResult(status string, state json.RawMessage) machines.Call
 			reasonOf(state), reply.Failure.Error())
 	case reply.Answered() && status == statusInputRequired:
 		t.postpone(0)
-		return machines.TaskWorking // the next poll tells whether that was the task's own error
+		return calls.TaskWorking // the next poll tells whether that was the task's own error
 	default:
 		return c.taskRequestFailed(reply)
 	}
 	c.reply = reply
-	return machines.Answer
+	return calls.Answer
 }
 
 // pollMeanwhile keeps a task's progress in view while the call's goroutine waits for its result.
@@ -63,22 +63,22 @@ func (c *course) pollMeanwhile() (stop func()) {
 }
 
 // readOutcome takes the result or the error out of a modern task's last state.
-func (c *course) readOutcome(state json.RawMessage) machines.CallEvent {
+func (c *course) readOutcome(state json.RawMessage) calls.Event {
 	c.reply = failed(nil)
 	if result := rawjson.Get(state, "result"); !rawjson.Absent(result) {
 		c.reply.Result = result
-		return machines.Answer
+		return calls.Answer
 	}
 	c.reply.Error, _ = jsonrpc.ReadError(rawjson.Get(state, "error"))
 	if c.reply.Error == nil {
 		return c.lose("the call's task ended with neither a result nor an error: %s", reasonOf(state))
 	}
 	c.reply.Failure = client.ServerFailure(c.reply.Error)
-	return machines.Answer
+	return calls.Answer
 }
 
 // readQuestions sorts a modern task's open questions into new ones and those that the host has answered.
-func (c *course) readQuestions(state json.RawMessage) machines.CallEvent {
+func (c *course) readQuestions(state json.RawMessage) calls.Event {
 	t := &c.task
 	open := rawjson.Get(state, "inputRequests")
 	var answered []string
@@ -94,12 +94,12 @@ func (c *course) readQuestions(state json.RawMessage) machines.CallEvent {
 		return c.deliver()
 	}
 	c.reply = client.Reply{Result: state}
-	return machines.NeedsInput
+	return calls.NeedsInput
 }
 
 // answerTask has the host answer the task's new questions. If the connection goes meanwhile, the answers
 // so far are kept, and the server will ask the rest again.
-func (c *course) answerTask() machines.CallEvent {
+func (c *course) answerTask() calls.Event {
 	t := &c.task
 	c.rounds++
 	answers, failure := ask(t.leg, t.questions)
@@ -108,21 +108,21 @@ func (c *course) answerTask() machines.CallEvent {
 	})
 	switch {
 	case t.leg.Context.Err() != nil:
-		return machines.TaskUnreachable
+		return calls.TaskUnreachable
 	case failure != nil:
 		c.reply = failed(failure)
-		return machines.InputFailed
+		return calls.InputFailed
 	}
 	t.refusals = 0
 	return c.deliver()
 }
 
 // deliver sends the answers that the server may not have. It ignores any that it has.
-func (c *course) deliver() machines.CallEvent {
+func (c *course) deliver() calls.Event {
 	t := &c.task
 	if t.answers == nil || t.delivered {
 		t.refusals = 0
-		return machines.TaskWorking
+		return calls.TaskWorking
 	}
 	reply := sendBriefly(t.leg, "tasks/update", rawjson.With(t.params(), "inputResponses", t.answers))
 	if reply.Failure != nil {
@@ -130,12 +130,12 @@ func (c *course) deliver() machines.CallEvent {
 	}
 	t.delivered, t.refusals = true, 0
 	t.postpone(0)
-	return machines.TaskWorking
+	return calls.TaskWorking
 }
 
 // answersRefused leaves it to the next poll to say whether the task is gone, since a server gives the
 // same error for an answer that it does not like.
-func (c *course) answersRefused(reply client.Reply) machines.CallEvent {
+func (c *course) answersRefused(reply client.Reply) calls.Event {
 	reply.Error = nil
 	return c.taskRequestFailed(reply)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/handshakes"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -59,7 +59,7 @@ func (p *probe) outcome() ProbeOutcome {
 	return ProbeDeclined
 }
 
-func (h *handshake) sendProbe() machines.HandshakeEvent {
+func (h *handshake) sendProbe() handshakes.Event {
 	s := h.session
 	ctx, cancel := context.WithCancel(h.ctx)
 	p := &probe{cancel: cancel, done: make(chan struct{})}
@@ -76,7 +76,7 @@ func (h *handshake) sendProbe() machines.HandshakeEvent {
 	p.overtaken = !h.awaitProbe()
 	over(p.outcome())
 	if p.overtaken {
-		return machines.Silence
+		return handshakes.Silence
 	}
 	return h.eventOfProbe()
 }
@@ -112,7 +112,7 @@ func (h *handshake) awaitProbe() (answered bool) {
 }
 
 func (h *handshake) expectsModern() bool {
-	return h.holds(machines.ModernOnly) || h.holds(machines.KnownModern)
+	return h.holds(handshakes.ModernOnly) || h.holds(handshakes.KnownModern)
 }
 
 func (h *handshake) endProbe() {
@@ -122,14 +122,14 @@ func (h *handshake) endProbe() {
 	}
 }
 
-func (h *handshake) eventOfProbe() machines.HandshakeEvent {
+func (h *handshake) eventOfProbe() handshakes.Event {
 	reply := &h.probe.reply
 	h.failure = reply.Failure
 	if h.probe.discovered() {
-		return machines.Discovered
+		return handshakes.Discovered
 	}
 	if h.diedOnProbe() {
-		return machines.Died
+		return handshakes.Died
 	}
 	if f := reply.Failure; f != nil && !h.isRefusalOfProbe(f, reply.Delivery) {
 		return h.eventOfFailure()
@@ -137,10 +137,10 @@ func (h *handshake) eventOfProbe() machines.HandshakeEvent {
 	if f := reply.Failure; f != nil && (deniesAccess(f) || f.Status >= http.StatusInternalServerError) {
 		h.probeFailure = f
 	}
-	if h.holds(machines.ModernOnly) {
+	if h.holds(handshakes.ModernOnly) {
 		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", modernVersion)
 	}
-	return machines.Declined
+	return handshakes.Declined
 }
 
 func deniesAccess(f *fault.Error) bool {
@@ -169,18 +169,18 @@ func (h *handshake) isRefusalOfProbe(f *fault.Error, delivery transport.Delivery
 }
 
 // eventOfFailure tells a fault that says nothing of what the server speaks from a refusal.
-func (h *handshake) eventOfFailure() machines.HandshakeEvent {
+func (h *handshake) eventOfFailure() handshakes.Event {
 	f := h.failure
 	timedOut := errors.Is(context.Cause(h.ctx), context.DeadlineExceeded)
 	isRefusal := f.Status >= http.StatusBadRequest && f.Status < http.StatusInternalServerError &&
 		f.Class == fault.Request && f.Cause != fault.RateLimited
 	if timedOut || isRefusal || slices.Contains([]string{fault.ServerError, fault.BadReply, fault.NotMCP}, f.Cause) {
-		return machines.Rejected
+		return handshakes.Rejected
 	}
-	return machines.Interrupted
+	return handshakes.Interrupted
 }
 
-func (h *handshake) greet() machines.HandshakeEvent {
+func (h *handshake) greet() handshakes.Event {
 	s := h.session
 	params, _ := rawjson.Encode(struct {
 		ProtocolVersion string              `json:"protocolVersion"`
@@ -196,9 +196,9 @@ func (h *handshake) greet() machines.HandshakeEvent {
 		case reply.Failure == nil:
 		case p.discovered():
 			h.failure = nil
-			return machines.Discovered
+			return handshakes.Discovered
 		case h.diedOnProbe():
-			return machines.Died
+			return handshakes.Died
 		}
 	}
 	if reply.Failure != nil {
@@ -207,16 +207,16 @@ func (h *handshake) greet() machines.HandshakeEvent {
 	return h.eventOfWelcome(reply.Result)
 }
 
-func (h *handshake) eventOfWelcome(result json.RawMessage) machines.HandshakeEvent {
+func (h *handshake) eventOfWelcome(result json.RawMessage) handshakes.Event {
 	named := rawjson.TextAt(result, "protocolVersion")
 	version := cmp.Or(named, h.version)
 	switch {
 	case !rawjson.IsObject(result) || !json.Valid(result):
 		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: its answer to initialize is not an object")
-		return machines.Rejected
+		return handshakes.Rejected
 	case !speaksLegacy(version):
 		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server speaks only protocol %q", version)
-		return machines.Rejected
+		return handshakes.Rejected
 	case !slices.Contains(mcp.SupportedProtocolVersions(), named):
 		h.cfg.Tolerated.Add(jsonrpc.OddVersion)
 	}
@@ -227,10 +227,10 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) machines.HandshakeEve
 		h.cfg.Tolerated.Add(jsonrpc.ProbeUnauthorized)
 	}
 	h.session.hello = readHello(result, version, h.cfg.Tolerated)
-	return machines.Welcomed
+	return handshakes.Welcomed
 }
 
-func (h *handshake) eventOfRefusal(reply *client.Reply) machines.HandshakeEvent {
+func (h *handshake) eventOfRefusal(reply *client.Reply) handshakes.Event {
 	f := reply.Failure
 	if refusal := reply.Error; refusal != nil {
 		if offered, isAboutVersion := versionsOffered(refusal, h.version); isAboutVersion {
@@ -241,14 +241,14 @@ func (h *handshake) eventOfRefusal(reply *client.Reply) machines.HandshakeEvent 
 			}
 			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol,
 				"no common protocol version: %s (%s)", refusal.Message, speaks)
-			return machines.WrongVersion
+			return handshakes.WrongVersion
 		}
 	}
 	notHere := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
 	if f.Cause == fault.NotMCP || f.Class == fault.Request && slices.Contains(notHere, f.Status) {
-		return machines.NotStreamable
+		return handshakes.NotStreamable
 	}
-	if f.Cause == fault.BadReply && h.holds(machines.Remote) {
+	if f.Cause == fault.BadReply && h.holds(handshakes.Remote) {
 		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: %w", f)
 	}
 	return h.eventOfFailure()
@@ -266,7 +266,7 @@ func (h *handshake) confirm() {
 	brief, cancel := timing.WithTimeout(h.ctx, 4*h.cfg.Waits.StreamBlock)
 	defer cancel()
 	failure := s.Notify(brief, client.Request{Method: "notifications/initialized"}).Failure
-	wasIgnored := brief.Err() != nil && h.ctx.Err() == nil && h.holds(machines.Remote)
+	wasIgnored := brief.Err() != nil && h.ctx.Err() == nil && h.holds(handshakes.Remote)
 	switch {
 	case failure == nil:
 	case wasIgnored, failure.Status != 0 && !asksToComeBack(failure):

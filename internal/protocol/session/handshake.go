@@ -7,14 +7,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
+	"github.com/mcpkeep/mcpkeep/states/handshakes"
 )
 
 // Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
 func Open(ctx context.Context, cfg Config) (*Session, *fault.Error) {
 	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: lastLegacyVersion}
-	machine := machines.Handshake.Start()
-	for event := machines.Begin; !machine.State().Final(); {
+	machine := handshakes.Table.Start()
+	for event := handshakes.Begin; !machine.State().Final(); {
 		step, err := machine.Fire(event, h.holds)
 		if err != nil {
 			h.failure = fault.From(err, fault.Lost, fault.ConnectionBroken)
@@ -27,7 +27,7 @@ func Open(ctx context.Context, cfg Config) (*Session, *fault.Error) {
 		return nil, h.verdict()
 	}
 	h.endProbe()
-	if machine.State() == machines.Modern {
+	if machine.State() == handshakes.Modern {
 		h.session.agreeModern(ctx, h.probe.reply.Result)
 	}
 	h.session.listenForChanges(ctx)
@@ -52,54 +52,54 @@ type handshake struct {
 	failure, probeFailure, beforeSSE *fault.Error
 }
 
-func (h *handshake) holds(guard machines.HandshakeGuard) bool {
+func (h *handshake) holds(guard handshakes.Guard) bool {
 	server := &h.cfg.Server
 	negotiates := server.Protocol == ""
 	switch guard {
-	case machines.UsesSSE:
+	case handshakes.UsesSSE:
 		return server.Transport == config.SSE || h.memory.overSSE
-	case machines.KnownLegacy:
+	case handshakes.KnownLegacy:
 		return server.Protocol == config.Legacy || negotiates && time.Now().Before(h.memory.legacyUntil)
-	case machines.KnownModern:
+	case handshakes.KnownModern:
 		return h.memory.modern
-	case machines.PrefersLegacy:
+	case handshakes.PrefersLegacy:
 		return negotiates && !h.memory.modern && h.cfg.Inbound.Hosts()[0].PrefersLegacy
-	case machines.ModernOnly:
+	case handshakes.ModernOnly:
 		return server.Protocol == config.Modern
-	case machines.Suspected:
+	case handshakes.Suspected:
 		return h.memory.suspected
-	case machines.Remote:
+	case handshakes.Remote:
 		return server.URL != ""
-	case machines.FirstDial:
+	case handshakes.FirstDial:
 		return h.cfg.FirstDial
-	case machines.ProbeAnswered:
+	case handshakes.ProbeAnswered:
 		return h.probe.discovered()
-	case machines.VersionOffered:
+	case handshakes.VersionOffered:
 		return h.offered != "" && !h.steppedDown
-	case machines.MayFallBack:
+	case handshakes.MayFallBack:
 		return server.Transport == "" && server.Protocol != config.Modern
 	}
 	return false
 }
 
 // carryOut returns the event that the effects end in, if they end in one.
-func (h *handshake) carryOut(effects []machines.HandshakeEffect) machines.HandshakeEvent {
+func (h *handshake) carryOut(effects []handshakes.Effect) handshakes.Event {
 	for _, effect := range effects {
 		switch effect {
-		case machines.Open, machines.OpenSSE:
-			if !h.open(effect == machines.OpenSSE) {
+		case handshakes.Open, handshakes.OpenSSE:
+			if !h.open(effect == handshakes.OpenSSE) {
 				return h.eventOfFailure()
 			}
-		case machines.Probe:
+		case handshakes.Probe:
 			return h.sendProbe()
-		case machines.Greet:
+		case handshakes.Greet:
 			return h.greet()
-		case machines.Confirm:
+		case handshakes.Confirm:
 			h.confirm()
-		case machines.StepDown:
+		case handshakes.StepDown:
 			h.version, h.steppedDown = h.offered, true
 			h.cfg.Tolerated.Add(jsonrpc.VersionRefused)
-		case machines.Respawn:
+		case handshakes.Respawn:
 			h.cfg.Dialler.Respawned()
 		default:
 			h.remember(effect)
@@ -108,23 +108,23 @@ func (h *handshake) carryOut(effects []machines.HandshakeEffect) machines.Handsh
 	return ""
 }
 
-func (h *handshake) remember(effect machines.HandshakeEffect) {
+func (h *handshake) remember(effect handshakes.Effect) {
 	switch effect {
-	case machines.RememberModern:
+	case handshakes.RememberModern:
 		*h.memory = era{modern: true}
-	case machines.RememberLegacy:
+	case handshakes.RememberLegacy:
 		*h.memory = era{legacyUntil: time.Now().Add(h.cfg.Waits.EraMemory)}
 		h.cfg.Tolerated.Add(jsonrpc.ProbeUnanswered)
-	case machines.RememberSSE:
+	case handshakes.RememberSSE:
 		*h.memory = era{overSSE: true}
-	case machines.DoubtModern:
+	case handshakes.DoubtModern:
 		h.memory.deaths++
 		h.memory.modern = h.memory.deaths < deathsToDoubt
-	case machines.Suspect:
+	case handshakes.Suspect:
 		h.memory.suspected = true
-	case machines.Acquit:
+	case handshakes.Acquit:
 		h.memory.suspected = false
-	case machines.Forget:
+	case handshakes.Forget:
 		*h.memory = era{}
 	default:
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -55,7 +55,7 @@ func (s *Server) Call(ctx context.Context, caller Caller) Outcome {
 	outcome := course.Run(c, c.attempt(nil))
 	return Outcome{
 		Outcome: outcome, Connection: c.ranOn,
-		Interrupted: c.interrupted && outcome.State == machines.NotSent,
+		Interrupted: c.interrupted && outcome.State == calls.NotSent,
 	}
 }
 

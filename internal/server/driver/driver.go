@@ -18,7 +18,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/retry"

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/machines/trace"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -99,16 +99,16 @@ func (s *Server) History() []Record {
 }
 
 // Trace returns the same steps as a trace that replays by itself.
-func (s *Server) Trace() *trace.Trace {
+func (s *Server) Trace() *conformance.Trace {
 	h := &s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t := &trace.Trace{Policy: s.policy}
+	t := &conformance.Trace{Policy: conformance.Policy(s.policy)}
 	if h.midLife {
-		t.From = new(h.records[0].Before)
+		t.From = new(conformance.Checkpoint(h.records[0].Before))
 	}
 	for _, r := range h.records {
-		t.Steps = append(t.Steps, trace.Step{Input: r.Input, Outcome: r.Outcome})
+		t.Steps = append(t.Steps, conformance.Step{Input: conformance.Input(r.Input), Outcome: conformance.Outcome(r.Outcome)})
 	}
 	return t
 }

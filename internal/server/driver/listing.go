@@ -7,33 +7,33 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/listings"
 )
 
 // listingState is one link's listing machine, which the loop steps beside the lifecycle.
 type listingState struct {
 	// machine is nil until the first event, since most servers never change their tools.
-	machine  *fsm.Machine[machines.ListingState, machines.ListingEvent, machines.ListingGuard, machines.ListingEffect]
+	machine  *fsm.Machine[listings.State, listings.Event, listings.Guard, listings.Effect]
 	failures int // in a row
 }
 
-func (s *Server) stepListing(l *link, ev machines.ListingEvent) {
+func (s *Server) stepListing(l *link, ev listings.Event) {
 	if l.listing.machine == nil {
-		l.listing.machine = machines.Listing.Start()
+		l.listing.machine = listings.Table.Start()
 	}
 	step, err := l.listing.machine.Fire(ev, nil)
 	if err != nil {
 		s.logUnexpected("listing", err)
 	}
-	pauseOver := func() { s.stepListing(l, machines.PauseOver) }
+	pauseOver := func() { s.stepListing(l, listings.PauseOver) }
 	for _, effect := range step.Effects {
 		switch effect {
-		case machines.Fetch:
+		case listings.Fetch:
 			s.workers.Go(l.fetchTools)
-		case machines.Pause:
+		case listings.Pause:
 			s.after(states.ToolsListed, s.cfg.Waits.Relist, pauseOver)
-		case machines.BackOff:
+		case listings.BackOff:
 			const mostDoublings = 6
 			s.after(states.ToolsListed, s.cfg.Waits.Doubt<<min(l.listing.failures-1, mostDoublings), pauseOver)
 		}
@@ -69,7 +69,7 @@ func (l *link) fetchTools() {
 func (s *Server) toolsFetched(l *link, tools *listing.Listing) {
 	if l.epoch == s.epoch {
 		s.latestTools, l.listing.failures = tools, 0
-		s.stepListing(l, machines.Fetched)
+		s.stepListing(l, listings.Fetched)
 	}
 	s.step(event{name: states.ToolsListed, epoch: l.epoch})
 }
@@ -79,7 +79,7 @@ func (s *Server) fetchFailed(l *link, failure *fault.Error) {
 	if l.listing.failures == 1 {
 		s.cfg.Logger.Warn("listing tools failed; the last good list stays", "error", failure)
 	}
-	s.stepListing(l, machines.FetchFailed)
+	s.stepListing(l, listings.FetchFailed)
 	s.step(event{name: states.ListFailed, failure: failure})
 }
 
@@ -96,7 +96,7 @@ func (l *link) usedTools() *listing.Listing {
 	if hasExpired && l.expiring.CompareAndSwap(false, true) {
 		l.onLoop(func() {
 			l.expiring.Store(false)
-			l.server.stepListing(l, machines.Expired)
+			l.server.stepListing(l, listings.Expired)
 		})
 	}
 	return tools.Listing

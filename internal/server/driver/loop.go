@@ -6,9 +6,9 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/machines"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/listings"
 )
 
 type event struct {
@@ -136,7 +136,7 @@ func (s *Server) carryOut(effect states.Effect, d lifecycle.Decision, ev event) 
 	case states.Withdraw:
 		s.offer(nil)
 	case states.List:
-		s.stepListing(l, machines.Notice)
+		s.stepListing(l, listings.Notice)
 	case states.Keepalive:
 		s.keepalive(l, ev.name == states.Silence)
 	case states.ArmTick:

@@ -1,4 +1,4 @@
-package machines
+package calls
 
 import (
 	"errors"
@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
+	"github.com/mcpkeep/mcpkeep/states/internal/tabletest"
 )
 
 // A ledger is the world of one call: what the server may have run, and what the call is waiting for.
 type ledger struct {
-	awaiting CallEffect // the effect whose event comes next; the first request counts as a Resend
+	awaiting Effect // the effect whose event comes next; the first request counts as a Resend
 
 	sends      int  // of the request as the caller made it
 	mayHaveRun bool // any request so far
@@ -22,9 +23,9 @@ type ledger struct {
 // The model's limits are smaller than the real ones, which changes no property.
 const modelRounds, modelPolls = 2, 3
 
-func (l ledger) Next(CallState) (inputs []check.Input[CallEvent, CallGuard]) {
-	add := func(event CallEvent, facts ...CallGuard) {
-		inputs = append(inputs, check.Input[CallEvent, CallGuard]{Event: event, Facts: facts})
+func (l ledger) Next(State) (inputs []check.Input[Event, Guard]) {
+	add := func(event Event, facts ...Guard) {
+		inputs = append(inputs, check.Input[Event, Guard]{Event: event, Facts: facts})
 	}
 	needsInput := func() {
 		if l.rounds < modelRounds {
@@ -35,7 +36,7 @@ func (l ledger) Next(CallState) (inputs []check.Input[CallEvent, CallGuard]) {
 	}
 	switch l.awaiting {
 	case Resend, SendInput:
-		for _, failure := range []CallEvent{Unrun, Broken} {
+		for _, failure := range []Event{Unrun, Broken} {
 			add(failure)
 			add(failure, Passing)
 			add(failure, Passing, Repeatable)
@@ -69,7 +70,7 @@ func (l ledger) Next(CallState) (inputs []check.Input[CallEvent, CallGuard]) {
 	return inputs
 }
 
-func (l ledger) After(step check.Step[CallState, CallEvent, CallGuard, CallEffect]) (ledger, error) {
+func (l ledger) After(step check.Step[State, Event, Guard, Effect]) (ledger, error) {
 	switch step.Event {
 	case Broken, NeedsInput:
 		l.mayHaveRun = true
@@ -112,17 +113,17 @@ func (l ledger) After(step check.Step[CallState, CallEvent, CallGuard, CallEffec
 }
 
 func TestCallProperties(t *testing.T) {
-	prove(t, Call, ledger{awaiting: Resend, sends: 1}, 198,
-		check.Ends("every call ends", func(s CallState, _ ledger) bool { return s.Final() }),
-		check.Always("what may have run is never reported as not sent", func(s CallState, l ledger) bool {
+	tabletest.Prove(t, Table, ledger{awaiting: Resend, sends: 1}, 198,
+		check.Ends("every call ends", func(s State, _ ledger) bool { return s.Final() }),
+		check.Always("what may have run is never reported as not sent", func(s State, l ledger) bool {
 			return s != NotSent || !l.mayHaveRun
 		}),
-		check.Always("what cannot have run is never reported as unknown", func(s CallState, l ledger) bool {
+		check.Always("what cannot have run is never reported as unknown", func(s State, l ledger) bool {
 			return s != Unknown || l.mayHaveRun
 		}),
-		check.Always("a call is sent twice at most", func(_ CallState, l ledger) bool { return l.sends <= 2 }),
-		check.Always("the rounds are bounded", func(_ CallState, l ledger) bool { return l.rounds <= modelRounds }),
-		check.Always("a call that is over leaves no task and no work", func(s CallState, l ledger) bool {
+		check.Always("a call is sent twice at most", func(_ State, l ledger) bool { return l.sends <= 2 }),
+		check.Always("the rounds are bounded", func(_ State, l ledger) bool { return l.rounds <= modelRounds }),
+		check.Always("a call that is over leaves no task and no work", func(s State, l ledger) bool {
 			return !s.Final() || !l.hasTask && l.awaiting == ""
 		}),
 	)

@@ -1,4 +1,4 @@
-package trace
+package conformance
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -18,7 +18,8 @@ const (
 	maxLineBytes = 1024
 )
 
-// Parse reads a trace. Its errors name the line.
+// Parse reads a trace of up to 16 MiB. A BOM, UTF-16, CRLF, tabs and trailing spaces are fine.
+// Its errors name the line.
 func Parse(r io.Reader) (*Trace, error) {
 	p := parser{names: states.Spec()}
 	p.names.Guards = append(p.names.Guards, stale)
@@ -58,7 +59,7 @@ func (p *parser) line(number int, line string) error {
 	if !slices.Contains(p.names.States, state) {
 		return fmt.Errorf("unknown state %q", state)
 	}
-	p.trace.From = &lifecycle.Checkpoint{State: state}
+	p.trace.From = &Checkpoint{State: state}
 	return assign(checkpointSettings(p.trace.From), words[2:]...)
 }
 
@@ -69,7 +70,7 @@ func (p *parser) header(words []string) error {
 	if words[1] != version {
 		return fmt.Errorf("trace version %q is not supported; this release reads version %s", words[1], version)
 	}
-	p.trace = &Trace{Policy: lifecycle.DefaultPolicy()}
+	p.trace = &Trace{Policy: Policy(lifecycle.DefaultPolicy())}
 	return nil
 }
 

@@ -1,4 +1,4 @@
-package trace
+package conformance
 
 import (
 	"errors"
@@ -7,17 +7,16 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // A step of the lifecycle is one of package check's, whose notes hold the delays and the cause.
 
 type (
-	// KitTrace is the lifecycle's instance of check.Trace.
-	KitTrace = check.Trace[states.State, states.Event, states.Guard, states.Effect]
-	// KitStep is the lifecycle's instance of check.Step.
-	KitStep = check.Step[states.State, states.Event, states.Guard, states.Effect]
+	// kitTrace is the lifecycle's instance of check.Trace.
+	kitTrace = check.Trace[states.State, states.Event, states.Guard, states.Effect]
+	// kitStep is the lifecycle's instance of check.Step.
+	kitStep = check.Step[states.State, states.Event, states.Guard, states.Effect]
 )
 
 const (
@@ -27,12 +26,12 @@ const (
 	delayNote = "after="
 )
 
-// ToKit returns all of a step but its time.
-func ToKit(s Step) KitStep {
+// toKit returns all of a step but its time.
+func toKit(s Step) kitStep {
 	in, out := s.Input, s.Outcome
-	step := KitStep{
+	step := kitStep{
 		Line: s.Line, Event: in.Event, Facts: slices.Clone(in.Facts),
-		Given:   changed(inputSettings(&in), inputSettings(&lifecycle.Input{})),
+		Given:   changed(inputSettings(&in), inputSettings(&Input{})),
 		Ignored: out.Ignored, To: out.State, Guard: out.Guard, Effects: out.Effects,
 	}
 	if in.Stale {
@@ -44,8 +43,8 @@ func ToKit(s Step) KitStep {
 	return step
 }
 
-func fromKit(step KitStep) (Step, error) {
-	in := lifecycle.Input{Event: step.Event}
+func fromKit(step kitStep) (Step, error) {
+	in := Input{Event: step.Event}
 	for _, fact := range step.Facts {
 		switch fact {
 		case stale:
@@ -62,7 +61,7 @@ func fromKit(step KitStep) (Step, error) {
 	if step.Guard == stale {
 		return Step{}, fmt.Errorf("unknown guard %q", stale)
 	}
-	out := lifecycle.Outcome{Ignored: step.Ignored, State: step.To, Guard: step.Guard, Effects: step.Effects}
+	out := Outcome{Ignored: step.Ignored, State: step.To, Guard: step.Guard, Effects: step.Effects}
 	for _, note := range step.Then {
 		value, isDelay := strings.CutPrefix(note, delayNote)
 		if !isDelay {

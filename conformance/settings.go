@@ -1,4 +1,4 @@
-package trace
+package conformance
 
 import (
 	"errors"
@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/mcpkeep/mcpkeep/internal/machines/lifecycle"
 )
 
 // A setting is a key=value word. One list of them serves both the reader and the writer.
@@ -30,14 +28,14 @@ func givenSettings(t *Trace) []setting {
 	}
 }
 
-func checkpointSettings(c *lifecycle.Checkpoint) []setting {
+func checkpointSettings(c *Checkpoint) []setting {
 	return []setting{
 		flag("connected", &c.Ledger.Connected), count("spent", &c.Ledger.Spent), flag("empty", &c.Ledger.Empty),
 		count("probes", &c.Ledger.Probes), flag("grace_spent", &c.GraceSpent), duration("redial_in", &c.RedialIn),
 	}
 }
 
-func inputSettings(in *lifecycle.Input) []setting {
+func inputSettings(in *Input) []setting {
 	cause := setting{"cause", func() string { return in.Cause }, func(text string) error {
 		if text == "" || strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
 			return errors.New("a cause code has only a-z, 0-9 and _")

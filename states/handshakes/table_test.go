@@ -1,4 +1,4 @@
-package machines
+package handshakes
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
+	"github.com/mcpkeep/mcpkeep/states/internal/tabletest"
 )
 
 // A dial is the world of one handshake: any config and memory, and a server that may do anything.
@@ -19,14 +20,14 @@ type dial struct {
 	confirmed             bool
 }
 
-func (d dial) Next(state HandshakeState) (inputs []check.Input[HandshakeEvent, HandshakeGuard]) {
+func (d dial) Next(state State) (inputs []check.Input[Event, Guard]) {
 	if state == Unopened {
 		return check.Inputs(Begin, UsesSSE, KnownLegacy, PrefersLegacy, Suspected, Remote, FirstDial, ModernOnly)
 	}
 	if state.Final() {
 		return nil
 	}
-	add := func(event HandshakeEvent, free ...HandshakeGuard) {
+	add := func(event Event, free ...Guard) {
 		for _, input := range check.Inputs(event, free...) {
 			input.Facts = slices.Concat(input.Facts, d.fixedFacts())
 			inputs = append(inputs, input)
@@ -59,17 +60,17 @@ func (d dial) Next(state HandshakeState) (inputs []check.Input[HandshakeEvent, H
 	return inputs
 }
 
-func (d dial) fixedFacts() (facts []HandshakeGuard) {
+func (d dial) fixedFacts() (facts []Guard) {
 	for i, holds := range []bool{d.remote, d.first, d.modernOnly} {
 		if holds {
-			facts = append(facts, []HandshakeGuard{Remote, FirstDial, ModernOnly}[i])
+			facts = append(facts, []Guard{Remote, FirstDial, ModernOnly}[i])
 		}
 	}
 	return facts
 }
 
-func (d dial) After(step check.Step[HandshakeState, HandshakeEvent, HandshakeGuard, HandshakeEffect]) (dial, error) {
-	holds := func(guard HandshakeGuard) bool { return slices.Contains(step.Facts, guard) }
+func (d dial) After(step check.Step[State, Event, Guard, Effect]) (dial, error) {
+	holds := func(guard Guard) bool { return slices.Contains(step.Facts, guard) }
 	d.greetingOut = false
 	d.probeOut = step.Event == Silence
 	switch step.Event {
@@ -101,7 +102,7 @@ func (d dial) After(step check.Step[HandshakeState, HandshakeEvent, HandshakeGua
 }
 
 // checkLesson holds each memory to its evidence.
-func (d dial) checkLesson(effect HandshakeEffect, event HandshakeEvent, probeAnswered bool) error {
+func (d dial) checkLesson(effect Effect, event Event, probeAnswered bool) error {
 	justified := true
 	switch effect {
 	case RememberModern:
@@ -120,7 +121,7 @@ func (d dial) checkLesson(effect HandshakeEffect, event HandshakeEvent, probeAns
 	return nil
 }
 
-func (d *dial) apply(effect HandshakeEffect) {
+func (d *dial) apply(effect Effect) {
 	switch effect {
 	case Open, OpenSSE:
 		d.opens++
@@ -140,21 +141,21 @@ func (d *dial) apply(effect HandshakeEffect) {
 }
 
 func TestHandshakeProperties(t *testing.T) {
-	prove(t, Handshake, dial{}, 217,
-		check.Ends("it ends", func(s HandshakeState, _ dial) bool { return s.Final() }),
-		check.Always("each child after the first is charged to the budget", func(_ HandshakeState, d dial) bool {
+	tabletest.Prove(t, Table, dial{}, 217,
+		check.Ends("it ends", func(s State, _ dial) bool { return s.Final() }),
+		check.Always("each child after the first is charged to the budget", func(_ State, d dial) bool {
 			return d.remote || d.opens <= 1+d.charges
 		}),
-		check.Always("only the first dial has a second child, and none a third", func(_ HandshakeState, d dial) bool {
+		check.Always("only the first dial has a second child, and none a third", func(_ State, d dial) bool {
 			return d.charges == 0 || d.charges == 1 && d.first
 		}),
-		check.Always("a remote server is opened 4 times at most", func(_ HandshakeState, d dial) bool {
+		check.Always("a remote server is opened 4 times at most", func(_ State, d dial) bool {
 			return d.opens <= 4
 		}),
-		check.Always("a legacy session is confirmed, and no other", func(s HandshakeState, d dial) bool {
+		check.Always("a legacy session is confirmed, and no other", func(s State, d dial) bool {
 			return d.confirmed == (s == Legacy)
 		}),
-		check.Always("protocol: modern is never greeted", func(_ HandshakeState, d dial) bool {
+		check.Always("protocol: modern is never greeted", func(_ State, d dial) bool {
 			return !d.modernOnly || !d.greetingOut
 		}),
 	)

@@ -1,10 +1,11 @@
-package machines
+package listings
 
 import (
 	"errors"
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/fsm/check"
+	"github.com/mcpkeep/mcpkeep/states/internal/tabletest"
 )
 
 // A shelf is the world of one connection's tool list.
@@ -19,8 +20,8 @@ type shelf struct {
 	restless bool
 }
 
-func (s shelf) Next(ListingState) []check.Input[ListingEvent, ListingGuard] {
-	type input = check.Input[ListingEvent, ListingGuard]
+func (s shelf) Next(State) []check.Input[Event, Guard] {
+	type input = check.Input[Event, Guard]
 	inputs := []input{{Event: Notice, Outside: true}, {Event: Expired, Outside: true}}
 	if s.fetchOut {
 		inputs = append(inputs, input{Event: Fetched}, input{Event: FetchFailed, Outside: true})
@@ -31,7 +32,7 @@ func (s shelf) Next(ListingState) []check.Input[ListingEvent, ListingGuard] {
 	return inputs
 }
 
-func (s shelf) After(step check.Step[ListingState, ListingEvent, ListingGuard, ListingEffect]) (shelf, error) {
+func (s shelf) After(step check.Step[State, Event, Guard, Effect]) (shelf, error) {
 	switch step.Event {
 	case Notice:
 		s.owed, s.counts = 2, false
@@ -61,11 +62,11 @@ func (s shelf) After(step check.Step[ListingState, ListingEvent, ListingGuard, L
 }
 
 func TestListingProperties(t *testing.T) {
-	prove(t, Listing, shelf{}, 82,
-		check.Ends("it comes to rest once the server is quiet", func(s ListingState, _ shelf) bool {
+	tabletest.Prove(t, Table, shelf{}, 82,
+		check.Ends("it comes to rest once the server is quiet", func(s State, _ shelf) bool {
 			return s == Current
 		}),
-		check.Always("the last notice is followed by a fetch, and a recheck", func(s ListingState, w shelf) bool {
+		check.Always("the last notice is followed by a fetch, and a recheck", func(s State, w shelf) bool {
 			return s != Current || w == shelf{}
 		}),
 	)

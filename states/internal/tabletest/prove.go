@@ -1,4 +1,5 @@
-package machines
+// Package tabletest proves the properties of a small table.
+package tabletest
 
 import (
 	"testing"
@@ -7,9 +8,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 )
 
-// prove explores a table, and checks that it has no dead row. It then shows that the properties have
+// Prove explores a table, and checks that it has no dead row. It then shows that the properties have
 // teeth: the mutants that they catch must be at least as many as when they were last counted.
-func prove[S, E, G, F ~string, W check.World[S, E, G, F, W]](
+func Prove[S, E, G, F ~string, W check.World[S, E, G, F, W]](
 	t *testing.T, table *fsm.Table[S, E, G, F], start W, leastCaught int, properties ...check.Property[S, W],
 ) {
 	t.Helper()
