@@ -30,7 +30,7 @@ func isHandledApart(method string) bool {
 func (e *entry) Perform(leg course.Leg, r client.Request) client.Reply {
 	switch {
 	case r.Method == methodDescribe:
-		return client.Reply{Result: leg.Conn.Hello().Raw}
+		return client.Reply{Result: leg.Conn.ServerInfo().Raw}
 	case r.Method == methodSubscribe:
 		return e.subscribe(leg, rawjson.TextAt(r.Params, "uri"), nil)
 	case r.Method == methodUnsubscribe:

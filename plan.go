@@ -18,7 +18,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/sdkbridge"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 )
@@ -30,7 +29,7 @@ func (r *request) Interrupt() <-chan struct{} { return r.entry.retired }
 
 // Prepare implements driver.Caller.
 func (r *request) Prepare(
-	ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan,
+	ctx context.Context, tools *listing.Listing, info *client.ServerInfo, plan *driver.Plan,
 ) *fault.Error {
 	policy := r.entry.config()
 	plan.Method, plan.Params, plan.Meta = r.method, r.params, r.rawMeta
@@ -42,19 +41,19 @@ func (r *request) Prepare(
 	plan.For.Host, plan.For.Party = r.entry.host, &r.conversation.party
 	// A legacy task's questions come as requests, and so pass the trust policy either way.
 	plan.KeepsInput = r.unfollowed && !policy.Untrusted
-	plan.KeepsTasks = plan.KeepsInput || r.unfollowed && !hello.Modern
+	plan.KeepsTasks = plan.KeepsInput || r.unfollowed && !info.Modern
 	switch {
 	case r.borrower != nil:
 		plan.Run = r.entry.lend(r.borrower)
 		return r.approve(ctx, policy.Untrusted)
 	case r.method == methodCallTool:
-		return r.planTool(ctx, tools, hello, plan)
+		return r.planTool(ctx, tools, info, plan)
 	}
 	return r.planOther(ctx, plan)
 }
 
 func (r *request) planTool(
-	ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *driver.Plan,
+	ctx context.Context, tools *listing.Listing, info *client.ServerInfo, plan *driver.Plan,
 ) *fault.Error {
 	e, policy := r.entry, r.entry.config()
 	r.utilityResult = nil
@@ -68,7 +67,7 @@ func (r *request) planTool(
 	if failure := e.checkPin(r.tool); failure != nil {
 		return failure
 	}
-	plan.FitTo(tool, hello)
+	plan.FitTo(tool, info)
 	plan.Pinned = policy.Tools.Pin
 	trustedToRead := tool.ReadOnly && !policy.Untrusted
 	plan.Safe = trustedToRead || glob.Any(policy.Tools.RetrySafe, r.tool)

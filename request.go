@@ -89,13 +89,13 @@ func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessa
 	if err != nil {
 		return nil, err.notSent("")
 	}
-	hello := e.lease.Connector.Info().Hello
-	if hello == nil {
+	info := e.lease.Connector.Info().ServerInfo
+	if info == nil {
 		outcome, err := s.send(ctx, server, s.newRequest(methodDescribe, nil))
 		if err != nil {
 			return nil, err
 		}
-		hello = outcome.Result
+		info = outcome.Result
 	}
-	return bytes.Clone(hello), nil
+	return bytes.Clone(info), nil
 }

@@ -109,7 +109,7 @@ func (e *entry) announceRoots() {
 	if conn == nil || !e.rootsUnannounced.Swap(false) {
 		return
 	}
-	if !conn.Errand(conn.AnnounceRoots) {
+	if !conn.Background(conn.AnnounceRoots) {
 		e.rootsUnannounced.Store(true)
 	}
 }

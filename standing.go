@@ -10,8 +10,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 )
 
 // maxSubscriptions bounds the resources of one server that are subscribed to at once.
@@ -112,7 +112,7 @@ func (st *standing) close() {
 
 // deliver gives an update to the subscribers that it concerns, and never waits for one.
 func (st *standing) deliver(n Notification) {
-	if n.Method != session.MethodUpdated {
+	if n.Method != client.MethodUpdated {
 		return
 	}
 	st.mu.Lock()

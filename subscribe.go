@@ -8,7 +8,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -29,7 +28,7 @@ type Notification struct {
 
 func notificationOf(server string, heard inbound.Notification) Notification {
 	n := Notification{Server: server, Method: heard.Method, Params: heard.Params, Missed: heard.Missed}
-	if n.Method == session.MethodUpdated {
+	if n.Method == client.MethodUpdated {
 		n.URI = rawjson.TextAt(n.Params, "uri")
 	}
 	return n
@@ -137,6 +136,6 @@ func (e *entry) unsubscribeUnlessWanted(uri string) {
 func (e *entry) bringSubscriptions() {
 	conn, uris := e.lease.Driver.Snapshot().Conn(), e.standing.snapshot().Subscriptions
 	if conn != nil && len(uris) > 0 {
-		conn.Errand(func(ctx context.Context) { conn.Restore(ctx, uris) })
+		conn.Background(func(ctx context.Context) { conn.Restore(ctx, uris) })
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -38,7 +37,7 @@ type scriptedWorld struct {
 	at      int // the step being played
 	waiting map[operation]chan *fault.Error
 	dial    *driver.Dial
-	events  []session.Events // of each connection so far
+	events  []client.Events // of each connection so far
 	wakeUps int
 }
 
@@ -60,7 +59,7 @@ func (w *scriptedWorld) latestDial() *driver.Dial {
 	return w.dial
 }
 
-func (w *scriptedWorld) connection(stale bool) session.Events {
+func (w *scriptedWorld) connection(stale bool) client.Events {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if stale {
@@ -151,7 +150,7 @@ type scriptedConn struct {
 	world *scriptedWorld
 }
 
-func (c scriptedConn) Serve(events session.Events) {
+func (c scriptedConn) Serve(events client.Events) {
 	c.world.mu.Lock()
 	defer c.world.mu.Unlock()
 	c.world.events = append(c.world.events, events)
@@ -163,10 +162,10 @@ func (c scriptedConn) List(ctx context.Context) (*listing.Listing, *fault.Error)
 	return &listing.Listing{}, c.world.await(ctx, fetching)
 }
 
-func (c scriptedConn) Pauses() *timing.Pauses { return &c.world.pauses }
-func (scriptedConn) Hello() *session.Hello    { return &session.Hello{} }
-func (scriptedConn) Frozen() bool             { return false }
-func (scriptedConn) Close() error             { return nil }
+func (c scriptedConn) Pauses() *timing.Pauses       { return &c.world.pauses }
+func (scriptedConn) ServerInfo() *client.ServerInfo { return &client.ServerInfo{} }
+func (scriptedConn) Frozen() bool                   { return false }
+func (scriptedConn) Close() error                   { return nil }
 
 // A scriptedCall says how a call fares.
 type scriptedCall int
@@ -180,7 +179,7 @@ const (
 
 func (scriptedCall) Interrupt() <-chan struct{} { return nil }
 
-func (c scriptedCall) Prepare(_ context.Context, _ *listing.Listing, _ *session.Hello, plan *driver.Plan) *fault.Error {
+func (c scriptedCall) Prepare(_ context.Context, _ *listing.Listing, _ *client.ServerInfo, plan *driver.Plan) *fault.Error {
 	plan.Run, plan.Timeout = c.run, time.Hour
 	if c == timingOut {
 		plan.Timeout = time.Millisecond

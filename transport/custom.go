@@ -16,30 +16,30 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// RouteOf makes a route of a host's transport. Of the SDK's two HTTP transports it keeps only the
+// DialerOf makes a dialer of a host's transport. Of the SDK's two HTTP transports it keeps only the
 // settings, since their connections cannot say whether a request was sent.
-func RouteOf(t mcp.Transport) Route {
+func DialerOf(t mcp.Transport) Dialer {
 	switch t := t.(type) {
 	case *mcp.StreamableClientTransport:
-		route := borrowedWebRoute(t.Endpoint, t.HTTPClient)
-		route.noStream = t.DisableStandaloneSSE
+		dialer := borrowedWebDialer(t.Endpoint, t.HTTPClient)
+		dialer.noStream = t.DisableStandaloneSSE
 		if t.OAuthHandler != nil {
-			route.auth = sdkAuthorizer{t.OAuthHandler}
+			dialer.auth = sdkAuthorizer{t.OAuthHandler}
 		}
-		return route
+		return dialer
 	case *mcp.SSEClientTransport:
-		route := borrowedWebRoute(t.Endpoint, t.HTTPClient)
-		route.sse = true
-		return route
+		dialer := borrowedWebDialer(t.Endpoint, t.HTTPClient)
+		dialer.sse = true
+		return dialer
 	}
-	return customRoute{t}
+	return customDialer{t}
 }
 
-type customRoute struct{ transport mcp.Transport }
+type customDialer struct{ transport mcp.Transport }
 
-func (r customRoute) Identity() string { return statefile.Digest(fmt.Sprintf("%T", r.transport)) }
+func (r customDialer) Identity() string { return statefile.Digest(fmt.Sprintf("%T", r.transport)) }
 
-func (r customRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) {
+func (r customDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
 	connect := func() (mcp.Connection, error) { return r.transport.Connect(ctx) }
 	conn, err := guard.AwaitResource(ctx, env.Waits.HostGrace, connect, mcp.Connection.Close)
 	if err != nil {
@@ -52,7 +52,7 @@ func (r customRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) 
 	return c, nil
 }
 
-// A custom carrier holds a host's connection, whose methods may block or panic, to its callers'
+// A custom transport holds a host's connection, whose methods may block or panic, to its callers'
 // deadlines. One goroutine reads it. A request counts as sent once its write has begun.
 type custom struct {
 	Env
@@ -81,7 +81,7 @@ func (c *custom) read() {
 	c.Sink.Ended(fault.From(fmt.Errorf("the connection ended: %w", err), fault.Lost, fault.ConnectionBroken))
 }
 
-// receive reads a message as any other carrier's is read, so that the same limits hold.
+// receive reads a message as any other transport's is read, so that the same limits hold.
 func (c *custom) receive(message sdkrpc.Message) {
 	encoded, err := sdkrpc.EncodeMessage(message)
 	found := err == nil && jsonrpc.Decode(encoded, func(m jsonrpc.Message) {
@@ -95,10 +95,10 @@ func (c *custom) receive(message sdkrpc.Message) {
 	}
 }
 
-func (c *custom) Send(ctx context.Context, out Outgoing) Receipt {
+func (c *custom) Send(ctx context.Context, out Outgoing) SendResult {
 	message, err := sdkrpc.DecodeMessage(out.Body)
 	if err != nil {
-		return Receipt{Failure: fault.From(err, fault.Request, fault.BadArguments)}
+		return SendResult{Failure: fault.From(err, fault.Request, fault.BadArguments)}
 	}
 	if err := c.writes.acquire(ctx); err != nil {
 		return failed(NotSent, err)
@@ -109,7 +109,7 @@ func (c *custom) Send(ctx context.Context, out Outgoing) Receipt {
 	if err != nil {
 		return failed(MayHaveRun, err)
 	}
-	return Receipt{Delivery: MayHaveRun}
+	return SendResult{Delivery: MayHaveRun}
 }
 
 func (c *custom) Close() error {

@@ -112,7 +112,7 @@ func deliveryOf(status int) Delivery {
 
 // refusal reads a response with an error status. Servers also put a handler's JSON-RPC error under
 // such a status, after the handler has run: that is an answer, and proves nothing.
-func (w *web) refusal(resp *http.Response, id int64, hadSession bool) Receipt {
+func (w *web) refusal(resp *http.Response, id int64, hadSession bool) SendResult {
 	body := w.readErrorBody(resp)
 	var answer *jsonrpc.Message
 	jsonrpc.Decode(body, func(m jsonrpc.Message) {
@@ -122,28 +122,28 @@ func (w *web) refusal(resp *http.Response, id int64, hadSession bool) Receipt {
 	})
 	status := resp.StatusCode
 	failure := httpnet.StatusFailure(resp, hadSession, detailOf(resp, body))
-	receipt := Receipt{Delivery: deliveryOf(status), Failure: failure}
-	receipt.SessionInDoubt = hadSession && status == http.StatusBadRequest
-	if wait := receipt.Failure.RetryAfter; wait > 0 {
+	sent := SendResult{Delivery: deliveryOf(status), Failure: failure}
+	sent.SessionInDoubt = hadSession && status == http.StatusBadRequest
+	if wait := sent.Failure.RetryAfter; wait > 0 {
 		w.Sink.Throttled(wait)
 	}
 	if answer == nil || status == http.StatusUnauthorized {
-		return receipt
+		return sent
 	}
-	receipt.Answer = answer
+	sent.Answer = answer
 	code, isOurs := answer.Error.Code, id != 0 && answer.Number == id
-	sessionLost := receipt.Failure.Cause == fault.SessionLost
+	sessionLost := sent.Failure.Cause == fault.SessionLost
 	switch {
 	case isTransportCode(code) && (sessionLost || !isOurs):
 	case isTransportCode(code):
-		receipt.Delivery = MayHaveRun // a handler may use these codes too
+		sent.Delivery = MayHaveRun // a handler may use these codes too
 	case isOurs || code == sdkrpc.CodeInternalError:
-		receipt.Delivery, receipt.SessionInDoubt = MayHaveRun, false
+		sent.Delivery, sent.SessionInDoubt = MayHaveRun, false
 		if sessionLost {
-			receipt.Failure = httpnet.StatusFailure(resp, false, answer.Error.Message)
+			sent.Failure = httpnet.StatusFailure(resp, false, answer.Error.Message)
 		}
 	}
-	return receipt
+	return sent
 }
 
 // isTransportCode reports whether servers use a JSON-RPC code for what they turn away at the door:

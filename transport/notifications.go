@@ -17,7 +17,7 @@ import (
 //
 // One goroutine at a time runs keepOpen. mu guards starting and stopping it.
 type notifications struct {
-	carrier *Streamable
+	transport *Streamable
 
 	mu      sync.Mutex
 	cancel  context.CancelFunc // nil unless keepOpen runs
@@ -35,8 +35,8 @@ type notifications struct {
 	harmless, testing atomic.Bool
 }
 
-func (n *notifications) init(carrier *Streamable, disabled bool) {
-	n.carrier = carrier
+func (n *notifications) init(transport *Streamable, disabled bool) {
+	n.transport = transport
 	n.absent, n.head = make(chan struct{}), make(chan struct{})
 	n.giveUp = sync.OnceFunc(func() { close(n.absent) })
 	n.headIn = sync.OnceFunc(func() { close(n.head) })
@@ -53,9 +53,9 @@ func (n *notifications) start() (absent <-chan struct{}) {
 	if timing.IsClosed(n.absent) {
 		return n.absent
 	}
-	if n.cancel == nil && n.carrier.life.Err() == nil {
+	if n.cancel == nil && n.transport.life.Err() == nil {
 		var ctx context.Context
-		ctx, n.cancel = context.WithCancel(n.carrier.life)
+		ctx, n.cancel = context.WithCancel(n.transport.life)
 		n.asked.Store(true)
 		n.running.Go(func() { n.keepOpen(ctx) })
 	}
@@ -77,12 +77,12 @@ func (n *notifications) stop() {
 // awaitHead spares a nearby server a second listing. Some hold the headers back until they have
 // something to say, so the dial does not wait long.
 func (n *notifications) awaitHead() {
-	timing.Await(n.head, n.carrier.Waits.StreamHead)
+	timing.Await(n.head, n.transport.Waits.StreamHead)
 	n.late.Store(true)
 }
 
 func (n *notifications) keepOpen(ctx context.Context) {
-	c := n.carrier
+	c := n.transport
 	var at position
 	var pause time.Duration
 	for everOpened := false; ; {
@@ -124,7 +124,7 @@ func (n *notifications) keepOpen(ctx context.Context) {
 }
 
 func (n *notifications) read(resp *http.Response, at *position) {
-	c := n.carrier
+	c := n.transport
 	defer discard(resp)
 	n.open.Store(true)
 	defer n.open.Store(false)
@@ -145,7 +145,7 @@ func (n *notifications) read(resp *http.Response, at *position) {
 
 // report leaves it to a keepalive to tell a lost session from a stream that is merely refused.
 func (n *notifications) report(failure *fault.Error, pause time.Duration) {
-	c := n.carrier
+	c := n.transport
 	if failure.Cause == fault.ConnectionRefused {
 		c.Sink.Ended(failure)
 	} else if pause < c.Waits.StreamRetryMax {
@@ -165,9 +165,9 @@ func (n *notifications) watchForBlocking() (answered func(bool)) {
 		return func(bool) {}
 	}
 	wasOpen := n.open.Load()
-	alarm := time.AfterFunc(n.carrier.Waits.StreamBlock, func() {
+	alarm := time.AfterFunc(n.transport.Waits.StreamBlock, func() {
 		if n.testing.CompareAndSwap(false, true) {
-			n.carrier.Sink.Blocked()
+			n.transport.Sink.Blocked()
 		}
 	})
 	return func(ok bool) {
@@ -180,14 +180,14 @@ func (n *notifications) watchForBlocking() (answered func(bool)) {
 
 func (n *notifications) test(answered <-chan struct{}) {
 	defer n.testing.Store(false)
-	patience := n.carrier.Waits.StreamBlock
+	patience := n.transport.Waits.StreamBlock
 	if timing.Await(answered, patience) {
 		n.harmless.Store(true)
 		return
 	}
 	n.stop()
 	if timing.Await(answered, patience) {
-		n.carrier.Tolerated.Add(jsonrpc.StreamBlocks)
+		n.transport.Tolerated.Add(jsonrpc.StreamBlocks)
 		n.giveUp()
 		return
 	}

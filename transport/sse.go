@@ -14,7 +14,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// An sse carrier speaks the transport of 2024-11-05. One goroutine reads the stream, which brings every
+// An sse transport speaks the transport of 2024-11-05. One goroutine reads the stream, which brings every
 // message and whose end is the session's. Senders POST to the address that its first event named.
 type sse struct {
 	*web
@@ -25,7 +25,7 @@ type sse struct {
 	readDone chan struct{}
 }
 
-func openSSE(ctx context.Context, w *web) (Carrier, *fault.Error) {
+func openSSE(ctx context.Context, w *web) (Transport, *fault.Error) {
 	c := &sse{web: w, readDone: make(chan struct{})}
 	stillWanted := context.AfterFunc(ctx, c.end)
 	defer stillWanted()
@@ -85,35 +85,35 @@ func (c *sse) read(resp *http.Response, events *jsonrpc.EventReader) {
 	c.Sink.Ended(fault.New(fault.Lost, fault.ConnectionBroken, "the connection ended: %w", err))
 }
 
-func (c *sse) Send(ctx context.Context, out Outgoing) Receipt {
+func (c *sse) Send(ctx context.Context, out Outgoing) SendResult {
 	target := c.target.Load()
-	receipt := c.post(ctx, out, target)
-	if receipt.Failure == nil {
+	sent := c.post(ctx, out, target)
+	if sent.Failure == nil {
 		c.accepted.Store(true)
 	}
-	if receipt.Failure == nil || c.named == nil || c.accepted.Load() {
-		return receipt
+	if sent.Failure == nil || c.named == nil || c.accepted.Load() {
+		return sent
 	}
 	// The other origin may be meant after all. It gets no credentials.
-	status := receipt.Failure.Status
+	status := sent.Failure.Status
 	isNotHere := status == http.StatusNotFound || status == http.StatusMethodNotAllowed
-	if isNotHere && receipt.Delivery == Refused && target != c.named {
+	if isNotHere && sent.Delivery == Refused && target != c.named {
 		c.target.Store(c.named)
 		return c.Send(ctx, out)
 	}
-	explained := *receipt.Failure
+	explained := *sent.Failure
 	explained.Err = fmt.Errorf("%w; the server names an endpoint on another origin, %s://%s",
 		explained.Err, c.named.Scheme, c.named.Host)
-	receipt.Failure = &explained
-	return receipt
+	sent.Failure = &explained
+	return sent
 }
 
-func (c *sse) post(ctx context.Context, out Outgoing, target *url.URL) Receipt {
+func (c *sse) post(ctx context.Context, out Outgoing, target *url.URL) SendResult {
 	post := postOf(out)
 	post.target = target
 	resp, delivery, failure := c.do(ctx, post)
 	if failure != nil {
-		return Receipt{Delivery: delivery, Failure: failure}
+		return SendResult{Delivery: delivery, Failure: failure}
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		return c.refusal(resp, out.ID, true)
@@ -135,7 +135,7 @@ func (c *sse) post(ctx context.Context, out Outgoing, target *url.URL) Receipt {
 	if reply.answer != nil {
 		reply.answer.Deviations |= jsonrpc.ReplyElsewhere
 	}
-	return Receipt{Delivery: MayHaveRun, Answer: reply.answer}
+	return SendResult{Delivery: MayHaveRun, Answer: reply.answer}
 }
 
 func (c *sse) Close() error {

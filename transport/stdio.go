@@ -19,25 +19,25 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-type stdioRoute struct {
+type stdioDialer struct {
 	command proc.Command
 	args    []string
 }
 
-func newStdioRoute(server config.Server) (Route, error) {
+func newStdioDialer(server config.Server) (Dialer, error) {
 	command, err := proc.Resolve(server.Command, server.Cwd, server.Env)
 	if err != nil {
 		return nil, err
 	}
-	return &stdioRoute{command: command, args: server.Args}, nil
+	return &stdioDialer{command: command, args: server.Args}, nil
 }
 
-func (r *stdioRoute) Identity() string {
+func (r *stdioDialer) Identity() string {
 	args, env := statefile.Digest(r.args...), statefile.Digest(r.command.IdentityEnv()...)
 	return statefile.Digest("stdio", r.command.Path, r.command.Dir, args, env)
 }
 
-func (r *stdioRoute) Open(_ context.Context, env Env) (Carrier, *fault.Error) {
+func (r *stdioDialer) Open(_ context.Context, env Env) (Transport, *fault.Error) {
 	process, err := proc.Start(r.command.Path, r.args, r.command.Env, r.command.Dir, func(p *proc.Process) {
 		// A grandchild may hold the pipes open for ever. What the child wrote last is read first.
 		time.AfterFunc(env.Waits.PipeDrain, p.CloseOutput)
@@ -61,7 +61,7 @@ func (r *stdioRoute) Open(_ context.Context, env Env) (Carrier, *fault.Error) {
 	return c, nil
 }
 
-// A stdio carrier has a goroutine on each of the child's outputs. Senders write on their own
+// A stdio transport has a goroutine on each of the child's outputs. Senders write on their own
 // goroutines, in turn.
 type stdio struct {
 	Env
@@ -100,7 +100,7 @@ func (c *stdio) explainEnd(err error) *fault.Error {
 	return fault.New(fault.Lost, fault.ChildExited, "the server exited (%w)", c.ExitError())
 }
 
-func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
+func (c *stdio) Send(ctx context.Context, out Outgoing) SendResult {
 	line := out.Body
 	if !c.KeepsUTF8 || !utf8.Valid(line) {
 		line = rawjson.ASCII(line)
@@ -124,7 +124,7 @@ func (c *stdio) Send(ctx context.Context, out Outgoing) Receipt {
 	}
 	switch {
 	case err == nil:
-		return Receipt{Delivery: delivery}
+		return SendResult{Delivery: delivery}
 	case ctx.Err() != nil:
 		return failed(delivery, ctx.Err())
 	}

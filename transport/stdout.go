@@ -38,7 +38,7 @@ func (p *childPipe) Read(into []byte) (int, error) {
 	return p.interruptibleReader.Read(into)
 }
 
-// A stdoutReader reads a child's stdout, on the carrier's goroutine or on a sender's.
+// A stdoutReader reads a child's stdout, on the transport's goroutine or on a sender's.
 //
 // Waking a sender with its response takes about as long as all the rest of a small call. So during a burst of
 // calls that do not overlap, the goroutine lends the stream out, and each sender reads its own response.

@@ -52,8 +52,8 @@ func (c *Streamable) SessionID() string {
 	return ""
 }
 
-// Send implements Carrier.
-func (c *Streamable) Send(ctx context.Context, out Outgoing) Receipt {
+// Send implements Transport.
+func (c *Streamable) Send(ctx context.Context, out Outgoing) SendResult {
 	post := postOf(out)
 	post.target = c.endpoint
 	session := c.session.Load()
@@ -65,7 +65,7 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) Receipt {
 	resp, delivery, failure := c.do(ctx, post) //nolint:bodyclose // each way of reading it closes it
 	answered(failure == nil)
 	if failure != nil {
-		return Receipt{Delivery: delivery, Failure: failure}
+		return SendResult{Delivery: delivery, Failure: failure}
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		return c.refusal(resp, out.ID, hasSession)
@@ -77,17 +77,17 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) Receipt {
 	}
 	if !out.IsRequest {
 		c.finishBody(resp.Body)
-		return Receipt{Delivery: MayHaveRun}
+		return SendResult{Delivery: MayHaveRun}
 	}
-	receipt := c.readReply(ctx, resp, out)
-	if beginsSession && c.version.Load() == nil && receipt.Answer != nil && receipt.Answer.Error != nil {
+	sent := c.readReply(ctx, resp, out)
+	if beginsSession && c.version.Load() == nil && sent.Answer != nil && sent.Answer.Error != nil {
 		c.session.Store(nil) // the handshake was refused, and another try must begin afresh
 	}
-	return receipt
+	return sent
 }
 
-func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Outgoing) Receipt {
-	receipt := Receipt{Delivery: MayHaveRun}
+func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Outgoing) SendResult {
+	sent := SendResult{Delivery: MayHaveRun}
 	isEmpty := resp.StatusCode == http.StatusAccepted || resp.StatusCode == http.StatusNoContent
 	reply := exchange{web: c.web, id: out.ID, elsewhere: out.Answered}
 	mediaType, failure := c.kindOf(resp)
@@ -100,11 +100,11 @@ func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Out
 		discard(resp)
 	}
 	if isEmpty && reply.answer == nil && !out.Stateless {
-		receipt.Unanswerable = c.stream.start() // the answer may come there
-		return receipt
+		sent.Unanswerable = c.stream.start() // the answer may come there
+		return sent
 	}
-	receipt.Answer, receipt.Failure = reply.answer, failure
-	return receipt
+	sent.Answer, sent.Failure = reply.answer, failure
+	return sent
 }
 
 // readStream reads a reply's events up to the answer. A legacy server may end the stream first, and
@@ -189,7 +189,7 @@ func (c *Streamable) OpenStream(version string) {
 // it for good. answered is closed when a request that was made for this purpose has ended.
 func (c *Streamable) TestStream(answered <-chan struct{}) { c.stream.test(answered) }
 
-// Close implements Carrier.
+// Close implements Transport.
 func (c *Streamable) Close() error {
 	c.closeOnce.Do(func() {
 		c.end()

@@ -24,7 +24,7 @@ const (
 	maxGoAways     = 2
 )
 
-// A web is the HTTP client beneath both HTTP carriers: credentials, cookies, redirects, and the proof
+// A web is the HTTP client beneath both HTTP transports: credentials, cookies, redirects, and the proof
 // of whether a request left. It is safe for concurrent use.
 type web struct {
 	Env
@@ -43,7 +43,7 @@ type web struct {
 	// onHTTP1 is set while the server is known to speak HTTP/1; see watch.
 	onHTTP1 atomic.Bool
 
-	// life ends when the carrier closes, and with it every stream.
+	// life ends when the transport closes, and with it every stream.
 	life context.Context
 	end  context.CancelFunc
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
 )
 
-// ServesWebPage reports whether a route's URL shows a browser a page. Many real endpoints do too, so it
+// ServesWebPage reports whether a dialer's URL shows a browser a page. Many real endpoints do too, so it
 // explains only a handshake that has already been refused.
-func ServesWebPage(ctx context.Context, route Route, env Env) bool {
-	r, isWeb := route.(*webRoute)
+func ServesWebPage(ctx context.Context, dialer Dialer, env Env) bool {
+	r, isWeb := dialer.(*webDialer)
 	if !isWeb {
 		return false
 	}

@@ -1,5 +1,6 @@
-// Package client is mcpkeep's JSON-RPC client. Everything is built on one operation, Send, which makes
-// one request over any carrier, and says what became of it.
+// Package client speaks MCP over one connection, in either protocol era: the handshake, requests,
+// keepalives, the tool list and subscriptions. Everything is built on one operation, Send, which makes one
+// request over any transport, and says what became of it. It decides nothing about the lifecycle.
 package client
 
 import (
@@ -7,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/child/activity"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -49,7 +52,7 @@ type Reply struct {
 	Error    *sdkrpc.Error
 	Failure  *fault.Error
 	Delivery transport.Delivery
-	// SessionInDoubt is as in transport.Receipt.
+	// SessionInDoubt is as in transport.SendResult.
 	SessionInDoubt bool
 	// ID is the request's.
 	ID int64
@@ -64,90 +67,112 @@ func (r *Reply) Answered() bool {
 		r.Failure.Status < http.StatusInternalServerError
 }
 
-// Events are what a connection reports besides replies. None of the methods may block.
-// transport.Sink explains the first six.
-type Events interface {
-	Noise()
-	Ended(*fault.Error)
-	Doubt()
-	Throttled(time.Duration)
-	Reopened()
-	Blocked()
-	// LateAnswer says that a request that had been given up was answered.
-	LateAnswer()
-	// ToolsChanged says that the server announced a change.
-	ToolsChanged()
-}
-
-// Config is what a client needs besides its route.
-type Config struct {
-	// Env has no Sink: the client is that.
-	transport.Env
-	Inbound *inbound.Handler
-	Events  Events
-}
-
-// Client is one connection. It is safe for concurrent use.
+// Client is one connection to a server. It is safe for concurrent use.
 //
-// A request runs on its sender's goroutine. What arrives unasked comes in on the carrier's goroutines,
-// which hand a response to its sender, and start a goroutine for each request of the server's. On a
-// transport.Lender, a waiting sender may do that work in their place.
-// mu guards the ledger, and is never held while anything else is called.
+// A request runs on its sender's goroutine. What arrives unasked comes in on the transport's goroutines,
+// which hand a response to its sender, and start a goroutine for each request of the server's.
+// Its other goroutines keep subscriptions open. All end with life.
 type Client struct {
-	cfg     Config
-	carrier transport.Carrier
-	opened  chan struct{} // closed once carrier is set, since a server may speak before that
-	overWeb bool          // the carrier has a use for headers
-	terms   atomic.Pointer[Terms]
-	lastID  atomic.Int64
+	cfg       Config
+	transport transport.Transport
+	opened    chan struct{} // closed once transport is set, since a server may speak before that
+	overWeb   bool          // the transport has a use for headers
+	info      ServerInfo
+	terms     atomic.Pointer[Terms]
+	lastID    atomic.Int64
 
 	tokenPrefix string
 	// pauses is the time spent asking a person on behalf of no known call.
-	pauses timing.Pauses
+	pauses      timing.Pauses
+	lateAnswers atomic.Int64
+	// hasUndeclaredTools is set once some have been listed. A list that fails is then no sign of none.
+	hasUndeclaredTools atomic.Bool
 
-	// life ends at Close, which then waits for the errands: answers and notices on their way out.
-	life    context.Context
-	end     context.CancelFunc
-	errands sync.WaitGroup
+	// life ends at Close, which then waits for the background jobs.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
 
+	// mu guards the rest, and is never held while the transport or events is called.
 	mu sync.Mutex
 	ledger
+	// events is nil before Serve and after Close. Until Serve, failure and changed keep what it would hear.
+	events  Events
+	failure *fault.Error
+	changed bool // a notice has come since the last listing began
+	// subscriptions holds, by URI, those that are open or being opened.
+	subscriptions map[string]*subscription
 }
 
-// Open makes a connection. Unless it fails, the caller must Close the client.
-func Open(ctx context.Context, route transport.Route, cfg Config) (*Client, *fault.Error) {
+// connect makes a client that has yet to shake hands. Unless it fails, the caller must Close it.
+func connect(ctx context.Context, dialer transport.Dialer, cfg Config) (*Client, *fault.Error) {
 	c := &Client{cfg: cfg, ledger: newLedger(), opened: make(chan struct{}), tokenPrefix: newTokenPrefix()}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.terms.Store(&Terms{})
-	env := cfg.Env
-	env.Sink = sink{cfg.Events, c}
-	opened, failure := route.Open(ctx, env)
+	opened, failure := dialer.Open(ctx, transport.Env{
+		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes, Sink: sink{c},
+		Stderr: cfg.DialHooks.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
+		// A relay passes on what its client wrote, except where children often read in a code page.
+		KeepsUTF8: cfg.Inbound.Relays() && runtime.GOOS != "windows",
+	})
 	if failure != nil {
 		c.end()
 		return nil, failure
 	}
 	_, overWeb := opened.(*transport.Streamable)
-	c.carrier, c.overWeb = opened, overWeb
+	c.transport, c.overWeb = opened, overWeb
 	close(c.opened)
 	return c, nil
 }
 
-// Carrier returns what the client talks through.
-func (c *Client) Carrier() transport.Carrier { return c.carrier }
-
-// Agree sets the terms of every request from now on.
-func (c *Client) Agree(terms *Terms) { c.terms.Store(terms) }
+// ServerInfo is what the server said of itself.
+func (c *Client) ServerInfo() *ServerInfo { return &c.info }
 
 // Pauses is the time spent asking a person on behalf of no known call.
 func (c *Client) Pauses() *timing.Pauses { return &c.pauses }
+
+// PID returns the child's process id, or 0.
+func (c *Client) PID() int {
+	if child, ok := c.transport.(transport.Child); ok {
+		return child.PID()
+	}
+	return 0
+}
+
+// SessionID returns the id of an HTTP session, or "".
+func (c *Client) SessionID() string {
+	if web, ok := c.transport.(*transport.Streamable); ok {
+		return web.SessionID()
+	}
+	return ""
+}
+
+// Frozen reports whether the server is known to have been stopped by a signal, and so is not merely busy.
+func (c *Client) Frozen() bool { return c.PID() != 0 && activity.Of(c.PID()).Stopped }
+
+func (c *Client) unread() bool {
+	child, ok := c.transport.(transport.Child)
+	return ok && child.Unread()
+}
+
+// Answer answers one of the questions in a result, as it would a request of the server's.
+func (c *Client) Answer(
+	ctx context.Context, peer *inbound.Peer, method string, params json.RawMessage,
+) (json.RawMessage, error) {
+	result, refusal := c.cfg.Inbound.Answer(ctx, inbound.Origin{Peer: peer, Exact: true}, c.Pauses(), method, params)
+	if refusal != nil {
+		return nil, refusal
+	}
+	return result, nil
+}
 
 // Send makes one request, and says what became of it. It never repeats one that may have run.
 // When ctx ends it tells the server so, and the failure is a timeout that wraps the context's cause.
 func (c *Client) Send(ctx context.Context, r Request) Reply {
 	id := c.lastID.Add(1)
 	out := c.encode(&r, id)
-	if len(out.Body) > c.cfg.MaxMessage {
-		return Reply{ID: id, Failure: jsonrpc.TooLarge(fault.Request, c.cfg.MaxMessage)}
+	if len(out.Body) > c.cfg.Server.MaxMessageBytes {
+		return Reply{ID: id, Failure: jsonrpc.TooLarge(fault.Request, c.cfg.Server.MaxMessageBytes)}
 	}
 	exchange, onAnswer := ctx, func() {}
 	if c.mayAnswerElsewhere(id, &out) {
@@ -156,7 +181,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		defer leave()
 		onAnswer = func() { time.AfterFunc(c.cfg.Waits.Retraction, leave) } // a response on its way saves the socket
 	}
-	lender, lends := c.carrier.(transport.Lender)
+	lender, lends := c.transport.(transport.Lender)
 	if lends {
 		lender.CatchUp()
 	}
@@ -165,14 +190,14 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		return Reply{ID: id, Failure: failure}
 	}
 	out.Answered = &waiting.answered
-	receipt := c.carrier.Send(exchange, out)
-	reply := Reply{ID: id, Delivery: receipt.Delivery, Failure: receipt.Failure, SessionInDoubt: receipt.SessionInDoubt}
-	answer := receipt.Answer
+	sent := c.transport.Send(exchange, out)
+	reply := Reply{ID: id, Delivery: sent.Delivery, Failure: sent.Failure, SessionInDoubt: sent.SessionInDoubt}
+	answer := sent.Answer
 	if answer == nil && reply.Failure == nil {
 		if lends {
 			lender.ReadUntil(&waiting.answered)
 		}
-		answer, reply.Failure = waiting.await(ctx, receipt.Unanswerable)
+		answer, reply.Failure = waiting.await(ctx, sent.Unanswerable)
 	}
 	if answer == nil {
 		answer = waiting.lastLook() // it may have come on another stream, just before the failure
@@ -199,7 +224,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 func (c *Client) mayAnswerElsewhere(id int64, out *transport.Outgoing) bool {
 	const firstRequests = 64
 	if !c.overWeb {
-		return transport.WaitsForResponse(c.carrier)
+		return transport.WaitsForResponse(c.transport)
 	}
 	hasDoneSo := c.cfg.Tolerated.All()&(jsonrpc.ReplyElsewhere|jsonrpc.CancelledByServer) != 0
 	return !out.Stateless && (id <= firstRequests || hasDoneSo)
@@ -236,8 +261,8 @@ func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Rep
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Notice)
 	defer cancel()
 	c.noteUnanswered()
-	receipt := c.carrier.Send(ctx, out)
-	reply := Reply{Delivery: receipt.Delivery, Failure: receipt.Failure}
+	sent := c.transport.Send(ctx, out)
+	reply := Reply{Delivery: sent.Delivery, Failure: sent.Failure}
 	if reply.Failure != nil && reply.Failure.Status == 0 && ctx.Err() != nil {
 		reply.Failure = fault.New(fault.Request, fault.Timeout,
 			"the server did not take the message: %w", context.Cause(ctx))
@@ -248,23 +273,23 @@ func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Rep
 // cancel tells the server, in the background, that a request has been given up.
 func (c *Client) cancel(id int64) {
 	params := fmt.Appendf(nil, `{"requestId":%d,"reason":"the client no longer waits for it"}`, id)
-	c.Errand(func(ctx context.Context) { c.Notify(ctx, Request{Method: methodCancelled, Params: params}) })
+	c.Background(func(ctx context.Context) { c.Notify(ctx, Request{Method: methodCancelled, Params: params}) })
 }
 
-// Errand runs work in the background, until the client closes. It reports false, and does nothing,
+// Background runs work in the background, until the client closes. It reports false, and does nothing,
 // if too many are running.
-func (c *Client) Errand(work func(context.Context)) (started bool) {
+func (c *Client) Background(work func(context.Context)) (started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life.Err() != nil || c.errandCount == maxErrands {
+	if c.life.Err() != nil || c.jobs == maxJobs {
 		return false
 	}
-	c.errandCount++
-	c.errands.Go(func() {
+	c.jobs++
+	c.background.Go(func() {
 		work(c.life)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.errandCount--
+		c.jobs--
 	})
 	return true
 }
@@ -272,10 +297,11 @@ func (c *Client) Errand(work func(context.Context)) (started bool) {
 // Close ends the connection, and fails the requests that still wait.
 func (c *Client) Close() error {
 	c.mu.Lock()
+	c.events = nil
 	c.end()
 	c.mu.Unlock()
 	c.failAll(transport.ErrClosed())
-	err := c.carrier.Close()
-	c.errands.Wait()
+	err := c.transport.Close()
+	c.background.Wait()
 	return err
 }

@@ -22,8 +22,8 @@ type Terms struct {
 	version []string // the value of the version's header; nil before a version is agreed
 }
 
-// NewTerms returns the terms of a protocol version. meta is nil in the legacy era.
-func NewTerms(version string, meta json.RawMessage) *Terms {
+// newTerms returns the terms of a protocol version. meta is nil in the legacy era.
+func newTerms(version string, meta json.RawMessage) *Terms {
 	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
 }
 
@@ -61,7 +61,7 @@ func (c *Client) encode(r *Request, id int64) transport.Outgoing {
 		}
 	}
 	line := bytes.Join([][]byte{head, meta, afterMeta, params, []byte("}}\n")}, nil)
-	body := line[:len(line)-1] // which leaves room for a carrier's newline
+	body := line[:len(line)-1] // which leaves room for a transport's newline
 	return transport.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
 }
 
@@ -86,7 +86,7 @@ func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
 	if !c.overWeb {
 		return nil
 	}
-	header := make(http.Header, 8) // which the carrier's own then fit into
+	header := make(http.Header, 8) // which the transport's own then fit into
 	if terms.version != nil {
 		header[transport.VersionHeader] = terms.version
 	}

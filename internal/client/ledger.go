@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxErrands bounds the answers and notices that are on their way out at once.
-	maxErrands = 256
+	// maxJobs bounds the answers and notices that are on their way out at once.
+	maxJobs = 256
 	// maxAbandoned bounds the requests that are remembered after they were given up.
 	maxAbandoned = 1024
 	// recentQuestions is how many ids of the server's own requests are remembered.
@@ -43,7 +43,7 @@ type ledger struct {
 	// quotesConfirmed counts the responses in a row that came after other text, with no better one behind.
 	quotesConfirmed int
 
-	errandCount int
+	jobs int
 }
 
 func newLedger() ledger {

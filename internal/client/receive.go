@@ -29,17 +29,6 @@ const (
 	quotesToTrust = 2
 )
 
-// A sink is the client as its carrier sees it.
-type sink struct {
-	Events
-	client *Client
-}
-
-func (s sink) Ended(failure *fault.Error) {
-	s.Events.Ended(failure) // first, so that a sender that wakes finds the connection known to be gone
-	s.client.failAll(failure)
-}
-
 func (s sink) Awaits() bool {
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
@@ -86,7 +75,8 @@ func (c *Client) receiveResponse(m jsonrpc.Message) {
 	c.mu.Unlock()
 	wasOurs := m.Number > 0 && m.Number <= c.lastID.Load()
 	if w == nil && wasOurs && !m.Quoted {
-		c.cfg.Events.LateAnswer()
+		c.lateAnswers.Add(1)
+		c.tell(Events.LateAnswer)
 	}
 }
 
@@ -112,7 +102,7 @@ func (c *Client) finishUnlessRetracted(w *waiter, m jsonrpc.Message) {
 
 // receiveErrorWithoutID fails a request only if the error can be for no other message.
 func (c *Client) receiveErrorWithoutID(m jsonrpc.Message) {
-	c.cfg.Events.Noise()
+	c.cfg.DialHooks.Noise()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.unanswered > 0 {
@@ -151,7 +141,7 @@ func (c *Client) receiveNotification(m jsonrpc.Message, during int64) {
 		c.receiveAcknowledgement(m.Params, during)
 		return
 	case "notifications/tools/list_changed":
-		c.cfg.Events.ToolsChanged()
+		c.toolsChanged()
 	}
 	const longestMethod = 256
 	if len(m.Method) <= longestMethod {
@@ -231,7 +221,7 @@ func (c *Client) receiveAcknowledgement(params json.RawMessage, during int64) {
 
 func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
 	if len(m.ID) > maxIDBytes || !json.Valid(m.ID) {
-		c.cfg.Events.Noise()
+		c.cfg.DialHooks.Noise()
 		return
 	}
 	origin := c.originOf(during, rawjson.TextAt(m.Params, "_meta", relatedTaskKey, "taskId"))
@@ -243,7 +233,7 @@ func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
 	ctx, cancel := context.WithCancel(parent)
 	id := string(m.ID)
 	c.noteQuestion(id, cancel)
-	started := c.Errand(func(life context.Context) {
+	started := c.Background(func(life context.Context) {
 		stop := context.AfterFunc(life, cancel)
 		result, refusal := c.answer(ctx, origin, m)
 		wasCancelled := ctx.Err() != nil

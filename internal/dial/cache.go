@@ -18,11 +18,11 @@ func (c *Connector) cacheKey(server config.Server) string {
 	}
 	identity := statefile.Digest(c.name)
 	if server.Transport != config.Custom {
-		route, err := transport.NewRoute(server)
+		dialer, err := transport.NewDialer(server)
 		if err != nil {
 			return ""
 		}
-		identity = route.Identity()
+		identity = dialer.Identity()
 	}
 	filters := server.Tools
 	return statefile.Digest(identity, c.listOwner(server), strconv.FormatBool(filters.Include == nil),
@@ -40,8 +40,8 @@ func (c *Connector) Cached(ctx context.Context) *listing.Listing {
 	if failure != nil {
 		return nil
 	}
-	if route, err := transport.NewRoute(server); err == nil && server.Transport != config.Custom {
-		c.update(func(i *Info) { i.Identity = route.Identity() })
+	if dialer, err := transport.NewDialer(server); err == nil && server.Transport != config.Custom {
+		c.update(func(i *Info) { i.Identity = dialer.Identity() })
 	}
 	c.recallLogin(ctx, server)
 	key := c.cacheKey(server)

@@ -22,10 +22,10 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 )
 
 // Shared is what all the servers of one supervisor have in common. The functions may be nil.
@@ -59,9 +59,9 @@ type Info struct {
 	Transport              config.Transport
 	Identity               string
 	Protocol, Instructions string
-	// Hello is the server's answer in the latest handshake that succeeded, as it was written.
-	Hello json.RawMessage
-	PID   int
+	// ServerInfo is the server's answer in the latest handshake that succeeded, as it was written.
+	ServerInfo json.RawMessage
+	PID        int
 }
 
 // Connector is safe for concurrent use, but makes one dial at a time.
@@ -91,7 +91,7 @@ type Connector struct {
 
 	// These belong to the dial under way.
 	dialled     bool
-	memory      *session.Memory
+	memory      *client.Memory
 	memoryAbout string // the URL or command
 }
 

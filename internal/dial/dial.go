@@ -13,12 +13,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// A dial is one attempt to connect. It implements session.Dialler.
+// A dial is one attempt to connect. It implements client.DialHooks.
 type dial struct {
 	*Connector
 	*driver.Dial
@@ -27,7 +26,7 @@ type dial struct {
 	entry, server config.Server
 	slot          *startSlot // nil unless it starts a child
 	stderr        *probeFilter
-	transport     config.Transport // of the latest route
+	transport     config.Transport // of the latest dialer
 }
 
 // Dial implements driver.World.
@@ -75,25 +74,25 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 	}
 	d.Secrets.Learn(d.server.Secrets...)
 	if target := cmp.Or(d.server.URL, d.server.Command); target != d.memoryAbout || d.memory == nil {
-		d.memory, d.memoryAbout = &session.Memory{}, target
+		d.memory, d.memoryAbout = &client.Memory{}, target
 	}
 	return nil
 }
 
 // connect shakes hands, and readies the connection for calls.
 func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*conn, *listing.Listing, *fault.Error) {
-	s, failure := session.Open(ctx, session.Config{
+	s, failure := client.Open(ctx, client.Config{
 		Server: d.server, Client: d.Client, Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
-		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, Dialler: d,
+		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: d,
 	})
 	if failure != nil {
 		return nil, nil, d.diagnose(ctx, failure)
 	}
-	hello := s.Hello()
+	info := s.ServerInfo()
 	const longestInstructions = 32 << 10
-	instructions := d.Secrets.Excerpt(hello.Instructions, longestInstructions)
-	d.update(func(i *Info) { i.Protocol, i.Instructions, i.Hello = hello.Version, instructions, hello.Raw })
-	live := &conn{Session: s, connector: d.Connector, entry: d.entry}
+	instructions := d.Secrets.Excerpt(info.Instructions, longestInstructions)
+	d.update(func(i *Info) { i.Protocol, i.Instructions, i.ServerInfo = info.Version, instructions, info.Raw })
+	live := &conn{Client: s, connector: d.Connector, entry: d.entry}
 	tools, failure := d.makeReady(ctx, live)
 	if failure != nil {
 		d.Discarded(s.Close())
@@ -133,8 +132,8 @@ func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error 
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(d.Waits.Preflight, d.server.ConnectTimeout/2))
 	defer cancel()
-	route, err := transport.NewRoute(d.server)
-	if err != nil || !transport.ServesWebPage(ctx, route, transport.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
+	dialer, err := transport.NewDialer(d.server)
+	if err != nil || !transport.ServesWebPage(ctx, dialer, transport.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
 		return failure
 	}
 	return fault.New(fault.Fatal, fault.NotMCP,
@@ -143,13 +142,13 @@ func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error 
 
 // A conn is a session whose tool lists are redacted and cached.
 type conn struct {
-	*session.Session
+	*client.Client
 	connector *Connector
 	entry     config.Server
 }
 
 func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
-	tools, failure := k.Session.List(ctx)
+	tools, failure := k.Client.List(ctx)
 	if failure != nil {
 		return nil, failure
 	}
@@ -162,7 +161,7 @@ func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 }
 
 func (k *conn) Close() error {
-	err := k.Session.Close()
+	err := k.Client.Close()
 	k.connector.Stderr.Flush()
 	k.connector.update(func(i *Info) { i.PID = 0 })
 	return err

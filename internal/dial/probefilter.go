@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 )
 
 // A probeFilter keeps a child's complaint about our own probe out of the tail of its stderr, where it
@@ -45,18 +45,18 @@ func (f *probeFilter) Write(data []byte) (int, error) {
 }
 
 // probing watches for a complaint until over is called. If the child died instead, what it said stays.
-func (f *probeFilter) probing() (over func(outcome session.ProbeOutcome)) {
+func (f *probeFilter) probing() (over func(outcome client.ProbeOutcome)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.watching = true
-	return func(outcome session.ProbeOutcome) {
-		if outcome == session.ProbeCalledInvalid || outcome == session.ProbeDeclined && f.complained() {
+	return func(outcome client.ProbeOutcome) {
+		if outcome == client.ProbeCalledInvalid || outcome == client.ProbeDeclined && f.complained() {
 			f.awaitQuiet()
 		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.endAside != nil {
-			f.endAside(outcome == session.ProbeOther)
+			f.endAside(outcome == client.ProbeOther)
 		}
 		f.watching, f.endAside = false, nil
 	}

@@ -9,13 +9,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/guard"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// These methods are a dial as its handshake sees it. session.Dialler documents them.
+// These methods are a dial as its handshake sees it. client.DialHooks documents them.
 
-func (d *dial) Route(ctx context.Context, overSSE bool) (transport.Route, *fault.Error) {
+func (d *dial) Dialer(ctx context.Context, overSSE bool) (transport.Dialer, *fault.Error) {
 	server, step := d.server, StepHandshake
 	if overSSE {
 		server.Transport = config.SSE
@@ -25,41 +25,41 @@ func (d *dial) Route(ctx context.Context, overSSE bool) (transport.Route, *fault
 		d.Connector.Stderr.Reset()
 		d.enter(step)
 	}
-	route, failure := d.routeTo(ctx, server)
+	dialer, failure := d.dialerFor(ctx, server)
 	if failure != nil {
 		return nil, failure
 	}
 	// A guess at SSE shows in the status only once it has found a stream.
 	d.transport = TransportOf(server)
-	d.update(func(i *Info) { i.Step, i.Identity = step, route.Identity() })
-	return route, nil
+	d.update(func(i *Info) { i.Step, i.Identity = step, dialer.Identity() })
+	return dialer, nil
 }
 
-func (d *dial) routeTo(ctx context.Context, server config.Server) (transport.Route, *fault.Error) {
+func (d *dial) dialerFor(ctx context.Context, server config.Server) (transport.Dialer, *fault.Error) {
 	if server.Transport == config.Custom {
-		return d.customRoute(ctx)
+		return d.customDialer(ctx)
 	}
 	if err := server.Validate(); err != nil { // the host's resolver may have returned anything
 		return nil, &fault.Error{Class: fault.Fatal, Cause: fault.InvalidConfig, Err: err}
 	}
-	route, err := transport.NewRoute(server)
+	dialer, err := transport.NewDialer(server)
 	if err != nil {
 		return nil, fault.From(err, fault.Fatal, fault.InvalidConfig)
 	}
-	return route, nil
+	return dialer, nil
 }
 
-func (d *dial) customRoute(ctx context.Context) (transport.Route, *fault.Error) {
+func (d *dial) customDialer(ctx context.Context) (transport.Dialer, *fault.Error) {
 	t, err := guard.Await(ctx, d.Waits.HostGrace, func() (mcp.Transport, error) { return d.Transport(ctx, d.name) })
 	if err != nil {
 		return nil, fault.OnDial(fault.From(err, fault.Lost, fault.ConnectionBroken))
 	}
 	// It may be a nil pointer.
-	route, err := guard.Call(func() (transport.Route, error) { return transport.RouteOf(t), nil })
+	dialer, err := guard.Call(func() (transport.Dialer, error) { return transport.DialerOf(t), nil })
 	if t == nil || err != nil {
 		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "Options.Transport returned no transport")
 	}
-	return route, nil
+	return dialer, nil
 }
 
 func (d *dial) Opened(pid int) {
@@ -78,9 +78,9 @@ func (d *dial) Discarded(err error) {
 
 func (d *dial) Stderr() io.Writer { return d.stderr }
 
-func (d *dial) Probing() (over func(session.ProbeOutcome)) {
+func (d *dial) Probing() (over func(client.ProbeOutcome)) {
 	if d.server.Transport != config.Stdio {
-		return func(session.ProbeOutcome) {}
+		return func(client.ProbeOutcome) {}
 	}
 	return d.stderr.probing()
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -46,7 +45,7 @@ func Lend(leg course.Leg, lender Lender, use func(context.Context, *mcp.ClientSe
 	if err != nil {
 		return client.Reply{Failure: fault.From(err, fault.Request, fault.BadReply)}
 	}
-	if leg.Conn.Hello().Modern {
+	if leg.Conn.ServerInfo().Modern {
 		subscriptions.inherit(lent)
 		defer subscriptions.finish()
 	}
@@ -75,7 +74,7 @@ func (b *bridge) open(middleware mcp.Middleware) (*mcp.ClientSession, error) {
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // our own call answers the questions
 	})
 	sdk.AddSendingMiddleware(middleware)
-	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.Hello())}
+	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.ServerInfo())}
 	lent, err := sdk.Connect(context.Background(), b, options)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -159,7 +158,7 @@ func (b *bridge) answer(ctx context.Context, request *jsonrpc.Request) client.Re
 	connected := b.connected
 	b.mu.Unlock()
 	if !connected {
-		return client.Reply{Result: helloForSDK(b.leg.Conn.Hello())}
+		return client.Reply{Result: helloForSDK(b.leg.Conn.ServerInfo())}
 	}
 	// The request ends with the host's context for it, and with the loan's.
 	ctx, cancel := context.WithCancel(ctx)
@@ -189,25 +188,25 @@ func (b *bridge) tally(change func()) {
 }
 
 // versionForSDK is the server's version, or the nearest that the SDK will accept.
-func versionForSDK(hello *session.Hello) string {
-	if slices.Contains(mcp.SupportedProtocolVersions(), hello.Version) {
-		return hello.Version
+func versionForSDK(info *client.ServerInfo) string {
+	if slices.Contains(mcp.SupportedProtocolVersions(), info.Version) {
+		return info.Version
 	}
 	return slices.Min(mcp.SupportedProtocolVersions())
 }
 
 // helloForSDK answers both initialize and server/discover, without the parts that the SDK would refuse.
-func helloForSDK(hello *session.Hello) json.RawMessage {
-	version := rawjson.Quote(versionForSDK(hello))
+func helloForSDK(info *client.ServerInfo) json.RawMessage {
+	version := rawjson.Quote(versionForSDK(info))
 	answer := rawjson.With(nil, "protocolVersion", version)
 	answer = rawjson.With(answer, "supportedVersions", slices.Concat([]byte("["), version, []byte("]")))
-	answer = rawjson.With(answer, "instructions", rawjson.Quote(hello.Instructions))
-	if json.Unmarshal(hello.Capabilities, &mcp.ServerCapabilities{}) == nil {
-		answer = rawjson.With(answer, "capabilities", hello.Capabilities)
+	answer = rawjson.With(answer, "instructions", rawjson.Quote(info.Instructions))
+	if json.Unmarshal(info.Capabilities, &mcp.ServerCapabilities{}) == nil {
+		answer = rawjson.With(answer, "capabilities", info.Capabilities)
 	}
-	if json.Unmarshal(hello.ServerInfo, &mcp.Implementation{}) == nil {
-		answer = rawjson.With(answer, "serverInfo", hello.ServerInfo)
-		answer = rawjson.With(answer, "_meta", rawjson.With(nil, mcp.MetaKeyServerInfo, hello.ServerInfo))
+	if json.Unmarshal(info.Implementation, &mcp.Implementation{}) == nil {
+		answer = rawjson.With(answer, "serverInfo", info.Implementation)
+		answer = rawjson.With(answer, "_meta", rawjson.With(nil, mcp.MetaKeyServerInfo, info.Implementation))
 	}
 	return answer
 }

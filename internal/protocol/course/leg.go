@@ -11,15 +11,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 )
 
-// Conn is a live connection, as a call needs it. *session.Session documents the methods.
+// Conn is a live connection, as a call needs it. *client.Client documents the methods.
 type Conn interface {
-	Hello() *session.Hello
+	ServerInfo() *client.ServerInfo
 	Send(context.Context, client.Request) client.Reply
 	Notify(context.Context, client.Request) client.Reply
-	Errand(func(context.Context)) bool
+	Background(func(context.Context)) bool
 	Answer(ctx context.Context, peer *inbound.Peer, method string, params json.RawMessage) (json.RawMessage, error)
 	Follow(taskID string, requestID int64, peer *inbound.Peer) (stop func())
 	Relist(context.Context) (*listing.Listing, *fault.Error)
@@ -56,18 +55,18 @@ func (l Leg) Send(r client.Request) client.Reply {
 func (l Leg) Run(call Call) client.Reply {
 	if call.Method == "tools/call" && l.Tools != nil {
 		if tool := l.Tools.Find(rawjson.TextAt(call.Params, "name")); tool != nil {
-			call.FitTo(tool, l.Conn.Hello())
+			call.FitTo(tool, l.Conn.ServerInfo())
 		}
 	}
 	return Run(&fixedLine{l, call}, l.Send(call.Request)).Reply
 }
 
 // FitTo adds to a tool call what the tool's definition asks for.
-func (c *Call) FitTo(tool *listing.Tool, hello *session.Hello) {
+func (c *Call) FitTo(tool *listing.Tool, info *client.ServerInfo) {
 	c.Name = tool.Name
-	needsTask := tool.TaskRequired && hello.Offers("tasks", "requests", "tools", "call")
+	needsTask := tool.TaskRequired && info.Offers("tasks", "requests", "tools", "call")
 	switch {
-	case hello.Modern:
+	case info.Modern:
 		c.Header = client.ParamHeaders(tool.InputSchema, c.Params)
 	case needsTask && !c.KeepsTasks && rawjson.Get(c.Params, "task") == nil:
 		c.Params = rawjson.With(c.Params, "task", []byte("{}"))

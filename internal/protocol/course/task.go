@@ -142,7 +142,7 @@ func (c *course) poll() calls.Event {
 
 func (c *course) eventOfState(state json.RawMessage) calls.Event {
 	t := &c.task
-	isModern := t.leg.Conn.Hello().Modern
+	isModern := t.leg.Conn.ServerInfo().Modern
 	switch status := rawjson.TextAt(state, "status"); {
 	case status == statusWorking:
 		t.refusals = 0

@@ -11,7 +11,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -20,7 +19,7 @@ import (
 // Caller is one call, as its supervisor sees it.
 type Caller interface {
 	// Prepare checks the call against the live server, before each attempt, and may ask a person.
-	Prepare(ctx context.Context, tools *listing.Listing, hello *session.Hello, plan *Plan) *fault.Error
+	Prepare(ctx context.Context, tools *listing.Listing, info *client.ServerInfo, plan *Plan) *fault.Error
 	// Interrupt is closed when the call should stop waiting for a connection.
 	Interrupt() <-chan struct{}
 }
@@ -121,7 +120,7 @@ func (c *call) attempt(header http.Header) client.Reply {
 
 func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error {
 	c.plan, c.revision = Plan{}, c.server.revision.Load()
-	if failure := c.caller.Prepare(c.ctx, l.usedTools(), l.conn.Hello(), &c.plan); failure != nil {
+	if failure := c.caller.Prepare(c.ctx, l.usedTools(), l.conn.ServerInfo(), &c.plan); failure != nil {
 		return failure
 	}
 	if isRepeat && !c.plan.Safe {

@@ -18,9 +18,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/session"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -44,10 +44,10 @@ type World interface {
 	Close()
 }
 
-// Conn is a live connection. *session.Session documents the methods.
+// Conn is a live connection. *client.Client documents the methods.
 type Conn interface {
 	course.Conn
-	Serve(session.Events)
+	Serve(client.Events)
 	Keepalive(context.Context) *fault.Error
 	Frozen() bool
 	List(context.Context) (*listing.Listing, *fault.Error)

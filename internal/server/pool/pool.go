@@ -24,12 +24,12 @@ func Key(server config.Server, shared *dial.Shared, host *inbound.Host) string {
 	if isUnknown || isPersonal {
 		return ""
 	}
-	route, err := transport.NewRoute(dial.WithProfile(server, shared.Profile))
+	dialer, err := transport.NewDialer(dial.WithProfile(server, shared.Profile))
 	if err != nil {
 		return ""
 	}
 	policy := []string{
-		route.Identity(), string(server.Protocol), strconv.FormatBool(host.HearsLists),
+		dialer.Identity(), string(server.Protocol), strconv.FormatBool(host.HearsLists),
 		strconv.FormatBool(server.MalwareCheck), statefile.Digest(server.MalwareAllow...),
 	}
 	if host.Sample != nil && !server.Sampling.Disabled {

@@ -23,28 +23,28 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// A webRoute leads to a URL, by Streamable HTTP or by the older SSE transport.
-type webRoute struct {
+// A webDialer leads to a URL, by Streamable HTTP or by the older SSE transport.
+type webDialer struct {
 	endpoint string
 	identity string
 	sse      bool
 	noStream bool // the host wants no notification stream
 	headers  http.Header
 
-	// Either the route makes its own sockets, or it borrows a client of the host's.
+	// Either the dialer makes its own sockets, or it borrows a client of the host's.
 	tls         *tls.Config
 	idleSockets int
 	borrowed    *http.Client
 	auth        jsonrpc.Authorizer
 }
 
-func newWebRoute(server config.Server) (Route, error) {
+func newWebDialer(server config.Server) (Dialer, error) {
 	settings := server.TLS
 	tlsConfig, tlsDigest, err := httpnet.LoadTLS(settings.Insecure, settings.CAFile, settings.CertFile, settings.KeyFile)
 	if err != nil {
 		return nil, err
 	}
-	r := &webRoute{
+	r := &webDialer{
 		endpoint: server.URL, sse: server.Transport == config.SSE, headers: http.Header{},
 		tls: tlsConfig, idleSockets: server.MaxConcurrentCalls,
 	}
@@ -63,14 +63,14 @@ func newWebRoute(server config.Server) (Route, error) {
 	return r, nil
 }
 
-func borrowedWebRoute(endpoint string, client *http.Client) *webRoute {
+func borrowedWebDialer(endpoint string, client *http.Client) *webDialer {
 	client = cmp.Or(client, http.DefaultClient)
-	return &webRoute{endpoint: endpoint, identity: statefile.Digest(endpoint), borrowed: client}
+	return &webDialer{endpoint: endpoint, identity: statefile.Digest(endpoint), borrowed: client}
 }
 
-func (r *webRoute) Identity() string { return r.identity }
+func (r *webDialer) Identity() string { return r.identity }
 
-func (r *webRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) {
+func (r *webDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
 	w, failure := r.newWeb(env)
 	if failure != nil {
 		return nil, failure
@@ -81,7 +81,7 @@ func (r *webRoute) Open(ctx context.Context, env Env) (Carrier, *fault.Error) {
 	return newStreamable(w, r.noStream), nil
 }
 
-func (r *webRoute) newWeb(env Env) (*web, *fault.Error) {
+func (r *webDialer) newWeb(env Env) (*web, *fault.Error) {
 	endpoint, err := url.Parse(r.endpoint)
 	if err != nil {
 		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "the URL is not valid")

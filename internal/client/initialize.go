@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"cmp"
@@ -16,7 +16,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/handshakes"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -34,7 +33,7 @@ const (
 type probe struct {
 	cancel context.CancelFunc
 	done   chan struct{}
-	reply  client.Reply // set before done closes
+	reply  Reply // set before done closes
 	// overtaken is set if the greeting was sent while it was unanswered.
 	overtaken bool
 }
@@ -60,17 +59,17 @@ func (p *probe) outcome() ProbeOutcome {
 }
 
 func (h *handshake) sendProbe() handshakes.Event {
-	s := h.session
+	c := h.client
 	ctx, cancel := context.WithCancel(h.ctx)
 	p := &probe{cancel: cancel, done: make(chan struct{})}
 	h.probe = p
-	request := client.Request{Method: methodDiscover, Terms: s.modernTerms(""), Uncancelled: true}
-	over := h.cfg.Dialler.Probing()
+	request := Request{Method: methodDiscover, Terms: c.modernTerms(""), Uncancelled: true}
+	over := h.cfg.DialHooks.Probing()
 	go func() {
 		defer close(p.done)
-		p.reply = s.Send(ctx, request)
+		p.reply = c.Send(ctx, request)
 		if invitesRetry(p.reply.Error) {
-			p.reply = s.Send(ctx, request)
+			p.reply = c.Send(ctx, request)
 		}
 	}()
 	p.overtaken = !h.awaitProbe()
@@ -96,7 +95,7 @@ func (h *handshake) awaitProbe() (answered bool) {
 		return true
 	}
 	const poll = 50 * time.Millisecond
-	for unread := true; unread; unread = h.session.unread() {
+	for unread := true; unread; unread = h.client.unread() {
 		if timing.Await(done, min(poll, h.cfg.Waits.Discover)) {
 			return true
 		}
@@ -153,7 +152,7 @@ func (h *handshake) diedOnProbe() bool {
 		return false
 	}
 	ended := reply.Failure.Cause == fault.ChildExited || reply.Failure.Cause == fault.ConnectionBroken
-	return ended && !h.session.unread()
+	return ended && !h.client.unread()
 }
 
 // isRefusalOfProbe reports whether a failure may be a legacy server's way of not knowing the method.
@@ -181,13 +180,13 @@ func (h *handshake) eventOfFailure() handshakes.Event {
 }
 
 func (h *handshake) greet() handshakes.Event {
-	s := h.session
+	c := h.client
 	params, _ := rawjson.Encode(struct {
 		ProtocolVersion string              `json:"protocolVersion"`
 		ClientInfo      *mcp.Implementation `json:"clientInfo"`
 		Capabilities    json.RawMessage     `json:"capabilities"`
 	}{h.version, h.cfg.Client, h.cfg.Inbound.Capabilities()}) // plain data
-	reply := s.Send(h.ctx, client.Request{Method: "initialize", Params: params, Uncancelled: true})
+	reply := c.Send(h.ctx, Request{Method: "initialize", Params: params, Uncancelled: true})
 	h.failure = reply.Failure
 	if p := h.probe; p != nil && p.overtaken {
 		timing.Await(p.done, h.cfg.Waits.LateDiscover)
@@ -226,11 +225,11 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) handshakes.Event {
 	if h.probeFailure != nil && h.probeFailure.Class == fault.AuthFailed {
 		h.cfg.Tolerated.Add(jsonrpc.ProbeUnauthorized)
 	}
-	h.session.hello = readHello(result, version, h.cfg.Tolerated)
+	h.client.info = readServerInfo(result, version, h.cfg.Tolerated)
 	return handshakes.Welcomed
 }
 
-func (h *handshake) eventOfRefusal(reply *client.Reply) handshakes.Event {
+func (h *handshake) eventOfRefusal(reply *Reply) handshakes.Event {
 	f := reply.Failure
 	if refusal := reply.Error; refusal != nil {
 		if offered, isAboutVersion := versionsOffered(refusal, h.version); isAboutVersion {
@@ -257,15 +256,15 @@ func (h *handshake) eventOfRefusal(reply *client.Reply) handshakes.Event {
 // confirm ends a legacy handshake. If the server refuses the notice, the requests that follow will tell
 // whether that matters.
 func (h *handshake) confirm() {
-	s := h.session
-	s.Agree(client.NewTerms(s.hello.Version, nil))
-	if web, ok := s.Carrier().(*transport.Streamable); ok {
-		web.OpenStream(s.hello.Version)
+	c := h.client
+	c.terms.Store(newTerms(c.info.Version, nil))
+	if web, ok := c.transport.(*transport.Streamable); ok {
+		web.OpenStream(c.info.Version)
 	}
 	// The wait is long enough to find out a stream that blocks the server, which takes three steps.
 	brief, cancel := timing.WithTimeout(h.ctx, 4*h.cfg.Waits.StreamBlock)
 	defer cancel()
-	failure := s.Notify(brief, client.Request{Method: "notifications/initialized"}).Failure
+	failure := c.Notify(brief, Request{Method: "notifications/initialized"}).Failure
 	wasIgnored := brief.Err() != nil && h.ctx.Err() == nil && h.holds(handshakes.Remote)
 	switch {
 	case failure == nil:
@@ -275,10 +274,10 @@ func (h *handshake) confirm() {
 		h.failure = failure
 		return
 	}
-	if level := h.cfg.Inbound.LogLevel(h.ctx); level != "" && s.hello.Offers("logging") {
+	if level := h.cfg.Inbound.LogLevel(h.ctx); level != "" && c.info.Offers("logging") {
 		ctx, cancel := context.WithTimeout(h.ctx, h.cfg.Waits.StreamOpen)
 		defer cancel()
-		s.SetLogLevel(ctx, level) // a server that sends no logs is still usable
+		c.SetLogLevel(ctx, level) // a server that sends no logs is still usable
 	}
 }
 
@@ -307,33 +306,33 @@ func (h *handshake) verdict() *fault.Error {
 
 // modernTerms is what each request must say on protocol 2026-07-28. Tasks are offered to a server that
 // has said that it has them.
-func (s *Session) modernTerms(logLevel string) *client.Terms {
-	capabilities := s.cfg.Inbound.Capabilities()
-	hostChoseThem := s.cfg.Inbound.Hosts()[0].Capabilities != nil
-	if s.hello.Offers("extensions", tasksExtension) && !hostChoseThem {
+func (c *Client) modernTerms(logLevel string) *Terms {
+	capabilities := c.cfg.Inbound.Capabilities()
+	hostChoseThem := c.cfg.Inbound.Hosts()[0].Capabilities != nil
+	if c.info.Offers("extensions", tasksExtension) && !hostChoseThem {
 		capabilities = rawjson.With(capabilities, "extensions", []byte(`{"`+tasksExtension+`":{}}`))
 	}
-	clientInfo, _ := rawjson.Encode(s.cfg.Client) // plain data
+	clientInfo, _ := rawjson.Encode(c.cfg.Client) // plain data
 	meta := rawjson.With(nil, mcp.MetaKeyClientCapabilities, capabilities)
 	meta = rawjson.With(meta, mcp.MetaKeyClientInfo, clientInfo)
 	meta = rawjson.With(meta, mcp.MetaKeyProtocolVersion, rawjson.Quote(modernVersion))
-	if logLevel != "" && s.hello.Offers("logging") {
+	if logLevel != "" && c.info.Offers("logging") {
 		meta = rawjson.With(meta, mcp.MetaKeyLogLevel, rawjson.Quote(logLevel))
 	}
-	return client.NewTerms(modernVersion, meta)
+	return newTerms(modernVersion, meta)
 }
 
-func (s *Session) agreeModern(ctx context.Context, result json.RawMessage) {
-	s.hello = readHello(result, modernVersion, s.cfg.Tolerated)
-	s.Agree(s.modernTerms(s.cfg.Inbound.LogLevel(ctx)))
+func (c *Client) agreeModern(ctx context.Context, result json.RawMessage) {
+	c.info = readServerInfo(result, modernVersion, c.cfg.Tolerated)
+	c.terms.Store(c.modernTerms(c.cfg.Inbound.LogLevel(ctx)))
 }
 
 // SetLogLevel asks for the server's log messages from that level up.
-func (s *Session) SetLogLevel(ctx context.Context, level string) client.Reply {
-	if s.hello.Modern {
-		s.Agree(s.modernTerms(level))
-		return client.Reply{Result: json.RawMessage("{}")}
+func (c *Client) SetLogLevel(ctx context.Context, level string) Reply {
+	if c.info.Modern {
+		c.terms.Store(c.modernTerms(level))
+		return Reply{Result: json.RawMessage("{}")}
 	}
 	params := rawjson.With(nil, "level", rawjson.Quote(level))
-	return s.Send(ctx, client.Request{Method: "logging/setLevel", Params: params})
+	return c.Send(ctx, Request{Method: "logging/setLevel", Params: params})
 }

@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 )
 
 // Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
-func Open(ctx context.Context, cfg Config) (*Session, *fault.Error) {
+func Open(ctx context.Context, cfg Config) (*Client, *fault.Error) {
 	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: lastLegacyVersion}
 	machine := handshakes.Table.Start()
 	for event := handshakes.Begin; !machine.State().Final(); {
@@ -28,10 +28,10 @@ func Open(ctx context.Context, cfg Config) (*Session, *fault.Error) {
 	}
 	h.endProbe()
 	if machine.State() == handshakes.Modern {
-		h.session.agreeModern(ctx, h.probe.reply.Result)
+		h.client.agreeModern(ctx, h.probe.reply.Result)
 	}
-	h.session.listenForChanges(ctx)
-	return h.session, nil
+	h.client.listenForChanges(ctx)
+	return h.client, nil
 }
 
 // A handshake carries out the table's effects, and turns what comes back into its events.
@@ -41,8 +41,8 @@ type handshake struct {
 	cfg    Config
 	memory *era
 
-	session *Session // on the connection that is open, if one is
-	probe   *probe
+	client *Client // on the connection that is open, if one is
+	probe  *probe
 	// version is the one to greet with, and offered the one that the server would take instead.
 	version, offered string
 	steppedDown      bool
@@ -100,7 +100,7 @@ func (h *handshake) carryOut(effects []handshakes.Effect) handshakes.Event {
 			h.version, h.steppedDown = h.offered, true
 			h.cfg.Tolerated.Add(jsonrpc.VersionRefused)
 		case handshakes.Respawn:
-			h.cfg.Dialler.Respawned()
+			h.cfg.DialHooks.Respawned()
 		default:
 			h.remember(effect)
 		}
@@ -135,22 +135,22 @@ func (h *handshake) open(overSSE bool) (ok bool) {
 	if overSSE {
 		h.beforeSSE = h.failure
 	}
-	route, failure := h.cfg.Dialler.Route(h.ctx, overSSE)
+	dialer, failure := h.cfg.DialHooks.Dialer(h.ctx, overSSE)
 	if failure == nil {
-		h.session, failure = connect(h.ctx, route, h.cfg)
+		h.client, failure = connect(h.ctx, dialer, h.cfg)
 	}
 	h.failure = failure
 	if failure == nil {
 		h.beforeSSE = nil
-		h.cfg.Dialler.Opened(h.session.PID())
+		h.cfg.DialHooks.Opened(h.client.PID())
 	}
 	return failure == nil
 }
 
 func (h *handshake) discard() {
 	h.endProbe()
-	if h.session != nil {
-		h.cfg.Dialler.Discarded(h.session.Close())
+	if h.client != nil {
+		h.cfg.DialHooks.Discarded(h.client.Close())
 	}
-	h.session, h.probe = nil, nil
+	h.client, h.probe = nil, nil
 }

@@ -15,23 +15,23 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// Route is a way to reach a server, with its inputs already resolved.
-type Route interface {
+// Dialer is a way to reach a server, with its inputs already resolved.
+type Dialer interface {
 	// Identity is the SHA-256, in hex, of those inputs.
 	Identity() string
 	// Open makes one connection. ctx bounds only the opening. If it fails, it leaves nothing behind.
-	Open(ctx context.Context, env Env) (Carrier, *fault.Error)
+	Open(ctx context.Context, env Env) (Transport, *fault.Error)
 }
 
-// NewRoute resolves an entry that has its defaults filled in, and a command or a URL. It starts nothing.
-func NewRoute(server config.Server) (Route, error) {
+// NewDialer resolves an entry that has its defaults filled in, and a command or a URL. It starts nothing.
+func NewDialer(server config.Server) (Dialer, error) {
 	if server.URL != "" {
-		return newWebRoute(server)
+		return newWebDialer(server)
 	}
-	return newStdioRoute(server)
+	return newStdioDialer(server)
 }
 
-// Env is what a connection needs besides its route.
+// Env is what a connection needs besides its dialer.
 type Env struct {
 	Waits      *timing.Waits
 	MaxMessage int
@@ -63,16 +63,16 @@ type Sink interface {
 	Awaits() bool
 }
 
-// Carrier is one connection. It is safe for concurrent use.
-type Carrier interface {
+// Transport is one connection. It is safe for concurrent use.
+type Transport interface {
 	// Send hands over one message, and returns by the end of ctx.
-	Send(ctx context.Context, out Outgoing) Receipt
+	Send(ctx context.Context, out Outgoing) SendResult
 	// Close ends the connection and all that it started, within 10 s. It may be called again.
 	Close() error
 }
 
-// WaitsForResponse reports whether a carrier's Send lasts until the server responds over HTTP.
-func WaitsForResponse(c Carrier) bool {
+// WaitsForResponse reports whether a transport's Send lasts until the server responds over HTTP.
+func WaitsForResponse(c Transport) bool {
 	switch c.(type) {
 	case *Streamable, *sse:
 		return true
@@ -80,14 +80,14 @@ func WaitsForResponse(c Carrier) bool {
 	return false
 }
 
-// Child is a carrier with a process behind it.
+// Child is a transport with a process behind it.
 type Child interface {
 	PID() int
 	// Unread reports whether the child is known not to have read all that was written to it.
 	Unread() bool
 }
 
-// Lender is a carrier on which a sender may read its own response, which is quicker than being woken with it.
+// Lender is a transport on which a sender may read its own response, which is quicker than being woken with it.
 // Each method waits 10 ms at most, and usually not at all.
 type Lender interface {
 	// CatchUp gives the sink all that has arrived. It must come before a request is known to the sink, which
@@ -99,13 +99,13 @@ type Lender interface {
 
 // Outgoing is one message to send.
 type Outgoing struct {
-	// Body is the message on one line. The carrier owns it from now on.
+	// Body is the message on one line. The transport owns it from now on.
 	Body []byte
 	// IsRequest is set if it expects an answer, and ID is then its id.
 	IsRequest bool
 	ID        int64
 
-	// Header holds the protocol's own HTTP headers, and may be nil. The carrier owns it too.
+	// Header holds the protocol's own HTTP headers, and may be nil. The transport owns it too.
 	Header http.Header
 	// Stateless is set on protocol 2026-07-28, which has no sessions and resumes no stream.
 	Stateless bool
@@ -123,9 +123,9 @@ const (
 	MayHaveRun                 // anything else, an answer included
 )
 
-// Receipt says what became of a message. If a request has neither an answer nor a failure yet, its
+// SendResult says what became of a message. If a request has neither an answer nor a failure yet, its
 // answer will reach the sink.
-type Receipt struct {
+type SendResult struct {
 	Delivery Delivery
 	// Answer is the response, if it came back on the request's own HTTP exchange.
 	Answer *jsonrpc.Message
@@ -138,12 +138,12 @@ type Receipt struct {
 	Unanswerable <-chan struct{}
 }
 
-// failed is the receipt of a message that met an error, which may be only the end of its context.
-func failed(delivery Delivery, err error) Receipt {
-	return Receipt{Delivery: delivery, Failure: fault.From(err, fault.Lost, fault.ConnectionBroken)}
+// failed is the sent of a message that met an error, which may be only the end of its context.
+func failed(delivery Delivery, err error) SendResult {
+	return SendResult{Delivery: delivery, Failure: fault.From(err, fault.Lost, fault.ConnectionBroken)}
 }
 
-// ErrUnanswerable is the failure of a request whose Receipt.Unanswerable has closed.
+// ErrUnanswerable is the failure of a request whose SendResult.Unanswerable has closed.
 func ErrUnanswerable() *fault.Error {
 	return fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
 }

@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"context"
@@ -14,7 +14,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
@@ -28,8 +27,8 @@ type subscription struct {
 	cancel context.CancelFunc
 	// tried is closed when the first attempt has been accepted or has failed. first then says which.
 	tried  chan struct{}
-	first  client.Reply
-	report func(client.Reply)
+	first  Reply
+	report func(Reply)
 	// unwatched is set once nobody waits for the first attempt, so that a gap may have gone unseen.
 	unwatched atomic.Bool
 	// accepted is set while the latest attempt has been accepted, and everAccepted once any has.
@@ -37,13 +36,13 @@ type subscription struct {
 }
 
 // An attempt asks once, and calls accepted if the server agrees. It reports whether to ask again.
-type attempt func(ctx context.Context, accepted func()) (reply client.Reply, again bool)
+type attempt func(ctx context.Context, accepted func()) (reply Reply, again bool)
 
 // keep starts a subscription. missed is called whenever it is accepted after a gap. The caller holds mu.
-func (s *Session) keep(ask attempt, missed func()) *subscription {
+func (c *Client) keep(ask attempt, missed func()) *subscription {
 	sub := &subscription{tried: make(chan struct{})}
 	var once sync.Once
-	sub.report = func(reply client.Reply) {
+	sub.report = func(reply Reply) {
 		once.Do(func() {
 			sub.first = reply
 			close(sub.tried)
@@ -55,20 +54,20 @@ func (s *Session) keep(ask attempt, missed func()) *subscription {
 		if sub.unwatched.Swap(true) {
 			missed()
 		}
-		sub.report(client.Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun})
+		sub.report(Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun})
 	}
 	var ctx context.Context
-	ctx, sub.cancel = context.WithCancel(s.life)
+	ctx, sub.cancel = context.WithCancel(c.life)
 	if ctx.Err() != nil {
-		sub.report(client.Reply{Failure: transport.ErrClosed()})
+		sub.report(Reply{Failure: transport.ErrClosed()})
 		return sub
 	}
-	s.background.Go(func() { s.repeat(ctx, sub, ask, accepted) })
+	c.background.Go(func() { c.repeat(ctx, sub, ask, accepted) })
 	return sub
 }
 
-func (s *Session) repeat(ctx context.Context, sub *subscription, ask attempt, accepted func()) {
-	waits := s.cfg.Waits
+func (c *Client) repeat(ctx context.Context, sub *subscription, ask attempt, accepted func()) {
+	waits := c.cfg.Waits
 	var pause time.Duration
 	for {
 		askedAt := time.Now()
@@ -81,7 +80,7 @@ func (s *Session) repeat(ctx context.Context, sub *subscription, ask attempt, ac
 		if f := reply.Failure; f != nil && ctx.Err() == nil {
 			pause = max(pause, f.RetryAfter)
 			if f.Class != fault.Request && again {
-				reporter{s}.Doubt()
+				c.tell(Events.Doubt)
 			}
 		}
 		if !again || !timing.Sleep(ctx, pause) {
@@ -92,16 +91,16 @@ func (s *Session) repeat(ctx context.Context, sub *subscription, ask attempt, ac
 }
 
 // await returns the outcome of the first attempt, unless a later one has succeeded.
-func (sub *subscription) await(ctx context.Context) client.Reply {
+func (sub *subscription) await(ctx context.Context) Reply {
 	if sub.everAccepted.Load() {
-		return client.Reply{Result: json.RawMessage("{}")}
+		return Reply{Result: json.RawMessage("{}")}
 	}
 	select {
 	case <-sub.tried:
 		return sub.first
 	case <-ctx.Done():
 		sub.unwatched.Store(true)
-		return client.Reply{
+		return Reply{
 			Delivery: transport.MayHaveRun,
 			Failure:  fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx)),
 		}
@@ -110,12 +109,12 @@ func (sub *subscription) await(ctx context.Context) client.Reply {
 
 // listening is the modern era's attempt: a request that stays open. If needed is not empty, the server
 // must acknowledge that part of the filter.
-func (s *Session) listening(filter json.RawMessage, needed string) attempt {
-	return func(ctx context.Context, accepted func()) (client.Reply, bool) {
+func (c *Client) listening(filter json.RawMessage, needed string) attempt {
+	return func(ctx context.Context, accepted func()) (Reply, bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		var declined atomic.Bool
-		reply := s.Send(ctx, client.Request{
+		reply := c.Send(ctx, Request{
 			Method: "subscriptions/listen", Params: rawjson.With(nil, "notifications", filter),
 			Acknowledged: func(params json.RawMessage) {
 				granted := rawjson.Get(params, "notifications", needed)
@@ -131,69 +130,69 @@ func (s *Session) listening(filter json.RawMessage, needed string) attempt {
 			reply.Result = nil
 			const message = "the server did not keep the subscription"
 			reply.Error = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
-			reply.Failure = client.ServerFailure(reply.Error)
+			reply.Failure = ServerFailure(reply.Error)
 		}
 		return reply, !declined.Load() && !lacksMethod(&reply)
 	}
 }
 
-func lacksMethod(reply *client.Reply) bool {
+func lacksMethod(reply *Reply) bool {
 	return reply.Error != nil && reply.Error.Code == jsonrpc.CodeMethodNotFound
 }
 
 // listenForChanges asks a modern server to announce changes to its lists. One that will not is still usable.
-func (s *Session) listenForChanges(ctx context.Context) {
+func (c *Client) listenForChanges(ctx context.Context) {
 	lists := []string{"tools"}
-	if s.cfg.Inbound.Hosts()[0].HearsLists {
+	if c.cfg.Inbound.Hosts()[0].HearsLists {
 		lists = append(lists, "prompts", "resources")
 	}
-	lists = slices.DeleteFunc(lists, func(list string) bool { return !s.hello.Offers(list, "listChanged") })
-	if !s.hello.Modern || len(lists) == 0 {
+	lists = slices.DeleteFunc(lists, func(list string) bool { return !c.info.Offers(list, "listChanged") })
+	if !c.info.Modern || len(lists) == 0 {
 		return
 	}
 	var filter json.RawMessage
 	for _, list := range lists {
 		filter = rawjson.With(filter, list+"ListChanged", []byte("true"))
 	}
-	s.mu.Lock()
-	sub := s.keep(s.listening(filter, ""), func() {
-		reporter{s}.ToolsChanged()
+	c.mu.Lock()
+	sub := c.keep(c.listening(filter, ""), func() {
+		c.toolsChanged()
 		for _, list := range lists {
 			changed := inbound.Notification{Method: "notifications/" + list + "/list_changed", Missed: true}
-			s.cfg.Inbound.Hear(inbound.Origin{}, changed)
+			c.cfg.Inbound.Hear(inbound.Origin{}, changed)
 		}
 	})
-	s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.Waits.StreamOpen)
+	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.StreamOpen)
 	defer cancel()
 	sub.await(ctx)
 }
 
 // Subscribe asks the server for a resource's updates, unless it has been asked on this connection.
 // If the reply has a failure it goes on asking, until Unsubscribe.
-func (s *Session) Subscribe(ctx context.Context, uri string) client.Reply {
-	s.mu.Lock()
-	sub := s.subscriptions[uri]
+func (c *Client) Subscribe(ctx context.Context, uri string) Reply {
+	c.mu.Lock()
+	sub := c.subscriptions[uri]
 	if sub == nil {
-		sub = s.keep(s.subscribing(uri), func() { s.tellMissed(uri) })
-		if s.subscriptions == nil {
-			s.subscriptions = map[string]*subscription{}
+		sub = c.keep(c.subscribing(uri), func() { c.tellMissed(uri) })
+		if c.subscriptions == nil {
+			c.subscriptions = map[string]*subscription{}
 		}
-		s.subscriptions[uri] = sub
+		c.subscriptions[uri] = sub
 	}
-	s.mu.Unlock()
+	c.mu.Unlock()
 	return sub.await(ctx)
 }
 
-func (s *Session) subscribing(uri string) attempt {
-	if s.hello.Modern {
+func (c *Client) subscribing(uri string) attempt {
+	if c.info.Modern {
 		const key = "resourceSubscriptions"
-		return s.listening(rawjson.With(nil, key, slices.Concat([]byte("["), rawjson.Quote(uri), []byte("]"))), key)
+		return c.listening(rawjson.With(nil, key, slices.Concat([]byte("["), rawjson.Quote(uri), []byte("]"))), key)
 	}
-	return func(ctx context.Context, accepted func()) (client.Reply, bool) {
-		ctx, cancel := context.WithTimeout(ctx, s.cfg.Server.Timeout)
+	return func(ctx context.Context, accepted func()) (Reply, bool) {
+		ctx, cancel := context.WithTimeout(ctx, c.cfg.Server.Timeout)
 		defer cancel()
-		reply := s.Send(ctx, client.Request{Method: "resources/subscribe", Params: paramsOf(uri)})
+		reply := c.Send(ctx, Request{Method: "resources/subscribe", Params: paramsOf(uri)})
 		if reply.Failure == nil {
 			accepted()
 		}
@@ -203,65 +202,65 @@ func (s *Session) subscribing(uri string) attempt {
 
 // Unsubscribe ends a subscription, unless a host that shares the connection still wants it, and tells the
 // server in the background.
-func (s *Session) Unsubscribe(uri string) {
-	sub := s.takeUnwanted(uri)
+func (c *Client) Unsubscribe(uri string) {
+	sub := c.takeUnwanted(uri)
 	if sub == nil {
 		return
 	}
 	sub.cancel()
-	if s.hello.Modern {
+	if c.info.Modern {
 		return
 	}
-	s.Errand(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, s.cfg.Waits.Notice)
+	c.Background(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Notice)
 		defer cancel()
-		s.Send(ctx, client.Request{Method: "resources/unsubscribe", Params: paramsOf(uri)})
-		if slices.Contains(s.subscribed(), uri) { // a new subscription may have overtaken that, and been ended by it
-			s.Send(ctx, client.Request{Method: "resources/subscribe", Params: paramsOf(uri)})
-			s.tellMissed(uri)
+		c.Send(ctx, Request{Method: "resources/unsubscribe", Params: paramsOf(uri)})
+		if slices.Contains(c.subscribed(), uri) { // a new subscription may have overtaken that, and been ended by it
+			c.Send(ctx, Request{Method: "resources/subscribe", Params: paramsOf(uri)})
+			c.tellMissed(uri)
 		}
 	})
 }
 
 // takeUnwanted looks at the hosts under mu. A new subscriber is noted by its host before it calls
 // Subscribe, so either it is seen here, or it finds the subscription gone and makes another.
-func (s *Session) takeUnwanted(uri string) *subscription {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, host := range s.cfg.Inbound.Hosts() {
+func (c *Client) takeUnwanted(uri string) *subscription {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, host := range c.cfg.Inbound.Hosts() {
 		if slices.Contains(host.Standing().Subscriptions, uri) {
 			return nil
 		}
 	}
-	sub := s.subscriptions[uri]
-	delete(s.subscriptions, uri)
+	sub := c.subscriptions[uri]
+	delete(c.subscriptions, uri)
 	return sub
 }
 
 // Restore asks for the subscriptions of earlier connections, and tells their subscribers of the gap.
 // It waits only a moment for the server to agree, so that one that is slow to do so is still usable.
-func (s *Session) Restore(ctx context.Context, uris []string) {
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.Waits.Discover)
+func (c *Client) Restore(ctx context.Context, uris []string) {
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Discover)
 	defer cancel()
 	for _, uri := range uris {
-		if failure := s.Subscribe(ctx, uri).Failure; failure != nil {
-			secrets := s.cfg.Inbound.Secrets
-			s.cfg.Inbound.Logger.Warn("a subscription has not been restored yet",
+		if failure := c.Subscribe(ctx, uri).Failure; failure != nil {
+			secrets := c.cfg.Inbound.Secrets
+			c.cfg.Inbound.Logger.Warn("a subscription has not been restored yet",
 				"uri", secrets.Excerpt(uri, 200), "error", secrets.Excerpt(failure.Error(), 200))
 		}
-		s.tellMissed(uri)
+		c.tellMissed(uri)
 	}
 }
 
-func (s *Session) subscribed() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.subscriptions))
+func (c *Client) subscribed() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.subscriptions))
 }
 
-func (s *Session) tellMissed(uri string) {
+func (c *Client) tellMissed(uri string) {
 	gap := inbound.Notification{Method: MethodUpdated, Params: paramsOf(uri), Missed: true}
-	s.cfg.Inbound.Hear(inbound.Origin{}, gap)
+	c.cfg.Inbound.Hear(inbound.Origin{}, gap)
 }
 
 func paramsOf(uri string) json.RawMessage { return rawjson.With(nil, "uri", rawjson.Quote(uri)) }

@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -15,21 +14,21 @@ import (
 //
 // It pings, and if that fails lets tools/list decide. Only a server that then lists its tools, after
 // it refused the ping or left it unanswered for good, is spared pings from then on.
-func (s *Session) Keepalive(ctx context.Context) *fault.Error {
-	ctx, cancel := timing.WithTimeout(ctx, s.cfg.Waits.Keepalive)
+func (c *Client) Keepalive(ctx context.Context) *fault.Error {
+	ctx, cancel := timing.WithTimeout(ctx, c.cfg.Waits.Keepalive)
 	defer cancel()
-	pingless := s.cfg.Memory.pingless.Load()
-	lateAnswers := s.lateAnswers.Load()
-	var ping client.Reply
+	pingless := c.cfg.Memory.pingless.Load()
+	lateAnswers := c.lateAnswers.Load()
+	var ping Reply
 	if !pingless {
-		ping = s.ping(ctx)
+		ping = c.ping(ctx)
 		f := ping.Failure
 		if f == nil || f.Class != fault.Request || f.Cause == fault.RateLimited || f.RetryAfter > 0 {
 			return f
 		}
 	}
-	list := s.page(ctx, nil)
-	hasNoTools := !s.hello.Offers("tools") && list.Answered() // then even a refusal is an answer
+	list := c.page(ctx, nil)
+	hasNoTools := !c.info.Offers("tools") && list.Answered() // then even a refusal is an answer
 	switch {
 	case list.Failure == nil || hasNoTools:
 	case list.Failure.Class == fault.Request && isRefusal(&list):
@@ -40,27 +39,27 @@ func (s *Session) Keepalive(ctx context.Context) *fault.Error {
 	if pingless {
 		return nil
 	}
-	wasIgnored := ping.Failure.Cause == fault.Timeout && s.lateAnswers.Load() == lateAnswers
+	wasIgnored := ping.Failure.Cause == fault.Timeout && c.lateAnswers.Load() == lateAnswers
 	if wasIgnored || isRefusal(&ping) {
-		s.cfg.Memory.pingless.Store(true)
-		s.cfg.Tolerated.Add(jsonrpc.PingUnanswered)
+		c.cfg.Memory.pingless.Store(true)
+		c.cfg.Tolerated.Add(jsonrpc.PingUnanswered)
 	}
 	return nil
 }
 
 // ping is server/discover in the modern era. It is never cancelled, so that a busy server answers it late.
-func (s *Session) ping(ctx context.Context) client.Reply {
-	ctx, cancel := timing.WithTimeout(ctx, s.cfg.Waits.Keepalive/3)
+func (c *Client) ping(ctx context.Context) Reply {
+	ctx, cancel := timing.WithTimeout(ctx, c.cfg.Waits.Keepalive/3)
 	defer cancel()
 	method := methodPing
-	if s.hello.Modern {
+	if c.info.Modern {
 		method = methodDiscover
 	}
-	return s.Send(ctx, client.Request{Method: method, Uncancelled: true})
+	return c.Send(ctx, Request{Method: method, Uncancelled: true})
 }
 
 // isRefusal tells a failure that the server meant from one that may pass.
-func isRefusal(reply *client.Reply) bool {
+func isRefusal(reply *Reply) bool {
 	if status := reply.Failure.Status; status != 0 {
 		mayPass := status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 		return status < http.StatusInternalServerError && !mayPass

@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"encoding/json"
@@ -13,8 +13,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
-// checkHello reads any bytes as a server's answer to the greeting, and as its refusal.
-func checkHello(t *testing.T, data []byte) {
+// checkServerInfo reads any bytes as a server's answer to the greeting, and as its refusal.
+func checkServerInfo(t *testing.T, data []byte) {
 	offered, _ := versionsOffered(&sdkrpc.Error{Message: string(data), Data: data}, lastLegacyVersion)
 	best := bestLegacy(offered, lastLegacyVersion)
 	isUsable := slices.Contains(offered, best) && best >= draftVersion && best < modernVersion && best != lastLegacyVersion
@@ -22,7 +22,7 @@ func checkHello(t *testing.T, data []byte) {
 		t.Fatalf("%s led to version %q", data, best)
 	}
 
-	hello := readHello(data, lastLegacyVersion, &jsonrpc.Tolerated{})
+	info := readServerInfo(data, lastLegacyVersion, &jsonrpc.Tolerated{})
 	var sent, mended map[string]json.RawMessage
 	_ = json.Unmarshal(rawjson.Get(data, "capabilities"), &sent) // it may be anything
 	members := 0
@@ -30,12 +30,12 @@ func checkHello(t *testing.T, data []byte) {
 	if !json.Valid(data) || !utf8.Valid(data) || members != len(sent) || members > mostMended {
 		return
 	}
-	if err := json.Unmarshal(hello.Capabilities, &mended); err != nil || mended == nil {
-		t.Fatalf("%s gave the capabilities %s", data, hello.Capabilities)
+	if err := json.Unmarshal(info.Capabilities, &mended); err != nil || mended == nil {
+		t.Fatalf("%s gave the capabilities %s", data, info.Capabilities)
 	}
 	for name, value := range sent {
-		if hello.Offers(name) != truthy(value) || hello.Offers(name) != rawjson.IsObject(mended[name]) {
-			t.Fatalf("%s gave the capabilities %s", data, hello.Capabilities)
+		if info.Offers(name) != truthy(value) || info.Offers(name) != rawjson.IsObject(mended[name]) {
+			t.Fatalf("%s gave the capabilities %s", data, info.Capabilities)
 		}
 	}
 }
@@ -43,12 +43,12 @@ func checkHello(t *testing.T, data []byte) {
 func TestARandomHelloOffersWhatItDeclares(t *testing.T) {
 	random := mcptest.NewRandom(1, "tools", "prompts", "supported", "2024-11-05", "2025-11-25", "2026-07-28", "1999-01-01")
 	for range 2000 {
-		checkHello(t, rawjson.With([]byte(random.Object(2)), "capabilities", []byte(random.Value(2))))
+		checkServerInfo(t, rawjson.With([]byte(random.Object(2)), "capabilities", []byte(random.Value(2))))
 	}
 }
 
-func FuzzHello(f *testing.F) {
+func FuzzServerInfo(f *testing.F) {
 	f.Add([]byte(`{"capabilities":{"tools":[],"prompts":false,"logging":{}},"serverInfo":1,"instructions":"a"}`))
 	f.Add([]byte(`{"supported":["2025-03-26",5],"message":"unsupported protocol version, try 2024-11-05"}`))
-	f.Fuzz(checkHello)
+	f.Fuzz(checkServerInfo)
 }

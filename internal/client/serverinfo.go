@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"encoding/json"
@@ -27,33 +27,33 @@ const (
 	mostMended = 32
 )
 
-// Hello is what a server said of itself, in either era.
-type Hello struct {
+// ServerInfo is what a server said of itself, in either era.
+type ServerInfo struct {
 	// Raw is the result of initialize or server/discover, as it was written.
 	Raw     json.RawMessage
 	Modern  bool
 	Version string
 	// Capabilities is an object, and so is each of its members.
-	Capabilities json.RawMessage
-	ServerInfo   json.RawMessage
-	Instructions string
+	Capabilities   json.RawMessage
+	Implementation json.RawMessage
+	Instructions   string
 }
 
 // Offers reports whether the server has a capability, or a feature of one.
-func (h *Hello) Offers(path ...string) bool { return truthy(rawjson.Get(h.Capabilities, path...)) }
+func (h *ServerInfo) Offers(path ...string) bool { return truthy(rawjson.Get(h.Capabilities, path...)) }
 
 func truthy(value []byte) bool {
 	return !rawjson.Absent(value) && !slices.Contains([]string{`false`, `"false"`, `0`, `""`}, string(value))
 }
 
-func readHello(result json.RawMessage, version string, tolerated *jsonrpc.Tolerated) Hello {
-	h := Hello{
+func readServerInfo(result json.RawMessage, version string, tolerated *jsonrpc.Tolerated) ServerInfo {
+	h := ServerInfo{
 		Raw: result, Version: version, Modern: version == modernVersion,
-		ServerInfo: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
+		Implementation: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
 		Capabilities: rawjson.Get(result, "capabilities"),
 	}
 	if info := rawjson.Get(result, "_meta", mcp.MetaKeyServerInfo); info != nil {
-		h.ServerInfo = info
+		h.Implementation = info
 	}
 	if !rawjson.IsObject(h.Capabilities) {
 		h.Capabilities = json.RawMessage("{}")

@@ -1,4 +1,4 @@
-package session
+package client
 
 import (
 	"context"
@@ -7,68 +7,67 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // Changed reports whether the server has announced a change since the last listing began.
-func (s *Session) Changed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.changed
+func (c *Client) Changed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changed
 }
 
 // List fetches the whole tool list, always from the server.
-func (s *Session) List(ctx context.Context) (*listing.Listing, *fault.Error) {
-	s.mu.Lock()
-	s.changed = false
-	s.mu.Unlock()
-	if s.hello.Offers("tools") || s.hasUndeclaredTools.Load() {
-		return s.fetch(ctx)
+func (c *Client) List(ctx context.Context) (*listing.Listing, *fault.Error) {
+	c.mu.Lock()
+	c.changed = false
+	c.mu.Unlock()
+	if c.info.Offers("tools") || c.hasUndeclaredTools.Load() {
+		return c.fetch(ctx)
 	}
-	return s.fetchUndeclared(ctx)
+	return c.fetchUndeclared(ctx)
 }
 
 // Relist fetches the list for a call that has found it out of date, and has it published too.
-func (s *Session) Relist(ctx context.Context) (*listing.Listing, *fault.Error) {
-	reporter{s}.ToolsChanged()
-	return s.fetch(ctx)
+func (c *Client) Relist(ctx context.Context) (*listing.Listing, *fault.Error) {
+	c.toolsChanged()
+	return c.fetch(ctx)
 }
 
 // fetchUndeclared asks a server that declares no tools, since some have them all the same.
-func (s *Session) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault.Error) {
-	if s.cfg.Memory.toolless.Load() {
-		return s.emptyListing(), nil
+func (c *Client) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault.Error) {
+	if c.cfg.Memory.toolless.Load() {
+		return c.emptyListing(), nil
 	}
-	brief, cancel := context.WithTimeout(ctx, s.cfg.Waits.Discover)
+	brief, cancel := context.WithTimeout(ctx, c.cfg.Waits.Discover)
 	defer cancel()
-	tools, failure := s.fetch(brief)
+	tools, failure := c.fetch(brief)
 	switch {
 	case failure == nil && len(tools.Tools) > 0:
-		s.hasUndeclaredTools.Store(true)
-		s.cfg.Tolerated.Add(jsonrpc.UndeclaredTools)
+		c.hasUndeclaredTools.Store(true)
+		c.cfg.Tolerated.Add(jsonrpc.UndeclaredTools)
 		return tools, nil
 	case failure == nil:
 	case failure.Cause == fault.ChildExited:
-		s.cfg.Memory.toolless.Store(true)
+		c.cfg.Memory.toolless.Store(true)
 		return nil, failure
 	case failure.Class == fault.AuthFailed, asksToComeBack(failure), ctx.Err() != nil:
 		return nil, failure
 	}
-	return s.emptyListing(), nil
+	return c.emptyListing(), nil
 }
 
-func (s *Session) emptyListing() *listing.Listing {
-	return &listing.Listing{Resources: s.hello.Offers("resources"), Prompts: s.hello.Offers("prompts")}
+func (c *Client) emptyListing() *listing.Listing {
+	return &listing.Listing{Resources: c.info.Offers("resources"), Prompts: c.info.Offers("prompts")}
 }
 
-func (s *Session) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
-	tools := s.emptyListing()
-	limit := s.cfg.Server.MaxMessageBytes
+func (c *Client) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
+	tools := c.emptyListing()
+	limit := c.cfg.Server.MaxMessageBytes
 	seen, size := map[string]bool{}, 0
 	var cursor *string
 	for {
-		reply := s.page(ctx, cursor)
+		reply := c.page(ctx, cursor)
 		meantAsTheEnd := cursor != nil && *cursor == "" && reply.Error != nil
 		if meantAsTheEnd {
 			break
@@ -90,29 +89,29 @@ func (s *Session) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
 			break
 		}
 	}
-	s.dropBadMirrors(tools)
+	c.dropBadMirrors(tools)
 	tools.Finish()
 	if tools.Mended {
-		s.cfg.Tolerated.Add(jsonrpc.OddToolList)
+		c.cfg.Tolerated.Add(jsonrpc.OddToolList)
 	}
 	return tools, nil
 }
 
-func (s *Session) page(ctx context.Context, cursor *string) client.Reply {
-	request := client.Request{Method: "tools/list"}
+func (c *Client) page(ctx context.Context, cursor *string) Reply {
+	request := Request{Method: "tools/list"}
 	if cursor != nil {
 		request.Params = rawjson.With(nil, "cursor", rawjson.Quote(*cursor))
 	}
-	return s.Send(ctx, request)
+	return c.Send(ctx, request)
 }
 
 // dropBadMirrors leaves out the tools that misuse x-mcp-header, as protocol 2026-07-28 demands.
-func (s *Session) dropBadMirrors(tools *listing.Listing) {
-	if !s.hello.Modern {
+func (c *Client) dropBadMirrors(tools *listing.Listing) {
+	if !c.info.Modern {
 		return
 	}
 	tools.Tools = slices.DeleteFunc(tools.Tools, func(t listing.Tool) bool {
-		err := client.CheckMirrors(t.InputSchema)
+		err := CheckMirrors(t.InputSchema)
 		if err != nil {
 			tools.Drop("tool %.100q: its x-mcp-header annotations are invalid: %v", t.Name, err)
 		}
