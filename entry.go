@@ -17,7 +17,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/internal/server/pool"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // This file binds the host's functions to one entry.
@@ -99,7 +99,7 @@ func (e *entry) hear(heard inbound.Notification) {
 }
 
 // setUp runs Options.SetUp on a connection that has yet to be admitted.
-func (e *entry) setUp(leg course.Leg) *fault.Error {
+func (e *entry) setUp(leg driver.Leg) *fault.Error {
 	s := e.sup
 	reply := e.lend(func(ctx context.Context, session *mcp.ClientSession) error {
 		_, err := guard.Await(ctx, s.shared.Waits.HostGrace, func() (struct{}, error) {

@@ -7,7 +7,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // This file carries out the requests that mean more than sending them.
@@ -27,7 +27,7 @@ func isHandledApart(method string) bool {
 }
 
 // Perform makes one request on a connection, and notes what it sets up. It implements bridge.Lender.
-func (e *entry) Perform(leg course.Leg, r client.Request) client.Reply {
+func (e *entry) Perform(leg driver.Leg, r client.Request) client.Reply {
 	switch {
 	case r.Method == methodDescribe:
 		return client.Reply{Result: leg.Conn.ServerInfo().Raw}
@@ -46,13 +46,13 @@ func (e *entry) Perform(leg course.Leg, r client.Request) client.Reply {
 		}
 	}
 	r.Timeout = e.config().Timeout
-	return leg.Run(course.Call{Request: r, Pinned: e.config().Tools.Pin, Canceller: e})
+	return leg.Run(driver.Call{Request: r, Pinned: e.config().Tools.Pin, Canceller: e})
 }
 
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
 // setLogLevel checks the level, since a modern server would refuse every later request for a wrong one.
-func (e *entry) setLogLevel(leg course.Leg, level string) client.Reply {
+func (e *entry) setLogLevel(leg driver.Leg, level string) client.Reply {
 	if !slices.Contains(logLevels, level) {
 		failure := fault.New(fault.Request, fault.BadArguments, "the log level %.50q is none of %v", level, logLevels)
 		return client.Reply{Failure: failure}

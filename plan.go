@@ -17,9 +17,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/internal/sdkbridge"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // This file applies an entry's policy to a request: filters, pins, trust and timeouts.
@@ -97,7 +96,7 @@ func (r *request) planUtility(ctx context.Context, tools *listing.Listing, plan 
 	}
 	lend := r.entry.lend(use)
 	plan.Method, plan.Safe = "", !policy.Untrusted
-	plan.Run = func(leg course.Leg) client.Reply {
+	plan.Run = func(leg driver.Leg) client.Reply {
 		reply := lend(leg)
 		// The borrower is our own, so the SDK has failed.
 		if f := reply.Failure; f != nil && f.Cause == fault.HostError {
@@ -128,10 +127,10 @@ func (r *request) planOther(ctx context.Context, plan *driver.Plan) *fault.Error
 	plan.Unqueued = isBookkeeping || r.method == methodSubscribe
 	if r.subscriber != nil {
 		uri := rawjson.TextAt(r.params, "uri")
-		plan.Run = func(leg course.Leg) client.Reply { return r.entry.subscribe(leg, uri, r.subscriber) }
+		plan.Run = func(leg driver.Leg) client.Reply { return r.entry.subscribe(leg, uri, r.subscriber) }
 	} else if isHandledApart(r.method) {
 		request := plan.Request
-		plan.Run = func(leg course.Leg) client.Reply { return r.entry.Perform(leg, request) }
+		plan.Run = func(leg driver.Leg) client.Reply { return r.entry.Perform(leg, request) }
 	}
 	return r.approve(ctx, untrusted && !isListing && !isBookkeeping)
 }
@@ -139,8 +138,8 @@ func (r *request) planOther(ctx context.Context, plan *driver.Plan) *fault.Error
 func isNotification(method string) bool { return strings.HasPrefix(method, "notifications/") }
 
 // lend returns the plan of a request that borrows the SDK's session.
-func (e *entry) lend(use func(context.Context, *mcp.ClientSession) error) func(course.Leg) client.Reply {
-	return func(leg course.Leg) client.Reply { return sdkbridge.Lend(leg, e, use) }
+func (e *entry) lend(use func(context.Context, *mcp.ClientSession) error) func(driver.Leg) client.Reply {
+	return func(leg driver.Leg) client.Reply { return sdkbridge.Lend(leg, e, use) }
 }
 
 // timeoutOf returns a tool's timeout: by its exact name, or else its longest pattern, or else the entry's.

@@ -12,7 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 

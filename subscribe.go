@@ -7,7 +7,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -82,7 +82,7 @@ func (sub *subscriber) end() {
 }
 
 // subscribe notes the subscriber first, so that it misses no update, nor a dial that begins meanwhile.
-func (e *entry) subscribe(leg course.Leg, uri string, sub *subscriber) client.Reply {
+func (e *entry) subscribe(leg driver.Leg, uri string, sub *subscriber) client.Reply {
 	if failure := e.standing.add(uri, sub); failure != nil {
 		return client.Reply{Failure: failure}
 	}
@@ -96,7 +96,7 @@ func (e *entry) subscribe(leg course.Leg, uri string, sub *subscriber) client.Re
 
 // Keep implements bridge.Lender. Only the server's refusal ends the subscription, since nobody would
 // hear that a broken connection had.
-func (e *entry) Keep(conn course.Conn, uri string) {
+func (e *entry) Keep(conn driver.CallConn, uri string) {
 	failure := e.standing.add(uri, nil)
 	if failure == nil {
 		ctx, cancel := context.WithTimeout(e.released, e.sup.shared.Waits.Notice)
@@ -112,7 +112,7 @@ func (e *entry) Keep(conn course.Conn, uri string) {
 }
 
 // Drop implements bridge.Lender.
-func (e *entry) Drop(conn course.Conn, uri string) {
+func (e *entry) Drop(conn driver.CallConn, uri string) {
 	e.standing.remove(uri, nil)
 	conn.Unsubscribe(uri)
 }

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // This file cancels the tasks of calls that have given up. The server may be away at that moment, and
@@ -22,8 +21,8 @@ const (
 	cancellationTries = 5
 )
 
-// CancelTask implements course.Canceller.
-func (e *entry) CancelTask(task course.TaskRef) {
+// CancelTask implements driver.Canceller.
+func (e *entry) CancelTask(task driver.TaskRef) {
 	done := make(chan struct{})
 	if !e.standing.beginCancellation(done) {
 		e.logger.Warn("a task was left running, since too many wait to be cancelled", "limit", maxCancellations)
@@ -39,7 +38,7 @@ func (e *entry) CancelTask(task course.TaskRef) {
 	}()
 }
 
-func (e *entry) deliverCancellation(ctx context.Context, task course.TaskRef) (delivered bool) {
+func (e *entry) deliverCancellation(ctx context.Context, task driver.TaskRef) (delivered bool) {
 	waits := e.sup.shared.Waits
 	for try := range cancellationTries {
 		conn := awaitConn(ctx, e.lease.Driver)
@@ -76,7 +75,7 @@ func (e *entry) awaitCancellations() {
 }
 
 // awaitConn returns nil if ctx ends first. It wakes no server.
-func awaitConn(ctx context.Context, server *driver.Server) course.Conn {
+func awaitConn(ctx context.Context, server *driver.Instance) driver.CallConn {
 	for ctx.Err() == nil {
 		snapshot := server.Snapshot()
 		if conn := snapshot.Conn(); conn != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -76,7 +76,7 @@ func (s *Supervisor) Trace(server string) string {
 	return ""
 }
 
-func (s *Supervisor) driverOf(server string) *driver.Server {
+func (s *Supervisor) driverOf(server string) *driver.Instance {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if e := s.entries[server]; e != nil && e.lease != nil {

@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/conformance"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -38,7 +38,7 @@ const timeoutsToStall = 4
 type script struct {
 	t      *testing.T
 	world  *scriptedWorld
-	server *driver.Server
+	server *driver.Instance
 
 	predecessor, turn chan struct{}
 	endCalls          []context.CancelFunc

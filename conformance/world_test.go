@@ -8,13 +8,12 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/conformance"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
@@ -146,7 +145,7 @@ func (*scriptedWorld) Close()                              {}
 
 // A scriptedConn has only what the lifecycle uses. The scripted calls send nothing through it.
 type scriptedConn struct {
-	course.Conn
+	driver.CallConn
 	world *scriptedWorld
 }
 
@@ -187,7 +186,7 @@ func (c scriptedCall) Prepare(_ context.Context, _ *listing.Listing, _ *client.S
 	return nil
 }
 
-func (c scriptedCall) run(leg course.Leg) client.Reply {
+func (c scriptedCall) run(leg driver.Leg) client.Reply {
 	if c == answered {
 		return client.Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun}
 	}

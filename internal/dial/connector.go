@@ -25,7 +25,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Shared is what all the servers of one supervisor have in common. The functions may be nil.
@@ -69,7 +69,7 @@ type Connector struct {
 	*Shared
 	// These two, and Inbound.Hosts, are set before the first dial. SetUp may be nil.
 	Owner Owner
-	SetUp func(course.Leg) *fault.Error
+	SetUp func(driver.Leg) *fault.Error
 
 	Inbound   *inbound.Handler
 	Stderr    *stderrlog.Log

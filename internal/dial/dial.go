@@ -12,8 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -109,7 +108,7 @@ func (d *dial) makeReady(ctx context.Context, live *conn) (*listing.Listing, *fa
 	if d.SetUp != nil {
 		d.enter(StepSetUp)
 		peer := &inbound.Peer{Host: d.Inbound.Hosts()[0], Context: ctx, Pauses: d.Pauses()}
-		leg := course.Leg{Context: ctx, Conn: live, Peer: peer, Waits: d.Waits, Report: func(*client.Reply) {}}
+		leg := driver.Leg{Context: ctx, Conn: live, Peer: peer, Waits: d.Waits, Report: func(*client.Reply) {}}
 		if failure := d.SetUp(leg); failure != nil {
 			return nil, failure
 		}

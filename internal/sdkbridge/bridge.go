@@ -18,24 +18,24 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Lender carries out what a lent session is asked to do.
 type Lender interface {
 	// Perform makes one request on a leg.
-	Perform(course.Leg, client.Request) client.Reply
+	Perform(driver.Leg, client.Request) client.Reply
 	// Keep makes a lasting subscription for a caller that does not wait to hear how that went, and Drop
 	// ends one. Kept returns the URIs of those that Drop could end.
-	Keep(conn course.Conn, uri string)
-	Drop(conn course.Conn, uri string)
+	Keep(conn driver.CallConn, uri string)
+	Drop(conn driver.CallConn, uri string)
 	Kept() []string
 }
 
 // Lend runs use with a session. The reply sums up its requests: it may have run if any of them may have.
 // If use fails, the failure is its last request's, or else the host's own.
-func Lend(leg course.Leg, lender Lender, use func(context.Context, *mcp.ClientSession) error) client.Reply {
+func Lend(leg driver.Leg, lender Lender, use func(context.Context, *mcp.ClientSession) error) client.Reply {
 	b := &bridge{leg: leg, lender: lender, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
 	// This ends the session too. Its own Close would wait for requests that the host has left, and would
 	// look like an Unsubscribe of everything.
@@ -55,7 +55,7 @@ func Lend(leg course.Leg, lender Lender, use func(context.Context, *mcp.ClientSe
 // A bridge is the connection of one lent session. The SDK's writers make the requests, each on its own
 // goroutine, and its reader takes the responses. mu guards the tally.
 type bridge struct {
-	leg       course.Leg
+	leg       driver.Leg
 	lender    Lender
 	responses chan *jsonrpc.Response
 	closed    chan struct{}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // listens turns a modern session's Subscribe and Unsubscribe into lasting ones.
@@ -16,7 +16,7 @@ import (
 // for a URI that the session has no such request for. So those goroutines are held in a middleware, and
 // each session begins with one for every subscription of earlier loans.
 type listens struct {
-	leg       course.Leg
+	leg       driver.Leg
 	lender    Lender
 	loanEnded <-chan struct{}
 	// inheriting counts the goroutines of earlier loans' subscriptions that have yet to begin.
@@ -29,7 +29,7 @@ type listens struct {
 	open map[string]map[context.Context]struct{}
 }
 
-func newListens(leg course.Leg, lender Lender, loanEnded <-chan struct{}) *listens {
+func newListens(leg driver.Leg, lender Lender, loanEnded <-chan struct{}) *listens {
 	return &listens{
 		leg: leg, lender: lender, loanEnded: loanEnded, turn: make(chan struct{}, 1),
 		inherited: map[string]bool{}, open: map[string]map[context.Context]struct{}{},

@@ -12,7 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	"github.com/mcpkeep/mcpkeep/internal/server/driver"
+	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -44,7 +44,7 @@ func Key(server config.Server, shared *dial.Shared, host *inbound.Host) string {
 
 // Connection is one supervised server. Its pool's lock guards members and leases.
 type Connection struct {
-	Driver    *driver.Server
+	Driver    *driver.Instance
 	Connector *dial.Connector
 
 	pool    *Pool

@@ -1,4 +1,4 @@
-package driver
+package server
 
 import (
 	"cmp"
@@ -21,7 +21,7 @@ type Dial struct {
 	// Attended is set if a person may be prompted.
 	Attended bool
 
-	server   *Server
+	instance *Instance
 	epoch    *epoch
 	deadline timing.Deadline
 	// over is set by whichever comes first, the dial's end or its timeout. Only that one is raised.
@@ -43,7 +43,7 @@ func (d *Dial) AwaitTurn(ctx context.Context, turn <-chan struct{}) bool {
 	resumeClock := d.Pauses().Begin()
 	defer resumeClock()
 	d.turn = turn
-	d.server.raise(event{name: states.Crowded, epoch: d.epoch, cause: fault.Queued})
+	d.instance.raise(event{name: states.Crowded, epoch: d.epoch, cause: fault.Queued})
 	select {
 	case <-d.resumed:
 		return true
@@ -53,13 +53,13 @@ func (d *Dial) AwaitTurn(ctx context.Context, turn <-chan struct{}) bool {
 }
 
 // Respawned says that the dial is about to start a second child.
-func (d *Dial) Respawned() { d.server.raise(event{name: states.Respawned, epoch: d.epoch}) }
+func (d *Dial) Respawned() { d.instance.raise(event{name: states.Respawned, epoch: d.epoch}) }
 
-func (s *Server) awaitSlot(e *epoch) {
-	s.workers.Go(func() {
+func (in *Instance) awaitSlot(e *epoch) {
+	in.workers.Go(func() {
 		select {
 		case <-e.dial.turn:
-			s.raise(event{name: states.SlotFree, epoch: e})
+			in.raise(event{name: states.SlotFree, epoch: e})
 		case <-e.ctx.Done():
 		}
 	})
@@ -68,13 +68,13 @@ func (s *Server) awaitSlot(e *epoch) {
 func (d *Dial) resume() { close(d.resumed) }
 
 // dial waits for the previous connection to be wholly gone, so that two children never overlap.
-func (s *Server) dial(attended bool) {
-	s.nextEpoch()
-	s.next.Dials++
-	d := &Dial{Attended: attended, server: s, epoch: s.epoch, resumed: make(chan struct{})}
-	s.epoch.dial = d
-	previousGone, gone := s.lastGone, make(chan struct{})
-	s.lastGone = gone
+func (in *Instance) dial(attended bool) {
+	in.nextEpoch()
+	in.next.Dials++
+	d := &Dial{Attended: attended, instance: in, epoch: in.epoch, resumed: make(chan struct{})}
+	in.epoch.dial = d
+	previousGone, gone := in.lastGone, make(chan struct{})
+	in.lastGone = gone
 	go func() {
 		if previousGone != nil {
 			<-previousGone
@@ -83,9 +83,9 @@ func (s *Server) dial(attended bool) {
 	}()
 }
 
-// run closes gone when the dial has left nothing behind, or else hands that duty to the link.
+// run closes gone when the dial has left nothing behind, or else hands that duty to the connection.
 func (d *Dial) run(gone chan struct{}) {
-	s, e := d.server, d.epoch
+	in, e := d.instance, d.epoch
 	if e.ctx.Err() != nil {
 		close(gone)
 		return
@@ -96,34 +96,34 @@ func (d *Dial) run(gone chan struct{}) {
 	case failure != nil:
 		wasAbandoned := e.ctx.Err() != nil && errors.Is(failure, context.Canceled)
 		if inTime && !wasAbandoned {
-			s.throttle(failure.RetryAfter)
-			s.raiseFailure(e, failure)
+			in.throttle(failure.RetryAfter)
+			in.raiseFailure(e, failure)
 		}
 		close(gone)
 	case !inTime:
-		s.closeConn(conn, gone)
+		in.closeConn(conn, gone)
 	default:
-		s.mailbox.Push(func() {
-			if e == s.epoch {
-				e.link, s.latestTools = s.newLink(e, conn, gone), tools
+		in.mailbox.Push(func() {
+			if e == in.epoch {
+				e.connection, in.latestTools = in.newConnection(e, conn, gone), tools
 			} else {
-				go s.closeConn(conn, gone)
+				go in.closeConn(conn, gone)
 			}
-			s.step(event{name: states.DialOK, epoch: e})
+			in.step(event{name: states.DialOK, epoch: e})
 		})
 	}
 }
 
 // runInTime reports the timeout when it falls, and not when the dial has finished cleaning up.
 func (d *Dial) runInTime() (Conn, *listing.Listing, *fault.Error) {
-	s := d.server
+	in := d.instance
 	ctx, cancel := context.WithCancelCause(d.epoch.ctx)
 	defer cancel(nil)
-	limit := s.cfg.Server.ConnectTimeout
+	limit := in.cfg.Server.ConnectTimeout
 	timeOut := func(cause error) {
 		if d.over.CompareAndSwap(false, true) {
 			failure := fault.New(fault.Lost, fault.ConnectTimeout, "not connected within %s (connect_timeout)", limit)
-			s.raiseFailure(d.epoch, failure)
+			in.raiseFailure(d.epoch, failure)
 			cancel(cause)
 		}
 	}
@@ -131,44 +131,44 @@ func (d *Dial) runInTime() (Conn, *listing.Listing, *fault.Error) {
 	defer deadlines.Close()
 	deadlines.Start(&d.deadline, limit, timeOut, errConnectTimeout)
 	defer deadlines.Stop(&d.deadline)
-	return s.cfg.World.Dial(ctx, d)
+	return in.cfg.World.Dial(ctx, d)
 }
 
-func (s *Server) closeConn(conn Conn, gone chan<- struct{}) {
+func (in *Instance) closeConn(conn Conn, gone chan<- struct{}) {
 	defer close(gone)
 	if err := conn.Close(); err != nil {
-		s.stuck.Store(&err)
-		s.cfg.Logger.Warn("a connection did not close cleanly", "error", err)
+		in.stuck.Store(&err)
+		in.cfg.Logger.Warn("a connection did not close cleanly", "error", err)
 	}
 }
 
-func (s *Server) drop(ev event) {
+func (in *Instance) drop(ev event) {
 	stopping := ev.name == states.Stop
-	if l := s.epoch.link; l != nil {
+	if l := in.epoch.connection; l != nil {
 		// An HTTP call's own request may outlive the session, and say whether it ran.
-		patient := s.cfg.Server.URL != "" && !stopping
-		s.dropLink(l, reasonOf(ev), patient)
-	} else if stopping && s.lastDropped != nil {
-		s.lastDropped.shut(false)
+		patient := in.cfg.Server.URL != "" && !stopping
+		in.dropConnection(l, dropReason(ev), patient)
+	} else if stopping && in.lastDropped != nil {
+		in.lastDropped.shut(false)
 	}
-	s.next.link, s.next.waitIsFree = nil, false
-	s.nextEpoch()
+	in.next.connection, in.next.waitIsFree = nil, false
+	in.nextEpoch()
 }
 
-func (s *Server) dropLink(l *link, reason *fault.Error, patient bool) {
-	l.dropReason, s.lastDropped = reason, l
+func (in *Instance) dropConnection(l *connection, reason *fault.Error, patient bool) {
+	l.dropReason, in.lastDropped = reason, l
 	quiet := l.shut(patient)
 	l.deadlines.Close()
 	go func() {
-		if patient && !timing.Await(quiet, s.cfg.Waits.LearnFate) {
+		if patient && !timing.Await(quiet, in.cfg.Waits.LearnFate) {
 			l.shut(false)
 		}
-		s.closeConn(l.conn, l.gone)
+		in.closeConn(l.live, l.gone)
 	}()
 }
 
-// reasonOf is what the calls in flight are told of a drop.
-func reasonOf(ev event) *fault.Error {
+// dropReason is what the calls in flight are told of a drop.
+func dropReason(ev event) *fault.Error {
 	switch {
 	case ev.failure == nil:
 		cause := cmp.Or(ev.cause, fault.Requested)
@@ -179,32 +179,32 @@ func reasonOf(ev event) *fault.Error {
 	return ev.failure
 }
 
-func (s *Server) armRetry(wait time.Duration) {
-	s.next.NextAttempt = time.Now().Add(wait)
-	s.after(states.RetryDue, wait, func() { s.step(event{name: states.RetryDue}) })
+func (in *Instance) armRetry(wait time.Duration) {
+	in.next.NextAttempt = time.Now().Add(wait)
+	in.after(states.RetryDue, wait, func() { in.step(event{name: states.RetryDue}) })
 }
 
 // armProbe also watches for a login, from this process or another.
-func (s *Server) armProbe(wait time.Duration) {
-	e := s.epoch
-	s.next.NextAttempt = time.Now().Add(wait)
-	s.afterPreparing(states.SelfProbe, wait, func() func() {
-		facts := fact(states.Enabled, s.cfg.World.Enabled())
-		return func() { s.step(event{name: states.SelfProbe, facts: facts}) }
+func (in *Instance) armProbe(wait time.Duration) {
+	e := in.epoch
+	in.next.NextAttempt = time.Now().Add(wait)
+	in.afterPreparing(states.SelfProbe, wait, func() func() {
+		facts := fact(states.Enabled, in.cfg.World.Enabled())
+		return func() { in.step(event{name: states.SelfProbe, facts: facts}) }
 	})
 	if e.stopWatching != nil {
 		e.stopWatching()
 	}
 	var watch context.Context
 	watch, e.stopWatching = context.WithCancel(e.ctx)
-	s.workers.Go(func() {
-		if !s.cfg.World.AwaitLogin(watch) {
+	in.workers.Go(func() {
+		if !in.cfg.World.AwaitLogin(watch) {
 			return
 		}
-		facts := fact(states.Enabled, s.cfg.World.Enabled())
-		s.mailbox.Push(func() {
-			if e == s.epoch {
-				s.step(event{name: states.Login, facts: facts})
+		facts := fact(states.Enabled, in.cfg.World.Enabled())
+		in.mailbox.Push(func() {
+			if e == in.epoch {
+				in.step(event{name: states.Login, facts: facts})
 			}
 		})
 	})

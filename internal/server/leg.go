@@ -1,4 +1,4 @@
-package course
+package server
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 )
 
-// Conn is a live connection, as a call needs it. *client.Client documents the methods.
-type Conn interface {
+// CallConn is a live connection, as a call needs it. *client.Client documents the methods.
+type CallConn interface {
 	ServerInfo() *client.ServerInfo
 	Send(context.Context, client.Request) client.Reply
 	Notify(context.Context, client.Request) client.Reply
@@ -34,7 +34,7 @@ type Conn interface {
 type Leg struct {
 	// Context ends with the call, or with the connection.
 	Context context.Context
-	Conn    Conn
+	Conn    CallConn
 	Peer    *inbound.Peer
 	Waits   *timing.Waits
 	// Tools is the connection's list, and is nil during a dial.

@@ -1,4 +1,4 @@
-package driver
+package server
 
 import (
 	"context"
@@ -11,10 +11,10 @@ import (
 // An epoch lasts from one dial or drop to the next. Work and timers belong to the epoch that
 // started them, and what they report later is stale. The loop owns all but ctx.
 type epoch struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	dial   *Dial
-	link   *link // once its dial has succeeded
+	ctx        context.Context
+	cancel     context.CancelFunc
+	dial       *Dial
+	connection *connection // once its dial has succeeded
 	// timers are named by the event that they lead to.
 	timers map[states.Event]*timer
 	// stopWatching ends the wait for a login.
@@ -30,30 +30,30 @@ func newEpoch() *epoch {
 	return e
 }
 
-func (s *Server) nextEpoch() {
-	s.epoch.cancel()
-	for _, armed := range s.epoch.timers {
+func (in *Instance) nextEpoch() {
+	in.epoch.cancel()
+	for _, armed := range in.epoch.timers {
 		armed.stop()
 	}
-	s.epoch = newEpoch()
-	s.next.NextAttempt = time.Time{}
+	in.epoch = newEpoch()
+	in.next.NextAttempt = time.Time{}
 }
 
 // after sets the epoch's one timer of that name. fire runs on the loop, unless the timer has been
 // replaced or cancelled by then.
-func (s *Server) after(name states.Event, wait time.Duration, fire func()) {
-	s.afterPreparing(name, wait, func() func() { return fire })
+func (in *Instance) after(name states.Event, wait time.Duration, fire func()) {
+	in.afterPreparing(name, wait, func() func() { return fire })
 }
 
 // afterPreparing is after for an event whose facts need I/O: prepare runs off the loop, and returns fire.
-func (s *Server) afterPreparing(name states.Event, wait time.Duration, prepare func() (fire func())) {
-	e := s.epoch
+func (in *Instance) afterPreparing(name states.Event, wait time.Duration, prepare func() (fire func())) {
+	e := in.epoch
 	e.disarm(name)
 	armed := &timer{}
 	armed.stop = timing.AfterFunc(wait, func() {
 		fire := prepare()
-		s.mailbox.Push(func() {
-			if e == s.epoch && e.timers[name] == armed {
+		in.mailbox.Push(func() {
+			if e == in.epoch && e.timers[name] == armed {
 				delete(e.timers, name)
 				fire()
 			}
@@ -69,10 +69,10 @@ func (e *epoch) disarm(name states.Event) {
 	}
 }
 
-// onLoop runs work on the loop, unless the link has been dropped by then.
-func (l *link) onLoop(work func()) {
-	l.server.mailbox.Push(func() {
-		if l.epoch == l.server.epoch {
+// onLoop runs work on the loop, unless the connection has been dropped by then.
+func (conn *connection) onLoop(work func()) {
+	conn.instance.mailbox.Push(func() {
+		if conn.epoch == conn.instance.epoch {
 			work()
 		}
 	})

@@ -1,4 +1,4 @@
-package driver
+package server
 
 import (
 	"slices"
@@ -92,18 +92,18 @@ func returnsTo(run []Record, after lifecycle.Checkpoint) bool {
 }
 
 // History returns the steps that are kept, oldest first.
-func (s *Server) History() []Record {
-	s.history.mu.Lock()
-	defer s.history.mu.Unlock()
-	return slices.Clone(s.history.records)
+func (in *Instance) History() []Record {
+	in.history.mu.Lock()
+	defer in.history.mu.Unlock()
+	return slices.Clone(in.history.records)
 }
 
 // Trace returns the same steps as a trace that replays by itself.
-func (s *Server) Trace() *conformance.Trace {
-	h := &s.history
+func (in *Instance) Trace() *conformance.Trace {
+	h := &in.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t := &conformance.Trace{Policy: conformance.Policy(s.policy)}
+	t := &conformance.Trace{Policy: conformance.Policy(in.policy)}
 	if h.midLife {
 		t.From = new(conformance.Checkpoint(h.records[0].Before))
 	}

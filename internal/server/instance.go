@@ -1,9 +1,4 @@
-// Package driver runs the lifecycle of one server: it turns what happens into events, and carries
-// out the effects that the table returns. It makes no lifecycle decision of its own.
-//
-// loop.go steps the table, and link.go is one live connection. call.go and visit.go are a call's way
-// through its gates. The other files each carry out one family of effects.
-package driver
+package server
 
 import (
 	"context"
@@ -20,7 +15,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -46,7 +40,7 @@ type World interface {
 
 // Conn is a live connection. *client.Client documents the methods.
 type Conn interface {
-	course.Conn
+	CallConn
 	Serve(client.Events)
 	Keepalive(context.Context) *fault.Error
 	Frozen() bool
@@ -79,7 +73,7 @@ type Config struct {
 // else reaches it by pushing a function into its mailbox, whose goroutine exists only while there is one.
 // After each step it publishes a snapshot. Calls run on their callers' goroutines, against that snapshot,
 // and never step the machine themselves.
-type Server struct {
+type Instance struct {
 	cfg      Config
 	policy   lifecycle.Policy
 	mailbox  *pump.Pump[func()]
@@ -109,8 +103,8 @@ type Server struct {
 	early    []states.Event // the host's requests that came before start
 	// lastGone is closed once the latest connection, or the server that this one replaces, is wholly gone.
 	lastGone <-chan struct{}
-	// lastDropped is the latest link to be dropped, whose calls a stop must not wait for.
-	lastDropped     *link
+	// lastDropped is the latest connection to be dropped, whose calls a stop must not wait for.
+	lastDropped     *connection
 	latestTools     *listing.Listing // what the effect publish will publish
 	distrustedUntil time.Time
 	unannounced     []Record // steps that the listeners have not heard of
@@ -118,161 +112,161 @@ type Server struct {
 }
 
 // New returns a dormant server. It does nothing until Start.
-func New(cfg Config) *Server {
+func New(cfg Config) *Instance {
 	r := cfg.Server.Retry
-	s := &Server{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
-	s.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
+	in := &Instance{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
+	in.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
 		FirstRetries: *r.FirstRetries, Retries: *r.Retries, Delay: r.Delay, MaxDelay: r.MaxDelay,
 		ProbeDelay: r.ProbeDelay, MaxProbeDelay: r.MaxProbeDelay, Jitter: *r.Jitter,
 	}}
-	s.core = lifecycle.New(cfg.Table, s.policy)
-	s.mailbox = pump.New(0, func(work func(), _ int) { work() })
-	s.epoch = newEpoch()
-	s.next = Snapshot{State: states.Dormant, Since: s.lastStep}
-	s.publishSnapshot()
-	return s
+	in.core = lifecycle.New(cfg.Table, in.policy)
+	in.mailbox = pump.New(0, func(work func(), _ int) { work() })
+	in.epoch = newEpoch()
+	in.next = Snapshot{State: states.Dormant, Since: in.lastStep}
+	in.publishSnapshot()
+	return in
 }
 
 // Start raises start, or else preceded if the server replaces one whose end closes predecessor.
-func (s *Server) Start(predecessor <-chan struct{}) {
-	s.mailbox.Push(func() {
-		s.lastGone = predecessor
+func (in *Instance) Start(predecessor <-chan struct{}) {
+	in.mailbox.Push(func() {
+		in.lastGone = predecessor
 		if predecessor == nil {
-			s.prepareStart()
+			in.prepareStart()
 		} else {
-			s.step(event{name: states.Preceded, cause: fault.Reconfigured})
+			in.step(event{name: states.Preceded, cause: fault.Reconfigured})
 		}
 	})
 }
 
 // prepareStart raises start once the predecessor, if any, is gone and the cache has been read.
-func (s *Server) prepareStart() {
-	ctx, predecessor := s.epoch.ctx, s.lastGone
-	s.workers.Go(func() {
+func (in *Instance) prepareStart() {
+	ctx, predecessor := in.epoch.ctx, in.lastGone
+	in.workers.Go(func() {
 		if predecessor != nil {
 			select {
 			case <-predecessor:
 			case <-ctx.Done():
 			}
 		}
-		cached := s.cfg.World.Cached(ctx)
-		s.mailbox.Push(func() { s.start(cached) })
+		cached := in.cfg.World.Cached(ctx)
+		in.mailbox.Push(func() { in.start(cached) })
 	})
 }
 
-func (s *Server) start(cached *listing.Listing) {
-	s.started, s.latestTools = true, cached
-	s.next.waitIsFree = false
-	s.step(event{name: states.Start, facts: fact(states.Cached, cached != nil)})
-	for _, name := range s.early {
-		s.request(name)
+func (in *Instance) start(cached *listing.Listing) {
+	in.started, in.latestTools = true, cached
+	in.next.waitIsFree = false
+	in.step(event{name: states.Start, facts: fact(states.Cached, cached != nil)})
+	for _, name := range in.early {
+		in.request(name)
 	}
-	s.early = nil
+	in.early = nil
 }
 
 // request raises one of the host's events, but never before start.
-func (s *Server) request(name states.Event) {
-	if !s.started {
-		if !slices.Contains(s.early, name) {
-			s.early = append(s.early, name)
+func (in *Instance) request(name states.Event) {
+	if !in.started {
+		if !slices.Contains(in.early, name) {
+			in.early = append(in.early, name)
 		}
 		return
 	}
 	if name == states.Demand {
-		s.demanded.Store(false)
+		in.demanded.Store(false)
 	}
-	s.step(event{name: name})
+	in.step(event{name: name})
 }
 
 // demand is raised once for any number of calls that find the server dormant.
-func (s *Server) demand() {
-	if s.demanded.CompareAndSwap(false, true) {
-		s.mailbox.Push(func() { s.request(states.Demand) })
+func (in *Instance) demand() {
+	if in.demanded.CompareAndSwap(false, true) {
+		in.mailbox.Push(func() { in.request(states.Demand) })
 	}
 }
 
 // Reconnect raises reconnect. When it returns, the snapshot shows it.
-func (s *Server) Reconnect() {
+func (in *Instance) Reconnect() {
 	stepped := make(chan struct{})
-	s.mailbox.Push(func() {
-		s.request(states.Reconnect)
+	in.mailbox.Push(func() {
+		in.request(states.Reconnect)
 		close(stepped)
 	})
 	<-stepped
 }
 
 // PolicyChanged has the calls that are prepared, but not yet sent, prepared again.
-func (s *Server) PolicyChanged() { s.revision.Add(1) }
+func (in *Instance) PolicyChanged() { in.revision.Add(1) }
 
 // Drain raises drain, with a cause code, for a server that is about to be stopped.
-func (s *Server) Drain(cause string) { s.raise(event{name: states.Drain, cause: cause}) }
+func (in *Instance) Drain(cause string) { in.raise(event{name: states.Drain, cause: cause}) }
 
 // Stop raises stop, with a cause code. It must follow Start.
-func (s *Server) Stop(cause string) { s.raise(event{name: states.Stop, cause: cause}) }
+func (in *Instance) Stop(cause string) { in.raise(event{name: states.Stop, cause: cause}) }
 
 // Done is closed once the server has stopped and left nothing behind.
-func (s *Server) Done() <-chan struct{} { return s.done }
+func (in *Instance) Done() <-chan struct{} { return in.done }
 
 // Err names what would not stop, if anything.
-func (s *Server) Err() error {
-	if err := s.stuck.Load(); err != nil {
+func (in *Instance) Err() error {
+	if err := in.stuck.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
 // Snapshot returns the latest state.
-func (s *Server) Snapshot() *Snapshot { return s.snapshot.Load() }
+func (in *Instance) Snapshot() *Snapshot { return in.snapshot.Load() }
 
 // Attach adds a listener, and tells it of tools that are published or withdrawn.
-func (s *Server) Attach(l Listener) (detach func()) {
-	s.listenersMu.Lock()
-	defer s.listenersMu.Unlock()
-	s.listeners = append(s.listeners, l)
-	if s.published != nil || s.Snapshot().Refusing() {
-		l.Tools(s.published)
+func (in *Instance) Attach(conn Listener) (detach func()) {
+	in.listenersMu.Lock()
+	defer in.listenersMu.Unlock()
+	in.listeners = append(in.listeners, conn)
+	if in.published != nil || in.Snapshot().Refusing() {
+		conn.Tools(in.published)
 	}
 	return func() {
-		s.listenersMu.Lock()
-		defer s.listenersMu.Unlock()
-		s.listeners = slices.DeleteFunc(s.listeners, func(other Listener) bool { return other == l })
+		in.listenersMu.Lock()
+		defer in.listenersMu.Unlock()
+		in.listeners = slices.DeleteFunc(in.listeners, func(other Listener) bool { return other == conn })
 	}
 }
 
 // ThrottledUntil returns the end of a running Retry-After, or the zero time.
-func (s *Server) ThrottledUntil() time.Time {
-	if until := s.throttledUntil.Load(); until != nil && time.Now().Before(*until) {
+func (in *Instance) ThrottledUntil() time.Time {
+	if until := in.throttledUntil.Load(); until != nil && time.Now().Before(*until) {
 		return *until
 	}
 	return time.Time{}
 }
 
-func (s *Server) throttledFor() time.Duration {
-	if until := s.ThrottledUntil(); !until.IsZero() {
+func (in *Instance) throttledFor() time.Duration {
+	if until := in.ThrottledUntil(); !until.IsZero() {
 		return time.Until(until)
 	}
 	return 0
 }
 
 // throttle obeys a Retry-After, unless a longer one is running.
-func (s *Server) throttle(wait time.Duration) {
+func (in *Instance) throttle(wait time.Duration) {
 	if wait <= 0 {
 		return
 	}
 	until := time.Now().Add(min(wait, timing.MaxRetryAfter))
 	for {
-		current := s.throttledUntil.Load()
+		current := in.throttledUntil.Load()
 		isLonger := current == nil || until.After(*current)
-		if !isLonger || s.throttledUntil.CompareAndSwap(current, &until) {
+		if !isLonger || in.throttledUntil.CompareAndSwap(current, &until) {
 			return
 		}
 	}
 }
 
 // BreakerOpenUntil returns when an open breaker allows its trial call, or the zero time.
-func (s *Server) BreakerOpenUntil() time.Time {
-	if l := s.Snapshot().link; l != nil {
-		return l.breaker.OpenUntil()
+func (in *Instance) BreakerOpenUntil() time.Time {
+	if conn := in.Snapshot().connection; conn != nil {
+		return conn.breaker.OpenUntil()
 	}
 	return time.Time{}
 }

@@ -1,11 +1,10 @@
-package driver
+package server
 
 import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -27,19 +26,19 @@ type Snapshot struct {
 	// Changed is closed when there is a newer snapshot.
 	Changed chan struct{}
 
-	// link is nil unless the server is serving.
-	link *link
+	// connection is nil unless the server is serving.
+	connection *connection
 	// waitIsFree is set while calls wait for something of our own doing, which is bounded: the end of a
 	// predecessor, or a drain. That wait does not use up their patience.
 	waitIsFree bool
 }
 
 // Conn returns the live connection, or nil.
-func (s *Snapshot) Conn() course.Conn {
-	if s.link == nil {
+func (s *Snapshot) Conn() CallConn {
+	if s.connection == nil {
 		return nil
 	}
-	return s.link.conn
+	return s.connection.live
 }
 
 // Ready reports whether the server is serving, or has its tools listed and will connect on a call.
@@ -97,23 +96,23 @@ func (s *Snapshot) describe(r *Record) {
 }
 
 // publishSnapshot comes before the listeners hear of a step, so that what they then ask agrees with it.
-func (s *Server) publishSnapshot() {
-	snapshot := s.next
+func (in *Instance) publishSnapshot() {
+	snapshot := in.next
 	snapshot.Changed = make(chan struct{})
-	previous := s.snapshot.Swap(&snapshot)
-	s.announceSteps()
+	previous := in.snapshot.Swap(&snapshot)
+	in.announceSteps()
 	if previous != nil {
 		close(previous.Changed)
 	}
 }
 
-func (s *Server) announceSteps() {
-	s.listenersMu.Lock()
-	defer s.listenersMu.Unlock()
-	for _, record := range s.unannounced {
-		for _, l := range s.listeners {
-			l.Stepped(record)
+func (in *Instance) announceSteps() {
+	in.listenersMu.Lock()
+	defer in.listenersMu.Unlock()
+	for _, record := range in.unannounced {
+		for _, conn := range in.listeners {
+			conn.Stepped(record)
 		}
 	}
-	s.unannounced = nil
+	in.unannounced = nil
 }

@@ -1,4 +1,4 @@
-package driver
+package server
 
 import (
 	"time"
@@ -10,8 +10,8 @@ import (
 // An answer that comes this soon after a call was given up only acknowledges its cancellation.
 const acknowledgementTime = time.Second
 
-// evidence is what a link's calls have shown of the server. The guards are read off it. link.mu guards it.
-type evidence struct {
+// health is what a connection's calls have shown of the server. The guards are read off it. connection.mu guards it.
+type health struct {
 	// callAnswers counts answered calls. lastAnswer counts keepalives too.
 	callAnswers         int
 	lastAnswer, lastEnd time.Time
@@ -45,77 +45,77 @@ type streak struct {
 
 // noteAnswer forgets abandoned calls once a later request is answered: they are not what holds the
 // server up, and a server that honours cancellation never answers them.
-func (e *evidence) noteAnswer(sentAt time.Time) {
-	e.lastAnswer = time.Now()
-	if sentAt.After(e.abandoned.lastSent) {
-		e.abandoned = abandoned{}
+func (h *health) noteAnswer(sentAt time.Time) {
+	h.lastAnswer = time.Now()
+	if sentAt.After(h.abandoned.lastSent) {
+		h.abandoned = abandoned{}
 	}
 }
 
-func (e *evidence) noteAbandoned(v *visit) {
-	e.lastAbandoned = time.Now()
-	a := &e.abandoned
-	a.count++
-	if a.count == 1 || v.sentAt.Before(a.firstSent) {
-		a.firstSent = v.sentAt
+func (h *health) noteAbandoned(a *attempt) {
+	h.lastAbandoned = time.Now()
+	sum := &h.abandoned
+	sum.count++
+	if sum.count == 1 || a.sentAt.Before(sum.firstSent) {
+		sum.firstSent = a.sentAt
 	}
-	a.lastSent = later(a.lastSent, v.sentAt)
-	a.allowed = max(a.allowed, v.allowed())
+	sum.lastSent = later(sum.lastSent, a.sentAt)
+	sum.allowed = max(sum.allowed, a.allowed())
 }
 
 // LateAnswer implements session.Events. A server that does finish its calls is slow, and not stalled.
-func (l *link) LateAnswer() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastAnswer = time.Now()
-	if l.abandoned.count > 0 {
-		l.abandoned.count--
-		l.callAnswers++
+func (conn *connection) LateAnswer() {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	conn.lastAnswer = time.Now()
+	if conn.abandoned.count > 0 {
+		conn.abandoned.count--
+		conn.callAnswers++
 	}
-	if time.Since(l.lastAbandoned) > acknowledgementTime {
-		l.timeouts = streak{}
+	if time.Since(conn.lastAbandoned) > acknowledgementTime {
+		conn.timeouts = streak{}
 	}
 }
 
 // noteTimeout raises stalled once the breaker's trial has timed out too. Calls that were in flight
 // together count as one.
-func (l *link) noteTimeout(v *visit) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	t := &l.timeouts
+func (conn *connection) noteTimeout(a *attempt) {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	t := &conn.timeouts
 	t.uncountedSince = time.Now()
-	if t.count > 0 && v.sentAt.Before(t.lastEnd) {
+	if t.count > 0 && a.sentAt.Before(t.lastEnd) {
 		return
 	}
 	if t.count == 0 {
-		t.firstSent = v.sentAt
+		t.firstSent = a.sentAt
 	}
 	t.count++
 	t.lastEnd = time.Now()
-	s := l.server
-	if t.count <= s.cfg.Server.Breaker.Failures {
+	in := conn.instance
+	if t.count <= in.cfg.Server.Breaker.Failures {
 		return
 	}
 	hasOlderCall := false
-	for other := range l.visits {
-		hasOlderCall = hasOlderCall || other != v && !other.sentAt.IsZero() && other.sentAt.Before(t.firstSent)
+	for other := range conn.attempts {
+		hasOlderCall = hasOlderCall || other != a && !other.sentAt.IsZero() && other.sentAt.Before(t.firstSent)
 	}
 	failure := fault.New(fault.Lost, fault.Stalled, "%d calls in a row got no answer within their timeout", t.count)
 	facts := fact(states.Active, hasOlderCall)
-	s.raise(event{name: states.Stalled, epoch: l.epoch, facts: facts, failure: s.cfg.World.Explain(failure)})
+	in.raise(event{name: states.Stalled, epoch: conn.epoch, facts: facts, failure: in.cfg.World.Explain(failure)})
 }
 
 // addsUpToATimeout is asked of a call that timed out after a wait for its slot, and so had only part of its
 // time. In a steady queue every call does, so the parts count as one timeout when together they have lasted
 // as long. The breaker then empties the queue, and its trials, which have all their time, decide.
-func (l *link) addsUpToATimeout(v *visit) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	t := &l.timeouts
+func (conn *connection) addsUpToATimeout(a *attempt) bool {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	t := &conn.timeouts
 	if t.uncountedSince.IsZero() {
-		t.uncountedSince = v.sentAt
+		t.uncountedSince = a.sentAt
 	}
-	if time.Since(t.uncountedSince) < v.timeout {
+	if time.Since(t.uncountedSince) < a.timeout {
 		return false
 	}
 	t.uncountedSince = time.Now()
@@ -124,104 +124,104 @@ func (l *link) addsUpToATimeout(v *visit) bool {
 
 // isNewBreak reports whether a broken request is news: those that broke with one socket, ours or a
 // proxy's, count once.
-func (l *link) isNewBreak(v *visit) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if v.sentAt.Before(l.lastBreak) {
+func (conn *connection) isNewBreak(a *attempt) bool {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if a.sentAt.Before(conn.lastBreak) {
 		return false
 	}
-	l.lastBreak = time.Now()
+	conn.lastBreak = time.Now()
 	return true
 }
 
 // busyUntil returns the time until which an unanswered call excuses the server's silence.
 // The caller holds mu.
-func (l *link) busyUntil() time.Time {
+func (conn *connection) busyUntil() time.Time {
 	var oldest time.Time
 	var allowed time.Duration
-	if l.abandoned.count > 0 {
-		oldest, allowed = l.abandoned.firstSent, l.abandoned.allowed
+	if conn.abandoned.count > 0 {
+		oldest, allowed = conn.abandoned.firstSent, conn.abandoned.allowed
 	}
-	_, askingAPerson := l.conn.Pauses().Total()
-	for v := range l.visits {
-		if v.sentAt.IsZero() {
+	_, askingAPerson := conn.live.Pauses().Total()
+	for a := range conn.attempts {
+		if a.sentAt.IsZero() {
 			continue
 		}
-		paused, isPaused := l.deadlines.Paused(&v.deadline)
+		paused, isPaused := conn.deadlines.Paused(&a.deadline)
 		askingAPerson = askingAPerson || isPaused
-		allowed = max(allowed, v.allowed())
-		if sent := v.sentAt.Add(paused); oldest.IsZero() || sent.Before(oldest) {
+		allowed = max(allowed, a.allowed())
+		if sent := a.sentAt.Add(paused); oldest.IsZero() || sent.Before(oldest) {
 			oldest = sent
 		}
 	}
 	switch {
 	case askingAPerson:
-		return time.Now().Add(l.server.cfg.Server.Timeout)
+		return time.Now().Add(conn.instance.cfg.Server.Timeout)
 	case oldest.IsZero():
 		return oldest
 	}
-	return later(oldest, l.lastAnswer).Add(allowed)
+	return later(oldest, conn.lastAnswer).Add(allowed)
 }
 
 // active is the guard of that name, for a timer armed or a keepalive sent after that many answers.
-func (l *link) active(answersThen int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.callAnswers > answersThen || l.server.throttledFor() > 0 || time.Now().Before(l.busyUntil())
+func (conn *connection) active(answersThen int) bool {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	return conn.callAnswers > answersThen || conn.instance.throttledFor() > 0 || time.Now().Before(conn.busyUntil())
 }
 
-func (l *link) answers() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.callAnswers
+func (conn *connection) answers() int {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	return conn.callAnswers
 }
 
 // silentFor returns how long calls have waited with no word at all from the server, and whether any
 // call waits. One that waits for a person is not silent. The caller holds mu.
-func (l *link) silentFor() (silence time.Duration, anyWaits bool) {
-	for v := range l.visits {
-		if v.sentAt.IsZero() {
+func (conn *connection) silentFor() (silence time.Duration, anyWaits bool) {
+	for a := range conn.attempts {
+		if a.sentAt.IsZero() {
 			continue
 		}
 		anyWaits = true
-		if _, isPaused := l.deadlines.Paused(&v.deadline); isPaused {
+		if _, isPaused := conn.deadlines.Paused(&a.deadline); isPaused {
 			return 0, true
 		}
-		silence = max(silence, time.Since(later(v.sentAt, l.lastAnswer)))
+		silence = max(silence, time.Since(later(a.sentAt, conn.lastAnswer)))
 	}
 	return silence, anyWaits
 }
 
 // watchSilence sets the one timer that all calls share, unless it is set. The caller holds mu.
-func (l *link) watchSilence(wait time.Duration) {
-	if l.watchingSilence || l.gate == shut {
+func (conn *connection) watchSilence(wait time.Duration) {
+	if conn.watchingSilence || conn.gate == shut {
 		return
 	}
-	l.watchingSilence = true
-	if l.silenceTimer == nil {
-		l.silenceTimer = time.AfterFunc(wait, l.checkSilence)
+	conn.watchingSilence = true
+	if conn.silenceTimer == nil {
+		conn.silenceTimer = time.AfterFunc(wait, conn.checkSilence)
 	} else {
-		l.silenceTimer.Reset(wait)
+		conn.silenceTimer.Reset(wait)
 	}
 }
 
-func (l *link) checkSilence() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.watchingSilence = false
-	silence, anyWaits := l.silentFor()
-	limit := l.server.cfg.Waits.Silence
+func (conn *connection) checkSilence() {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	conn.watchingSilence = false
+	silence, anyWaits := conn.silentFor()
+	limit := conn.instance.cfg.Waits.Silence
 	switch {
 	case !anyWaits:
 	case silence < limit:
-		l.watchSilence(limit - silence)
+		conn.watchSilence(limit - silence)
 	default:
-		l.onLoop(func() {
-			if !l.keepalives.out {
-				l.server.step(event{name: states.Silence})
+		conn.onLoop(func() {
+			if !conn.keepalives.out {
+				conn.instance.step(event{name: states.Silence})
 			}
 		})
-		l.watchSilence(limit + l.server.cfg.Waits.Keepalive)
+		conn.watchSilence(limit + conn.instance.cfg.Waits.Keepalive)
 	}
 }
 

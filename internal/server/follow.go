@@ -1,6 +1,4 @@
-// Package course takes one call from its first reply to its outcome, as the call's table directs:
-// the resend, rounds of questions, and following a task.
-package course
+package server
 
 import (
 	"context"
@@ -57,18 +55,18 @@ type Line interface {
 	Progressed()
 }
 
-// Outcome is how a call ended. Its failure is nil if it has a result.
-type Outcome struct {
+// Result is how a call ended. Its failure is nil if it has a result.
+type Result struct {
 	client.Reply
 	// State is one of the table's final states.
 	State calls.State
 }
 
 // Run follows a call whose first reply has come.
-func Run(line Line, first client.Reply) Outcome {
+func Run(line Line, first client.Reply) Result {
 	event, reply := eventOf(line, first)
 	if event == calls.Answer {
-		return Outcome{reply, calls.Answered} // the table's first row, without the cost of a machine
+		return Result{reply, calls.Answered} // the table's first row, without the cost of a machine
 	}
 	c := &course{line: line, reply: reply}
 	defer c.task.release()
@@ -76,7 +74,7 @@ func Run(line Line, first client.Reply) Outcome {
 	for !machine.State().Final() {
 		step, err := machine.Fire(event, c.holds)
 		if err != nil {
-			return Outcome{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
+			return Result{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
 		}
 		for _, effect := range step.Effects {
 			event = c.carryOut(effect)
@@ -134,10 +132,10 @@ func (c *course) carryOut(effect calls.Effect) (event calls.Event) {
 	return event
 }
 
-func (c *course) outcome(state calls.State) Outcome {
+func (c *course) outcome(state calls.State) Result {
 	reply := c.reply
 	if state != calls.Unknown {
-		return Outcome{reply, state}
+		return Result{reply, state}
 	}
 	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
 	switch {
@@ -149,7 +147,7 @@ func (c *course) outcome(state calls.State) Outcome {
 		reply = c.before // it says why the outcome is unknown
 	}
 	reply.Delivery = transport.MayHaveRun
-	return Outcome{reply, state}
+	return Result{reply, state}
 }
 
 // failed is the reply of a call that the server has begun.

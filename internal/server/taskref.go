@@ -1,4 +1,4 @@
-package course
+package server
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 type TaskRef struct {
 	id string
 	// seenOn is the connection that last showed the task, with this time of creation, or the zero time.
-	seenOn    Conn
+	seenOn    CallConn
 	createdAt time.Time
 }
 
@@ -33,7 +33,7 @@ func creationOf(state json.RawMessage) time.Time {
 
 // isReplaced reports whether a state that came on conn is another task's. A server that numbers its tasks
 // begins again at each restart, and the new holder of an id may be another user's call.
-func (t TaskRef) isReplaced(conn Conn, state json.RawMessage) bool {
+func (t TaskRef) isReplaced(conn CallConn, state json.RawMessage) bool {
 	if conn == t.seenOn {
 		return false
 	}
@@ -42,7 +42,7 @@ func (t TaskRef) isReplaced(conn Conn, state json.RawMessage) bool {
 }
 
 // Cancel asks the server to stop the task, and reports whether there is no use in asking again.
-func (t TaskRef) Cancel(ctx context.Context, conn Conn) (settled bool) {
+func (t TaskRef) Cancel(ctx context.Context, conn CallConn) (settled bool) {
 	if conn != t.seenOn {
 		reply := askAbout(ctx, conn, "tasks/get", t.params())
 		if reply.Failure != nil || t.isReplaced(conn, reply.Result) {
@@ -54,6 +54,6 @@ func (t TaskRef) Cancel(ctx context.Context, conn Conn) (settled bool) {
 }
 
 // askAbout sends a request about a task that is no call's, and that says nothing of the connection.
-func askAbout(ctx context.Context, conn Conn, method string, params json.RawMessage) client.Reply {
+func askAbout(ctx context.Context, conn CallConn, method string, params json.RawMessage) client.Reply {
 	return conn.Send(ctx, client.Request{Method: method, Params: params, Uncancelled: true})
 }

@@ -1,4 +1,4 @@
-package driver
+package server
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
-	"github.com/mcpkeep/mcpkeep/internal/protocol/course"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -26,21 +25,21 @@ type Caller interface {
 
 // Plan is what to send, and for whom.
 type Plan struct {
-	course.Call
+	Call
 	// Run, if not nil, makes the requests in place of Call's. Its reply sums them up.
-	Run func(course.Leg) client.Reply
+	Run func(Leg) client.Reply
 	// Unqueued requests are bookkeeping, which must not wait behind a call: they skip the slots and the breaker.
 	Unqueued bool
 	// Due is the timeout that the config gives the call, where Timeout may be the caller's own.
 	// MaxTimeout, if longer than Timeout, is how far progress may extend it.
 	Due, MaxTimeout time.Duration
-	// For lacks its context and its clock, which each visit has its own of.
+	// For lacks its context and its clock, which each attempt has its own of.
 	For inbound.Peer
 }
 
 // Outcome is how a call ended. Its failure has not been explained yet.
 type Outcome struct {
-	course.Outcome
+	Result
 	// Connection is the id of the last one on which the call may have run, or 0. A later one's is higher.
 	Connection uint64
 	// Interrupted calls were never sent, and may be made again on the server that replaces this one.
@@ -48,38 +47,38 @@ type Outcome struct {
 }
 
 // Call makes a call, on the caller's goroutine.
-func (s *Server) Call(ctx context.Context, caller Caller) Outcome {
-	c := &call{server: s, ctx: ctx, caller: caller}
-	defer c.endVisit()
-	outcome := course.Run(c, c.attempt(nil))
+func (in *Instance) Call(ctx context.Context, caller Caller) Outcome {
+	c := &call{instance: in, ctx: ctx, caller: caller}
+	defer c.endAttempt()
+	outcome := Run(c, c.try(nil))
 	return Outcome{
-		Outcome: outcome, Connection: c.ranOn,
+		Result: outcome, Connection: c.ranOn,
 		Interrupted: c.interrupted && outcome.State == calls.NotSent,
 	}
 }
 
-// A call finds connections for one caller, as often as the call's table asks. It implements course.Line.
+// A call finds connections for one caller, as often as the call's table asks. It implements Line.
 type call struct {
-	server *Server
-	ctx    context.Context
-	caller Caller
-	plan   Plan
+	instance *Instance
+	ctx      context.Context
+	caller   Caller
+	plan     Plan
 	// revision is that of the policy that the plan was made under. It binds until a later round has begun.
 	revision     uint64
 	inLaterRound bool
 
-	// visit is the latest, and is nil until a gate has let the call in.
-	visit *visit
-	ranOn uint64
+	// attempt is the latest, and is nil until a gate has let the call in.
+	attempt *attempt
+	ranOn   uint64
 	// refused is set while the latest reply is a refusal of our own, and interrupted if it is that one.
 	refused, interrupted bool
 }
 
-func (c *call) Call() *course.Call                     { return &c.plan.Call }
-func (c *call) Resend(header http.Header) client.Reply { return c.attempt(header) }
-func (c *call) LastLeg() course.Leg                    { return c.visit.leg() }
-func (c *call) Ending() *fault.Error                   { return c.visit.ending() }
-func (c *call) Progressed()                            { c.visit.progressed() }
+func (c *call) Call() *Call                            { return &c.plan.Call }
+func (c *call) Resend(header http.Header) client.Reply { return c.try(header) }
+func (c *call) LastLeg() Leg                           { return c.attempt.leg() }
+func (c *call) Ending() *fault.Error                   { return c.attempt.ending() }
+func (c *call) Progressed()                            { c.attempt.progressed() }
 
 // Passing holds when the connection failed or the request broke. A 5xx or a timeout may only happen again.
 func (c *call) Passing(reply *client.Reply) bool {
@@ -87,28 +86,28 @@ func (c *call) Passing(reply *client.Reply) bool {
 	return !c.refused && (f.Class != fault.Request || f.Cause == fault.ConnectionBroken)
 }
 
-func (c *call) endVisit() {
-	if c.visit != nil {
-		c.visit.end()
+func (c *call) endAttempt() {
+	if c.attempt != nil {
+		c.attempt.end()
 	}
 }
 
-// attempt sends the call as its caller made it. Being turned away at a gate, and trying again, is no
+// try sends the call as its caller made it. Being turned away at a gate, and trying again, is no
 // attempt: nothing has left.
-func (c *call) attempt(header http.Header) client.Reply {
+func (c *call) try(header http.Header) client.Reply {
 	isRepeat := c.ranOn != 0 && header == nil
 	var waited time.Duration
 	for {
-		c.endVisit()
+		c.endAttempt()
 		snapshot, failure := c.awaitConnection(&waited)
 		if failure == nil {
-			failure = c.prepare(snapshot.link, header, isRepeat)
+			failure = c.prepare(snapshot.connection, header, isRepeat)
 		}
 		if failure != nil {
 			c.refused = true
 			return client.Reply{Failure: failure}
 		}
-		if !c.beginVisit(snapshot.link, c.plan.Timeout, c.plan.MaxTimeout) {
+		if !c.beginAttempt(snapshot.connection, c.plan.Timeout, c.plan.MaxTimeout) {
 			c.awaitChange(snapshot, nil)
 			continue
 		}
@@ -118,9 +117,9 @@ func (c *call) attempt(header http.Header) client.Reply {
 	}
 }
 
-func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error {
-	c.plan, c.revision = Plan{}, c.server.revision.Load()
-	if failure := c.caller.Prepare(c.ctx, l.usedTools(), l.conn.ServerInfo(), &c.plan); failure != nil {
+func (c *call) prepare(conn *connection, header http.Header, isRepeat bool) *fault.Error {
+	c.plan, c.revision = Plan{}, c.instance.revision.Load()
+	if failure := c.caller.Prepare(c.ctx, conn.usedTools(), conn.live.ServerInfo(), &c.plan); failure != nil {
 		return failure
 	}
 	if isRepeat && !c.plan.Safe {
@@ -133,15 +132,15 @@ func (c *call) prepare(l *link, header http.Header, isRepeat bool) *fault.Error 
 }
 
 func (c *call) planIsOutdated() bool {
-	return !c.inLaterRound && c.revision != c.server.revision.Load()
+	return !c.inLaterRound && c.revision != c.instance.revision.Load()
 }
 
 func (c *call) send(request client.Request) (reply client.Reply, admitted bool) {
-	v := c.visit
-	reply, admitted = v.sendInTurn(request)
-	c.refused = v.sentAt.IsZero()
+	a := c.attempt
+	reply, admitted = a.sendInTurn(request)
+	c.refused = a.sentAt.IsZero()
 	if reply.Delivery == transport.MayHaveRun {
-		c.ranOn = v.link.id
+		c.ranOn = a.connection.id
 	}
 	return reply, admitted
 }
@@ -156,42 +155,42 @@ func (c *call) Send(request client.Request) client.Reply {
 		if reply, admitted := c.send(request); admitted {
 			return reply
 		}
-		if wait := c.server.throttledFor(); wait > 0 {
-			c.visit.sleep(wait)
+		if wait := c.instance.throttledFor(); wait > 0 {
+			c.attempt.sleep(wait)
 		}
 	}
 }
 
 // Leg carries a call that has begun over to a new connection, for as long as its timeout lasts.
 // Even a parked server may come back with the call's task.
-func (c *call) Leg() (course.Leg, *fault.Error) {
-	last := c.visit
-	if last.Err() == nil && last.link.usable() {
+func (c *call) Leg() (Leg, *fault.Error) {
+	last := c.attempt
+	if last.Err() == nil && last.connection.usable() {
 		return last.leg(), nil
 	}
-	left, used := last.link.deadlines.Left(&last.deadline)
+	left, used := last.connection.deadlines.Left(&last.deadline)
 	if c.ctx.Err() != nil || last.timedOut() {
-		return course.Leg{}, last.ending()
+		return Leg{}, last.ending()
 	}
-	c.endVisit()
+	c.endAttempt()
 	since := time.Now()
 	timeout := time.NewTimer(left)
 	defer timeout.Stop()
 	for {
-		snapshot, waited := c.server.Snapshot(), time.Since(since)
+		snapshot, waited := c.instance.Snapshot(), time.Since(since)
 		switch {
 		case c.ctx.Err() != nil:
-			return course.Leg{}, course.ContextFailure(c.ctx, "while the call waited for a new connection")
+			return Leg{}, ContextFailure(c.ctx, "while the call waited for a new connection")
 		case waited >= left:
-			return course.Leg{}, timeoutFailure(c.plan.Timeout)
+			return Leg{}, timeoutFailure(c.plan.Timeout)
 		case snapshot.State == states.Stopped:
-			return course.Leg{}, snapshot.Refusal()
+			return Leg{}, snapshot.Refusal()
 		case snapshot.State == states.Dormant:
-			c.server.demand()
-		case snapshot.link != nil && c.beginVisit(snapshot.link, left-waited, last.total-used-waited):
-			c.visit.markSent(false)
-			c.ranOn = snapshot.link.id
-			return c.visit.leg(), nil
+			c.instance.demand()
+		case snapshot.connection != nil && c.beginAttempt(snapshot.connection, left-waited, last.total-used-waited):
+			c.attempt.markSent(false)
+			c.ranOn = snapshot.connection.id
+			return c.attempt.leg(), nil
 		}
 		select {
 		case <-snapshot.Changed:
@@ -201,15 +200,15 @@ func (c *call) Leg() (course.Leg, *fault.Error) {
 	}
 }
 
-// awaitConnection returns a snapshot that has a link, once any Retry-After is over. It adds its time to waited.
+// awaitConnection returns a snapshot that has a connection, once any Retry-After is over. It adds its time to waited.
 func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) {
-	s := c.server
+	in := c.instance
 	for {
-		snapshot, throttled := s.Snapshot(), s.throttledFor()
+		snapshot, throttled := in.Snapshot(), in.throttledFor()
 		switch {
 		case c.ctx.Err() != nil:
-			return nil, course.ContextFailure(c.ctx, "before the call was sent"+snapshot.Why())
-		case snapshot.link != nil && throttled == 0 && !snapshot.waitIsFree:
+			return nil, ContextFailure(c.ctx, "before the call was sent"+snapshot.Why())
+		case snapshot.connection != nil && throttled == 0 && !snapshot.waitIsFree:
 			return snapshot, nil
 		case timing.IsClosed(c.caller.Interrupt()):
 			c.interrupted = true
@@ -217,7 +216,7 @@ func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) 
 		case snapshot.Refusing():
 			return nil, snapshot.Refusal()
 		case snapshot.State == states.Dormant && throttled == 0:
-			s.demand()
+			in.demand()
 		}
 		wait, failure := c.nextWait(snapshot, throttled, *waited)
 		if failure != nil {
@@ -234,7 +233,7 @@ func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) 
 
 // nextWait returns how long to wait before looking again, or why waiting is of no use.
 func (c *call) nextWait(snapshot *Snapshot, throttled, waited time.Duration) (time.Duration, *fault.Error) {
-	patience := c.server.Patience(snapshot)
+	patience := c.instance.Patience(snapshot)
 	left := patience - waited
 	deadline, hasDeadline := c.ctx.Deadline()
 	outlastsTheCall := throttled > left || hasDeadline && throttled > time.Until(deadline)
@@ -268,9 +267,9 @@ func (c *call) awaitChange(snapshot *Snapshot, timeout <-chan time.Time) {
 }
 
 // Patience is how long a call waits for a connection in the snapshot's state.
-func (s *Server) Patience(snapshot *Snapshot) time.Duration {
+func (in *Instance) Patience(snapshot *Snapshot) time.Duration {
 	if snapshot.State == states.Connecting {
-		return max(s.cfg.Waits.Connection, s.cfg.Server.ConnectTimeout)
+		return max(in.cfg.Waits.Connection, in.cfg.Server.ConnectTimeout)
 	}
-	return s.cfg.Waits.Connection
+	return in.cfg.Waits.Connection
 }

@@ -1,4 +1,4 @@
-package course
+package server
 
 import (
 	"cmp"

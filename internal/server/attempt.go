@@ -1,0 +1,270 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/retry"
+	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/transport"
+)
+
+var errTimeout = errors.New("timeout")
+
+// An attempt is one call's stay on one connection, through all its rounds and polls. Its context ends with the
+// caller's, at its timeout, or when the connection is dropped.
+type attempt struct {
+	context.Context
+	cancel     context.CancelCauseFunc
+	connection *connection
+	call       *call
+	peer       inbound.Peer
+	ended      bool
+
+	// timeout is the plan's, and total is how far progress may extend this attempt.
+	deadline       timing.Deadline
+	timeout, total time.Duration
+
+	// The call writes these under connection.mu. sentAt is zero until a request has had its turn.
+	sentAt time.Time
+	onWire bool
+	// outlasted is set, under connection.mu, if a whole drain has waited for it in vain.
+	outlasted bool
+}
+
+// beginAttempt reports false if the connection's gate turns the call away.
+func (c *call) beginAttempt(conn *connection, limit, total time.Duration) bool {
+	a := &attempt{connection: conn, call: c, peer: c.plan.For, timeout: c.plan.Timeout, total: total}
+	a.Context, a.cancel = context.WithCancelCause(c.ctx)
+	a.peer.Context, a.peer.Pauses = c.ctx, &a.deadline.Own
+	if report := a.peer.Progress; report != nil || total > limit {
+		a.peer.Progress = func(params json.RawMessage) {
+			a.progressed()
+			if report != nil {
+				report(params)
+			}
+		}
+	}
+	conn.deadlines.Start(&a.deadline, limit, a.cancel, errTimeout)
+	if !conn.enter(a) {
+		conn.deadlines.Stop(&a.deadline)
+		a.cancel(nil)
+		return false
+	}
+	c.attempt = a
+	return true
+}
+
+// end may be called again.
+func (a *attempt) end() {
+	if a.ended {
+		return
+	}
+	a.ended = true
+	a.connection.leave(a)
+	a.connection.deadlines.Stop(&a.deadline)
+	a.cancel(errDropped)
+}
+
+func (a *attempt) leg() Leg {
+	conn := a.connection
+	return Leg{
+		Context: a.Context, Conn: conn.live, Peer: &a.peer, Waits: conn.instance.cfg.Waits,
+		Tools: conn.tools.Load().Listing, Report: a.report,
+	}
+}
+
+// allowed is how long the server may work on the call.
+func (a *attempt) allowed() time.Duration { return max(a.timeout, a.total) }
+
+func (a *attempt) timedOut() bool { return errors.Is(context.Cause(a.Context), errTimeout) }
+
+func (a *attempt) progressed() {
+	conn := a.connection
+	conn.mu.Lock()
+	conn.lastAnswer = time.Now()
+	conn.mu.Unlock()
+	conn.deadlines.Extend(&a.deadline, a.timeout, a.total)
+}
+
+func (a *attempt) sleep(wait time.Duration) { timing.Sleep(a.Context, wait) }
+
+func (a *attempt) markSent(onWire bool) {
+	conn := a.connection
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	a.sentAt, a.onWire = time.Now(), onWire
+	conn.watchSilence(conn.instance.cfg.Waits.Silence)
+}
+
+// sendInTurn takes a request through the slots and the breaker. It is not admitted if the connection failed, a
+// Retry-After began or the policy changed while it waited: the caller must then begin again.
+func (a *attempt) sendInTurn(request client.Request) (reply client.Reply, admitted bool) {
+	conn := a.connection
+	if a.call.plan.Unqueued {
+		return a.send(request), true
+	}
+	taken, waited := conn.takeSlot(a.Context)
+	if !taken {
+		return a.gaveUpWaiting()
+	}
+	if conn.failure.Load() != nil || conn.instance.throttledFor() > 0 || a.call.planIsOutdated() {
+		conn.freeSlot()
+		return reply, false
+	}
+	permit, allowed := conn.breaker.Allow()
+	if !allowed {
+		conn.freeSlot()
+		reply.Failure = fault.New(fault.Request, fault.BreakerOpen, "calls are paused after repeated failures")
+		return reply, true
+	}
+	reply = a.sendWithPermit(request, permit, waited)
+	if reply.SessionInDoubt && conn.sessionProvesLost(a.Context) {
+		reply = client.Reply{Delivery: transport.Refused, Failure: conn.failure.Load()}
+	}
+	return reply, true
+}
+
+func (a *attempt) gaveUpWaiting() (reply client.Reply, admitted bool) {
+	switch ctx := a.call.ctx; {
+	case ctx.Err() != nil:
+		reply.Failure = ContextFailure(ctx, "while the call waited for its turn")
+	case a.timedOut():
+		reply.Failure = fault.New(fault.Request, fault.Busy,
+			"earlier requests went unanswered for %s, so no slot came free (max_concurrent_calls is %d): %w",
+			a.timeout, cap(a.connection.slots), context.DeadlineExceeded)
+	}
+	return reply, reply.Failure != nil
+}
+
+// sendWithPermit frees the slot and reports to the breaker, even if the host's function panics.
+func (a *attempt) sendWithPermit(request client.Request, permit retry.Permit, waitedForSlot bool) client.Reply {
+	verdict := retry.Inconclusive
+	defer func() {
+		a.connection.freeSlot()
+		permit.Report(verdict)
+	}()
+	reply := a.send(request)
+	verdict = a.verdictOf(&reply, waitedForSlot)
+	return reply
+}
+
+func (a *attempt) send(request client.Request) (reply client.Reply) {
+	a.markSent(true)
+	if run := a.call.plan.Run; run != nil {
+		reply = run(a.leg())
+	} else {
+		request.Peer = &a.peer
+		request.Timeout = min(a.allowed(), a.call.plan.Due) // a caller's own may be a day
+		reply = a.connection.live.Send(a.Context, request)
+	}
+	if a.wasCutShort(&reply) {
+		reply.Failure = a.ending()
+	}
+	a.connection.mu.Lock()
+	a.onWire = false
+	a.connection.mu.Unlock()
+	a.report(&reply)
+	return reply
+}
+
+// wasCutShort reports whether a failure is only the end of the attempt's own context.
+func (a *attempt) wasCutShort(reply *client.Reply) bool {
+	if reply.Failure == nil || a.Err() == nil {
+		return false
+	}
+	switch reply.Failure.Cause {
+	case fault.Timeout, fault.Cancelled, fault.CallerDeadline, fault.HostError:
+		return true
+	}
+	return false
+}
+
+// ending says why the attempt's context has ended.
+func (a *attempt) ending() *fault.Error {
+	switch cause := context.Cause(a.Context); {
+	case errors.Is(cause, errTimeout):
+		return timeoutFailure(a.timeout)
+	case errors.Is(cause, errDropped) && a.call.ctx.Err() == nil:
+		return a.connection.dropReason
+	}
+	return ContextFailure(a.call.ctx, "while the call was under way")
+}
+
+func timeoutFailure(timeout time.Duration) *fault.Error {
+	return fault.New(fault.Request, fault.Timeout,
+		"no answer within %s (timeout): %w", timeout, context.DeadlineExceeded)
+}
+
+// report adds a reply to the connection's health, and raises what it says of the connection.
+func (a *attempt) report(reply *client.Reply) {
+	conn, f := a.connection, reply.Failure
+	hasAnswer := reply.Result != nil || reply.Error != nil
+	answered := reply.Delivery == transport.MayHaveRun && hasAnswer && reply.Answered()
+	abandoned := reply.Delivery == transport.MayHaveRun && a.wasCutShort(reply)
+	conn.mu.Lock()
+	if answered {
+		conn.callAnswers++
+		conn.noteAnswer(a.sentAt)
+		if !a.call.plan.Unqueued {
+			conn.timeouts = streak{}
+		}
+	} else if abandoned {
+		conn.noteAbandoned(a)
+	}
+	isShut := conn.gate == shut
+	conn.mu.Unlock()
+	switch {
+	case isShut:
+	case f == nil:
+		isProof := answered && !a.call.plan.Unqueued // a ping's answer says nothing of calls
+		if isProof && !conn.served.Load() && conn.served.CompareAndSwap(false, true) {
+			conn.instance.raise(event{name: states.CallServed, epoch: conn.epoch})
+		}
+	case f.Class != fault.Request:
+		conn.Failed(f)
+	case f.Cause != fault.BadArguments && f.Cause != fault.HostError:
+		conn.Doubt()
+	}
+}
+
+// verdictOf says what a reply shows of the server's health, for the breaker.
+func (a *attempt) verdictOf(reply *client.Reply, waitedForSlot bool) retry.Verdict {
+	f := reply.Failure
+	switch {
+	case f == nil:
+		return retry.Answered
+	case f.Cause == fault.Timeout:
+		return a.verdictOfTimeout(waitedForSlot)
+	case f.Status == http.StatusBadGateway && !a.connection.isNewBreak(a):
+		return retry.Inconclusive
+	case f.Status >= http.StatusInternalServerError:
+		return retry.Failed
+	case f.Status != 0, reply.Error != nil, f.Cause == fault.BadReply:
+		return retry.Answered
+	case f.Cause == fault.ConnectionBroken && a.connection.isNewBreak(a):
+		return retry.Failed
+	case f.Cause == fault.DNS, f.Cause == fault.NotMCP, f.Cause == fault.Redirected, f.Cause == fault.TokenUnavailable:
+		return retry.Failed
+	}
+	return retry.Inconclusive
+}
+
+func (a *attempt) verdictOfTimeout(waitedForSlot bool) retry.Verdict {
+	switch {
+	case !a.timedOut(), a.timeout < a.call.plan.Due: // the caller gave the server less than it is due
+		return retry.Inconclusive
+	case !waitedForSlot:
+		a.connection.noteTimeout(a)
+	case !a.connection.addsUpToATimeout(a):
+		return retry.Inconclusive
+	}
+	return retry.Failed
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/listings"
+)
+
+// listingState is one connection's listing machine, which the loop steps beside the lifecycle.
+type listingState struct {
+	// machine is nil until the first event, since most servers never change their tools.
+	machine  *fsm.Machine[listings.State, listings.Event, listings.Guard, listings.Effect]
+	failures int // in a row
+}
+
+func (in *Instance) stepListing(conn *connection, ev listings.Event) {
+	if conn.listing.machine == nil {
+		conn.listing.machine = listings.Table.Start()
+	}
+	step, err := conn.listing.machine.Fire(ev, nil)
+	if err != nil {
+		in.logUnexpected("listing", err)
+	}
+	pauseOver := func() { in.stepListing(conn, listings.PauseOver) }
+	for _, effect := range step.Effects {
+		switch effect {
+		case listings.Fetch:
+			in.workers.Go(conn.fetchTools)
+		case listings.Pause:
+			in.after(states.ToolsListed, in.cfg.Waits.Relist, pauseOver)
+		case listings.BackOff:
+			const mostDoublings = 6
+			in.after(states.ToolsListed, in.cfg.Waits.Doubt<<min(conn.listing.failures-1, mostDoublings), pauseOver)
+		}
+	}
+}
+
+// fetchTools runs off the loop, in its turn and after any Retry-After.
+func (conn *connection) fetchTools() {
+	in := conn.instance
+	if !conn.awaitThrottle() {
+		return
+	}
+	if taken, _ := conn.takeSlot(conn.epoch.ctx); !taken {
+		return
+	}
+	defer conn.freeSlot()
+	ctx, cancel := timing.WithTimeout(conn.epoch.ctx, in.cfg.Server.ConnectTimeout)
+	defer cancel()
+	conn.changed.Store(false)
+	tools, failure := conn.live.List(ctx)
+	switch {
+	case failure == nil:
+		in.mailbox.Push(func() { in.toolsFetched(conn, tools) })
+	case conn.epoch.ctx.Err() != nil:
+	case failure.Class != fault.Request:
+		conn.Failed(failure)
+	default:
+		explained := in.cfg.World.Explain(failure)
+		conn.onLoop(func() { in.fetchFailed(conn, explained) })
+	}
+}
+
+func (in *Instance) toolsFetched(conn *connection, tools *listing.Listing) {
+	if conn.epoch == in.epoch {
+		in.latestTools, conn.listing.failures = tools, 0
+		in.stepListing(conn, listings.Fetched)
+	}
+	in.step(event{name: states.ToolsListed, epoch: conn.epoch})
+}
+
+func (in *Instance) fetchFailed(conn *connection, failure *fault.Error) {
+	conn.listing.failures++
+	if conn.listing.failures == 1 {
+		in.cfg.Logger.Warn("listing tools failed; the last good list stays", "error", failure)
+	}
+	in.stepListing(conn, listings.FetchFailed)
+	in.step(event{name: states.ListFailed, failure: failure})
+}
+
+// ToolsUsed says that the tool list is being relied on. If it has outlived its ttlMs, it is fetched again.
+func (in *Instance) ToolsUsed() {
+	if conn := in.Snapshot().connection; conn != nil {
+		conn.usedTools()
+	}
+}
+
+func (conn *connection) usedTools() *listing.Listing {
+	tools := conn.tools.Load()
+	hasExpired := tools.TTL > 0 && time.Since(tools.at) >= tools.TTL
+	if hasExpired && conn.expiring.CompareAndSwap(false, true) {
+		conn.onLoop(func() {
+			conn.expiring.Store(false)
+			conn.instance.stepListing(conn, listings.Expired)
+		})
+	}
+	return tools.Listing
+}
