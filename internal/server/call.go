@@ -39,7 +39,7 @@ type Plan struct {
 
 // Outcome is how a call ended. Its failure has not been explained yet.
 type Outcome struct {
-	Result
+	Ended
 	// Connection is the id of the last one on which the call may have run, or 0. A later one's is higher.
 	Connection uint64
 	// Interrupted calls were never sent, and may be made again on the server that replaces this one.
@@ -52,7 +52,7 @@ func (in *Instance) Call(ctx context.Context, caller Caller) Outcome {
 	defer c.endAttempt()
 	outcome := Run(c, c.try(nil))
 	return Outcome{
-		Result: outcome, Connection: c.ranOn,
+		Ended: outcome, Connection: c.ranOn,
 		Interrupted: c.interrupted && outcome.State == calls.NotSent,
 	}
 }

@@ -55,18 +55,18 @@ type Line interface {
 	Progressed()
 }
 
-// Result is how a call ended. Its failure is nil if it has a result.
-type Result struct {
+// Ended is how a call ended. Its failure is nil if it has a result.
+type Ended struct {
 	client.Reply
 	// State is one of the table's final states.
 	State calls.State
 }
 
 // Run follows a call whose first reply has come.
-func Run(line Line, first client.Reply) Result {
+func Run(line Line, first client.Reply) Ended {
 	event, reply := eventOf(line, first)
 	if event == calls.Answer {
-		return Result{reply, calls.Answered} // the table's first row, without the cost of a machine
+		return Ended{reply, calls.Answered} // the table's first row, without the cost of a machine
 	}
 	c := &course{line: line, reply: reply}
 	defer c.task.release()
@@ -74,7 +74,7 @@ func Run(line Line, first client.Reply) Result {
 	for !machine.State().Final() {
 		step, err := machine.Fire(event, c.holds)
 		if err != nil {
-			return Result{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
+			return Ended{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
 		}
 		for _, effect := range step.Effects {
 			event = c.carryOut(effect)
@@ -132,10 +132,10 @@ func (c *course) carryOut(effect calls.Effect) (event calls.Event) {
 	return event
 }
 
-func (c *course) outcome(state calls.State) Result {
+func (c *course) outcome(state calls.State) Ended {
 	reply := c.reply
 	if state != calls.Unknown {
-		return Result{reply, state}
+		return Ended{reply, state}
 	}
 	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
 	switch {
@@ -147,7 +147,7 @@ func (c *course) outcome(state calls.State) Result {
 		reply = c.before // it says why the outcome is unknown
 	}
 	reply.Delivery = transport.MayHaveRun
-	return Result{reply, state}
+	return Ended{reply, state}
 }
 
 // failed is the reply of a call that the server has begun.
