@@ -6,7 +6,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/states/handshakes"
+	"github.com/mcpkeep/mcpkeep/states/heldcalls"
 	"github.com/mcpkeep/mcpkeep/states/listings"
+	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
 // relations is the one picture that comes from no table: how the machines work together.
@@ -68,6 +70,16 @@ func generators() []generator {
 			path:    "current fetching settling rechecking resting current",
 			fills:   map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
 			effects: map[string]string{"fetch": "ask the server for its tools"},
+		}),
+		machine(sessions.Spec(), picture{
+			name: "session", source: "states/sessions/table.go",
+			path:  "fresh initializing ready ended",
+			fills: map[string]string{good: "ready stateless", waiting: "initializing"},
+		}),
+		machine(heldcalls.Spec(), picture{
+			name: "held", source: "states/heldcalls/table.go",
+			path:  "running delivered",
+			fills: map[string]string{good: "delivered", waiting: "running asking finished", bad: "abandoned"},
 		}),
 		manualExample,
 	}
