@@ -3,14 +3,17 @@ package mcpkeep
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"maps"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client/result"
-	"github.com/mcpkeep/mcpkeep/states"
-	"github.com/mcpkeep/mcpkeep/states/calls"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Call runs the tool that has this name in [Supervisor.Tools]. args is nil, a [json.RawMessage], or
@@ -23,67 +26,86 @@ import (
 // Call has the host answer the server's questions, and follows a task to its result, across reconnects.
 // See [StateLost] for whether the server has restarted since the previous call.
 func (s *Supervisor) Call(ctx context.Context, name string, args any, opts ...CallOption) (*mcp.CallToolResult, error) {
-	server, tool, known := s.catalog.Lookup(name)
-	if !known {
-		var err *Error
-		if server, tool, err = s.awaitName(ctx, name); err != nil {
-			return nil, err.notSent(name)
-		}
+	r := newRequest("", jsonrpc.CallTool, opts)
+	owner, tool, failure := s.servers.Lookup(ctx, name, r.conversation.inner())
+	if failure != nil {
+		r.Server, r.refusal = failure.Server, errorOf(failure, name) // the record gets no name that a model has made up
+		_, err := s.send(ctx, r, nil)
+		return nil, err
 	}
-	result, err := s.CallRemote(ctx, server, tool, args, opts...)
-	if err != nil {
-		if gone, ok := errors.AsType[*Error](err); ok && gone.Cause == fault.UnknownName { // it once held this name
-			gone.State, gone.Cause, gone.Err = states.Stopped, fault.Removed, errors.New("the server has been removed")
-		}
-	}
-	return result, err
+	r.Server = owner
+	return s.callTool(ctx, r, tool, args)
 }
 
 // CallRemote is Call by a server's name and its own name for the tool. Filters and trust still apply.
 func (s *Supervisor) CallRemote(
 	ctx context.Context, server, tool string, args any, opts ...CallOption,
 ) (*mcp.CallToolResult, error) {
-	params, err := toolParams(tool, args)
-	if err != nil {
-		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent(tool)
-	}
-	if s.opts.Intercept != nil {
-		return s.intercept(ctx, server, tool, params, opts)
-	}
-	return s.callTool(ctx, server, tool, params, opts)
+	return s.callTool(ctx, newRequest(server, jsonrpc.CallTool, opts), tool, args)
 }
 
-func (s *Supervisor) callTool(
-	ctx context.Context, server, tool string, params json.RawMessage, opts []CallOption,
-) (*mcp.CallToolResult, error) {
-	r := s.newRequest(methodCallTool, opts)
-	r.tool, r.params, r.unfollowed = tool, params, false
-	if err := r.encodeMeta(); err != nil {
-		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent(tool)
-	}
-	outcome, failed := s.send(ctx, server, r)
-	if failed != nil {
-		return nil, failed
-	}
-	decoded := r.utilityResult
-	if decoded == nil {
-		if decoded, failed = r.decode(outcome.Result); failed != nil {
-			return nil, failed
+func (s *Supervisor) callTool(ctx context.Context, r *request, tool string, args any) (*mcp.CallToolResult, error) {
+	params, err := jsonrpc.ToolParams(tool, args)
+	r.Params, r.Proxy = jsonrpc.Params{Rest: params, Name: tool}, nil // a result has no room for a question or a task
+	r.refuseFor(err)
+	var decoded *mcp.CallToolResult
+	_, err = s.send(ctx, r, func(response *Response) *fault.Error {
+		var deviations jsonrpc.Deviations
+		var failure *fault.Error
+		if decoded, deviations, failure = result.Decode(response.Result); failure != nil {
+			return failure
 		}
-	}
-	if r.conversation.advance(server, outcome.Connection) {
-		markStateLost(decoded)
-	}
-	return decoded, nil
+		if l := response.source.Lease; l != nil {
+			l.Connector.Tolerated.Add(deviations)
+		}
+		if s.stateLost(r, response, func() bool { return true }) {
+			markStateLost(decoded)
+		}
+		return nil
+	})
+	return decoded, err
 }
 
-func (r *request) decode(raw json.RawMessage) (*mcp.CallToolResult, *Error) {
-	decoded, deviations, failure := result.Decode(raw)
-	if failure != nil {
-		return nil, r.entry.callError(r.tool, failure, nil, calls.Unknown)
+// Request sends a server any request, and returns its result as the server wrote it. params is as the
+// args of [Supervisor.Call], and so are the gates, the errors and the following of questions and tasks.
+//
+// Some methods are special, and work alike in both protocol eras:
+//
+//   - tools/call passes the entry's filters, pins and trust policy. Its result may gain [StateLostKey] in
+//     its _meta.
+//   - resources/subscribe and logging/setLevel last across reconnects. [Options.OnNotification] hears
+//     what they bring.
+//   - One that begins with notifications/ is sent as a notification, and has a nil result.
+//   - initialize, subscriptions/listen, notifications/initialized and notifications/cancelled are
+//     refused, since the connection is the supervisor's.
+func (s *Supervisor) Request(
+	ctx context.Context, server, method string, params any, opts ...CallOption,
+) (json.RawMessage, error) {
+	response, err := s.Send(ctx, server, method, params, opts...)
+	if err != nil {
+		return nil, err
 	}
-	r.entry.lease.Connector.Tolerated.Add(deviations)
-	return decoded, nil
+	return response.Result, nil
+}
+
+// Send is [Supervisor.Request] for a caller that needs to know where the result came from.
+func (s *Supervisor) Send(ctx context.Context, server, method string, params any, opts ...CallOption) (*Response, error) {
+	r := newRequest(server, method, opts)
+	r.refuseFor(r.set(method, params))
+	return s.send(ctx, r, func(response *Response) *fault.Error {
+		raw := response.Result
+		if raw != nil && !fastjson.Valid(raw) {
+			return badReply("it is not valid JSON")
+		}
+		isFinal := func() bool {
+			return rawjson.Get(raw, "content") != nil || rawjson.Get(raw, "structuredContent") != nil
+		}
+		if method == jsonrpc.CallTool && s.stateLost(r, response, isFinal) {
+			meta := rawjson.With(rawjson.Get(raw, "_meta"), StateLostKey, []byte("true"))
+			response.Result, response.StateLost = rawjson.With(raw, "_meta", meta), true
+		}
+		return nil
+	})
 }
 
 // Do runs any request of the SDK's through the gates of a call: the wait for a connection, approval,
@@ -95,12 +117,77 @@ func (r *request) decode(raw json.RawMessage) (*mcp.CallToolResult, *Error) {
 // A subscription made here lasts across reconnects, until it is ended in this or a later Do, and
 // [Options.OnNotification] hears its updates. A task is followed only while the connection lasts.
 func (s *Supervisor) Do(
-	ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error,
+	ctx context.Context, server string, request func(context.Context, *mcp.ClientSession) error, opts ...CallOption,
 ) error {
-	r := s.newRequest("", nil)
-	r.borrower = request
-	if _, err := s.send(ctx, server, r); err != nil {
-		return err
+	r := newRequest(server, "", opts)
+	r.Borrower = request
+	_, err := s.send(ctx, r, nil)
+	return err
+}
+
+// CallOption changes one call.
+type CallOption func(*request)
+
+// WithProgress asks the server for progress. report is called in order, on another goroutine, and
+// has heard everything by the time that the call returns, unless it is 256 notices or 15 s behind, or ctx ends.
+func WithProgress(report func(*mcp.ProgressNotificationParams)) CallOption {
+	return func(r *request) {
+		if r.Progress = nil; report == nil {
+			return
+		}
+		r.Progress = func(raw json.RawMessage) {
+			var params mcp.ProgressNotificationParams
+			if json.Unmarshal(raw, &params) == nil {
+				report(&params)
+			}
+		}
 	}
-	return nil
+}
+
+// WithLogs gives hear the server's log messages that come of this call, in place of
+// [Options.OnNotification]. It is called as [WithProgress] describes, and in order with it.
+func WithLogs(hear func(Notification)) CallOption {
+	return func(r *request) { r.Logs = hearing(hear) }
+}
+
+// WithMeta adds entries to the request's _meta.
+func WithMeta(meta mcp.Meta) CallOption {
+	return func(r *request) {
+		if r.meta == nil && len(meta) > 0 {
+			r.meta = mcp.Meta{}
+		}
+		maps.Copy(r.meta, meta)
+	}
+}
+
+// WithTimeout replaces the entry's timeout, and the tool's. Unlike a context's deadline it can be longer
+// than theirs, and does not count the time that a person takes to answer.
+func WithTimeout(timeout time.Duration) CallOption {
+	return func(r *request) { r.Timeout = timeout }
+}
+
+// WithMaxTimeout replaces the entry's max_timeout: each sign of progress starts the call's timeout
+// again, until it has taken this long in all. A total below the timeout changes nothing.
+func WithMaxTimeout(total time.Duration) CallOption {
+	return func(r *request) { r.MaxTimeout = total }
+}
+
+// WithConversation says whose call it is.
+func WithConversation(c *Conversation) CallOption {
+	return func(r *request) { r.conversation = c }
+}
+
+// Proxy describes the client whose request a host passes on.
+type Proxy struct {
+	// Modern is set if the client speaks protocol 2026-07-28.
+	Modern bool
+	// LogLevel, unless it is empty, is the level from which the client wants the server's log messages.
+	LogLevel string
+}
+
+// WithProxy fits a [Supervisor.Request] to the server's era. If that is the client's era too, a result that asks
+// for input, or that is a task, is returned for the client to follow. An untrusted server's questions are
+// followed all the same, since they need approval.
+func WithProxy(client Proxy) CallOption {
+	return func(r *request) { r.Proxy = (*server.Proxy)(&client) }
 }

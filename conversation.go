@@ -1,18 +1,71 @@
 package mcpkeep
 
 import (
+	"context"
+	"errors"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
+
+// Conversation is one caller's calls, where several callers share a supervisor. Each conversation is told of
+// lost state for itself, and a question that could be meant for two of them is put to neither. It has a
+// running copy of its own of each server whose entry says `instance: conversation`.
+// Calls that name none with [WithConversation] are all one conversation.
+//
+// The zero value is ready to use, with one supervisor. Its fields must not change after its first use.
+// It is safe for concurrent use.
+type Conversation struct {
+	// Name is a hint to people, for [Conversation.ID]. Two conversations of one name are still two.
+	Name string
+	// User says whose it is. Conversations of one user share the servers whose entry says `instance: user`.
+	User string
+	// Shares, if not nil, is the conversation whose instances this one uses. It is for callers who cannot be
+	// told apart: each of this one's calls is taken to be another person's.
+	Shares *Conversation
+
+	// For the conversation's own instances, these replace the [Options] of the same names, unless they are nil.
+	Client         *mcp.Implementation
+	Relay          *Relay
+	OnNotification func(Notification)
+
+	once  sync.Once
+	state *server.Conversation
+}
+
+// ID returns what [Status] calls the conversation's own instances: its name, made plain, and a number.
+func (c *Conversation) ID() string { return c.inner().ID }
+
+// inner returns nil for nil.
+func (c *Conversation) inner() *server.Conversation {
+	if c == nil {
+		return nil
+	}
+	c.once.Do(func() {
+		who := server.Identity{
+			Name: c.Name, User: c.User, Shares: c.Shares.inner(), Client: c.Client, OnNotification: hearing(c.OnNotification),
+		}
+		if c.Relay != nil {
+			who.Relay, who.Problem = c.Relay.checked()
+		}
+		c.state = server.NewConversation(who)
+	})
+	return c.state
+}
+
+// EndConversation stops the conversation's own instances, which fails its calls on them, and refuses its
+// later calls. It returns when the instances are gone. If ctx ends first it returns an error, and they still stop.
+func (s *Supervisor) EndConversation(ctx context.Context, c *Conversation) error {
+	if c == nil {
+		return errors.New("mcpkeep: EndConversation needs a conversation")
+	}
+	return s.servers.End(ctx, c.inner())
+}
 
 // StateLostKey is the entry of a result's _meta that [StateLost] reads.
 const StateLostKey = "mcpkeep/stateLost"
-
-// maxRemembered bounds the servers that one conversation remembers.
-const maxRemembered = 10_000
 
 // StateLost reports whether a result came over a new connection to its server, and so from another
 // process or session than the previous call of its [Conversation] did. Whatever the server held for
@@ -26,63 +79,4 @@ func markStateLost(result *mcp.CallToolResult) {
 		result.Meta = mcp.Meta{}
 	}
 	result.Meta[StateLostKey] = true
-}
-
-// Conversation is one user's calls, where several share a supervisor. Each conversation is told of
-// lost state for itself, and a question that could be meant for two of them is put to neither.
-// Calls that name none with [WithConversation] are all one conversation.
-//
-// The zero value is ready to use, with one supervisor. It is safe for concurrent use.
-type Conversation struct {
-	party inbound.Party
-
-	mu sync.Mutex
-	// connections holds, by server, the id of the connection whose state the user knows.
-	connections map[string]uint64
-}
-
-// begin notes that a request may have run, on a server that the conversation has not used before.
-func (c *Conversation) begin(server string, connection uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, known := c.connections[server]; known || connection == 0 {
-		return
-	}
-	if c.connections == nil {
-		c.connections = map[string]uint64{}
-	}
-	if len(c.connections) == maxRemembered {
-		c.forgetOldest()
-	}
-	c.connections[server] = connection
-}
-
-func (c *Conversation) forgetOldest() {
-	var oldest string
-	for server, connection := range c.connections {
-		if oldest == "" || connection < c.connections[oldest] {
-			oldest = server
-		}
-	}
-	delete(c.connections, oldest)
-}
-
-// advance reports whether a result is the first from a newer connection.
-func (c *Conversation) advance(server string, connection uint64) (stateLost bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	known, isKnown := c.connections[server]
-	if !isKnown || connection <= known {
-		return false
-	}
-	c.connections[server] = connection
-	return true
-}
-
-// isBehind reports whether advance would report lost state.
-func (c *Conversation) isBehind(server string, connection uint64) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	known, isKnown := c.connections[server]
-	return isKnown && connection > known
 }

@@ -1,7 +1,6 @@
 package mcpkeep
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -9,8 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
-	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // A failed call is one of these, by [errors.Is]. One that is neither is the server's own JSON-RPC
@@ -26,6 +25,8 @@ var (
 type Error struct {
 	// Server is empty if no server has the tool. Tool is empty unless a tool was called.
 	Server, Tool string
+	// Instance is as in [Status].
+	Instance string
 	// State is the server's when the error was made.
 	State states.State
 	// Cause is a stable code, listed in docs/failures.md.
@@ -68,59 +69,34 @@ func (e *Error) Unwrap() (errs []error) {
 	return errs
 }
 
-func stoppedError(server string, failure *fault.Error) *Error {
-	return &Error{Server: server, State: states.Stopped, Cause: failure.Cause, Err: failure}
-}
-
-func closedError(server string) *Error {
-	return stoppedError(server, fault.New(fault.Request, fault.Closed, "the supervisor is closed"))
-}
-
-func unknownServer(server string) *Error {
-	return &Error{Server: server, Cause: fault.UnknownName, Err: errors.New("no such server")}
-}
-
-func (e *Error) notSent(tool string) *Error {
-	e.Tool, e.outcome = tool, ErrNotSent
-	return e
-}
-
-func (e *entry) errorOf(failure *fault.Error) *Error {
-	d := e.lease.Driver
-	snapshot := d.Snapshot()
-	err := &Error{
-		Server: e.name, State: snapshot.State, Cause: failure.Cause, NextAttempt: snapshot.NextAttempt,
-		Err: e.lease.Connector.Explain(failure),
+// errorOf makes a failure public. tool may be empty.
+func errorOf(f *server.Failure, tool string) *Error {
+	return &Error{
+		Server: f.Server, Instance: f.Instance, Tool: tool, State: f.State, Cause: f.Cause, NextAttempt: f.NextAttempt,
+		Err: f.Err, outcome: f.Outcome, serverError: f.ServerError,
 	}
-	for _, at := range []time.Time{d.ThrottledUntil(), d.BreakerOpenUntil()} {
-		if at.After(err.NextAttempt) {
-			err.NextAttempt = at
-		}
+}
+
+// either returns the failure if there is one, and otherwise err.
+func either(f *server.Failure, err error) error {
+	if f != nil {
+		return errorOf(f, "")
 	}
 	return err
 }
 
-// callError is the error of a call that ended in that state of the call's table. own may be nil.
-func (e *entry) callError(tool string, failure *fault.Error, own *jsonrpc.Error, state calls.State) *Error {
-	err := e.errorOf(failure)
-	err.Tool = tool
-	switch state {
-	case calls.Answered:
-	case calls.NotSent:
-		err.outcome = ErrNotSent
-	default:
-		err.outcome = ErrOutcomeUnknown
+func badReply(why string) *fault.Error {
+	return fault.New(fault.Request, fault.BadReply, "the reply could not be used: %s", why)
+}
+
+// unusable is the error of a request that has run, and whose response is of no use.
+func unusable(name, tool string, response *Response, why *fault.Error) *Error {
+	f := &server.Failure{Server: name, Cause: why.Cause, Err: why}
+	if l := response.source.Lease; l != nil {
+		f = l.Fail(why)
 	}
-	if own != nil {
-		const longest = 16 << 10
-		secrets := e.lease.Connector.Secrets
-		err.serverError = &jsonrpc.Error{Code: own.Code, Message: secrets.Excerpt(own.Message, longest)}
-		// The data is for programs, and may hold a link that must stay whole.
-		if data := []byte(secrets.Known(string(own.Data))); json.Valid(data) {
-			err.serverError.Data = data
-		}
-	}
-	return err
+	f.Outcome = ErrOutcomeUnknown
+	return errorOf(f, tool)
 }
 
 // A hostError is one that a function of the host's returned. It may hold another call's error, whose
@@ -131,8 +107,8 @@ func (h hostError) Error() string        { return h.err.Error() }
 func (h hostError) Is(target error) bool { return !fault.IsOutcome(target) && errors.Is(h.err, target) }
 func (h hostError) As(target any) bool   { return errors.As(h.err, target) }
 
-// forDial readies an error that a function of the host's has returned to a dial. The host may classify
-// its failure with a transport.Error, but one inside an [*Error] is a verdict on some other server.
+// forDial readies an error that a function of the host's has returned to a dial. The class of
+// a failure inside an [*Error] is a verdict on some other server.
 func forDial(err error) error {
 	if _, isAnothers := errors.AsType[*Error](err); isAnothers {
 		return errors.New(err.Error())

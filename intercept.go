@@ -2,8 +2,8 @@ package mcpkeep
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"maps"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,29 +20,42 @@ type interception struct {
 	last     error // what the latest returned
 }
 
-func (s *Supervisor) intercept(
-	ctx context.Context, server, tool string, params json.RawMessage, opts []CallOption,
-) (*mcp.CallToolResult, error) {
+func (s *Supervisor) intercept(ctx context.Context, r *request) (*Response, error) {
 	var i interception
-	next := func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error) {
+	next := func(ctx context.Context, shown *Request) (*Response, error) {
 		i.begin()
-		result, err := s.callTool(ctx, server, tool, params, append(opts[:len(opts):len(opts)], WithMeta(meta)))
+		response, err := s.deliver(ctx, r.changedTo(shown))
 		i.end(err)
-		return result, err
+		return response, err
 	}
-	result, err := s.opts.Intercept(ctx, server, tool, next)
-	if err == nil {
-		return result, nil
+	shown := &Request{Server: r.Server, Method: r.Method, Params: r.Params.Rest, Meta: mcp.Meta{}, Conversation: r.conversation}
+	maps.Copy(shown.Meta, r.meta)
+	response, err := s.opts.Intercept(ctx, shown, next)
+	switch {
+	case err == nil && response != nil:
+		return response, nil
+	case err == nil:
+		err = errors.New("Options.Intercept returned neither a response nor an error")
 	}
 	mayHaveRun, isOurs := i.judge(err)
 	if isOurs {
-		return result, err
+		return nil, err
 	}
-	own := (&Error{Server: server, Cause: fault.HostError, Err: hostError{err}}).notSent(tool)
+	own := &Error{Server: r.Server, Tool: r.Tool(), Cause: fault.HostError, Err: hostError{err}, outcome: ErrNotSent}
 	if mayHaveRun {
 		own.outcome = ErrOutcomeUnknown
 	}
 	return nil, own
+}
+
+// changedTo returns a copy of the request as an interceptor wants it, checked afresh.
+func (r *request) changedTo(shown *Request) *request {
+	changed := *r
+	changed.Server, changed.meta, changed.conversation = shown.Server, shown.Meta, shown.Conversation
+	if r.Borrower == nil {
+		changed.refuseFor(changed.set(shown.Method, shown.Params))
+	}
+	return &changed
 }
 
 func (i *interception) begin() {

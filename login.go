@@ -11,21 +11,24 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Login gets a new OAuth grant for a server, through [Options.Login] or [Options.DeviceLogin], and stores
 // it. The entry needs only a URL. It asks for the scopes that the server has demanded since the last login,
 // too. A server that is serving uses the new token from its next request; any other is reconnected.
 func (s *Supervisor) Login(ctx context.Context, server string) error {
-	e, err := s.running(server)
-	if err != nil {
+	d, failure := s.servers.Running(server)
+	if failure != nil {
+		return errorOf(failure, "")
+	}
+	if err := withAuth(ctx, server, d.Main.Connector, logIn); err != nil {
 		return err
 	}
-	if err := withAuth(ctx, server, e.lease.Connector, logIn); err != nil {
-		return err
-	}
-	if !e.lease.Driver.Snapshot().State.Serving() {
-		e.lease.Driver.Reconnect()
+	for _, l := range d.Leases() {
+		if !l.Instance.Snapshot().State.Serving() {
+			l.Instance.Reconnect()
+		}
 	}
 	return nil
 }
@@ -33,11 +36,11 @@ func (s *Supervisor) Login(ctx context.Context, server string) error {
 // Logout deletes a server's stored tokens, and asks their issuer to revoke them. If the issuer does not,
 // that is a warning in the log, and no error. The server parks when it next refuses a request.
 func (s *Supervisor) Logout(ctx context.Context, server string) error {
-	e, err := s.running(server)
-	if err != nil {
-		return err
+	d, failure := s.servers.Running(server)
+	if failure != nil {
+		return errorOf(failure, "")
 	}
-	return withAuth(ctx, server, e.lease.Connector, logOut)
+	return withAuth(ctx, server, d.Main.Connector, logOut)
 }
 
 // Login is [Supervisor.Login] with no supervisor: it connects to no server. Supervisors with the
@@ -108,16 +111,16 @@ func withoutSupervisor(ctx context.Context, cfg *config.Config, name string, opt
 		return err
 	}
 	defer s.logs.Flush(ctx.Done())
-	server, known := cmp.Or(cfg, &config.Config{}).Servers[name]
+	entry, known := cmp.Or(cfg, &config.Config{}).Servers[name]
 	if !known {
-		return unknownServer(name)
+		return errorOf(server.Unknown(name), "")
 	}
-	if err := server.Validate(); err != nil {
-		return stoppedError(name, fault.From(err, fault.Fatal, fault.InvalidConfig))
+	if err := entry.Validate(); err != nil {
+		return errorOf(server.Stopped(name, fault.From(err, fault.Fatal, fault.InvalidConfig)), "")
 	}
-	server = server.WithDefaults()
-	unchanging := func() (config.Server, bool) { return server, true }
-	c := dial.New(s.shared, name, server, unchanging, s.logs.Logger.With("server", name))
+	entry = entry.WithDefaults()
+	unchanging := func() (config.Server, bool) { return entry, true }
+	c := dial.New(s.servers.Dial, name, entry, unchanging, s.logs.Logger.With("server", name))
 	c.Owner.Config = func() *config.Config { return cfg }
 	defer c.SettleAuth(ctx)
 	return withAuth(ctx, name, c, action)

@@ -16,10 +16,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -31,32 +28,15 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Supervisor keeps a set of servers working. Its methods are safe for concurrent use.
 type Supervisor struct {
-	opts         Options
-	shared       *dial.Shared
-	table        *lifecycle.Table
-	catalog      *catalog.Catalog
-	logs         pump.Logs
-	observers    observers
-	conversation Conversation // of the calls that name none
-	// tellNotice runs a call's progress or log function, and survives its panic.
-	tellNotice func(tell func(), missed int)
-	// life ends at Close.
-	life context.Context
-	end  context.CancelFunc
-
-	// changeMu makes Apply, Add, Remove, SetRoots and Close take turns, and is taken before mu.
-	// Either is enough to read entries. Calls need only mu.
-	changeMu sync.Mutex
-	mu       sync.RWMutex
-	entries  map[string]*entry
-	leaving  map[*entry]struct{}
-	// vacated holds, by name, the end of a connection that its successor must wait for.
-	vacated map[string]<-chan struct{}
+	opts      Options
+	servers   *server.Registry
+	logs      pump.Logs
+	observers observers
 }
 
 // New starts supervising the servers of cfg, and returns at once. Both arguments may be nil.
@@ -78,45 +58,116 @@ func newSupervisor(opts *Options) (*Supervisor, error) {
 			return nil, fmt.Errorf("mcpkeep: state directory: %w", err)
 		}
 	}
-	if o.Relay != nil {
-		relay, err := o.Relay.checked()
-		if err != nil {
-			return nil, fmt.Errorf("mcpkeep: Options.Relay: %w", err)
+	s := &Supervisor{opts: o, logs: pump.NewLogs(o.Logger)}
+	host, err := s.host()
+	if err != nil {
+		return nil, err
+	}
+	shared := o.forDials()
+	s.servers = server.NewRegistry(server.Config{
+		Dial: shared, Catalog: catalog.Open(shared.StateDir, shared.Profile), Host: host, Logger: s.logs.Logger,
+	})
+	if o.Pool != nil {
+		s.servers.Pool = &o.Pool.instances
+	}
+	s.observers.start(o.OnTransition, s.servers.LogPanic("OnTransition"))
+	return s, nil
+}
+
+// host returns the options' functions, as the registry takes them.
+func (s *Supervisor) host() (host server.Host, err error) {
+	o := &s.opts
+	host = server.Host{
+		Elicit: o.Elicit, SetUp: o.SetUp, OnNotification: hearing(o.OnNotification),
+		OnStep: func(l *server.Lease, r server.Record) { s.observers.publish(transitionOf(l, r)) },
+	}
+	if o.Approve != nil {
+		host.Approve = func(ctx context.Context, request server.Approval) error { return o.Approve(ctx, Approval(request)) }
+	}
+	if o.Sample != nil {
+		host.Sample = func(
+			ctx context.Context, name, model string, params *mcp.CreateMessageWithToolsParams,
+		) (*mcp.CreateMessageWithToolsResult, error) {
+			return o.Sample(ctx, SamplingRequest{name, model, params})
 		}
-		o.Relay = relay
 	}
-	s := &Supervisor{
-		opts: o, table: lifecycle.NewTable(), logs: pump.NewLogs(o.Logger),
-		entries: map[string]*entry{}, leaving: map[*entry]struct{}{}, vacated: map[string]<-chan struct{}{},
+	if o.Relay != nil {
+		if host.Relay, err = o.Relay.checked(); err != nil {
+			return host, fmt.Errorf("mcpkeep: Options.Relay: %w", err)
+		}
 	}
-	s.life, s.end = context.WithCancel(context.Background())
-	s.shared = &dial.Shared{
+	return host, nil
+}
+
+func (o *Options) forDials() *dial.Shared {
+	shared := &dial.Shared{
 		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
 		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
 		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)},
 	}
-	s.bindDialFunctions()
-	s.catalog = catalog.Open(s.shared.StateDir, s.shared.Profile)
-	s.shared.SignIn = signInOf(o, s.shared.Waits)
-	s.tellNotice = pump.Guarded(func(tell func(), _ int) { tell() }, s.logPanic("a call's progress or log function"))
-	s.observers.start(o.OnTransition, s.logPanic("OnTransition"))
-	return s, nil
-}
-
-func (s *Supervisor) bindDialFunctions() {
-	if transport := s.opts.Transport; transport != nil {
-		s.shared.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
+	shared.SignIn = signInOf(*o, shared.Waits)
+	if transport := o.Transport; transport != nil {
+		shared.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
 			made, err := transport(ctx, name)
 			return made, forDial(err)
 		}
 	}
-	if resolve := s.opts.Resolve; resolve != nil {
-		s.shared.Resolve = func(ctx context.Context, name string, server config.Server) (config.Server, error) {
-			resolved, err := resolve(ctx, name, server)
+	if resolve := o.Resolve; resolve != nil {
+		shared.Resolve = func(ctx context.Context, name string, entry config.Server) (config.Server, error) {
+			resolved, err := resolve(ctx, name, entry)
 			return resolved, forDial(err)
 		}
 	}
+	return shared
+}
+
+// Apply makes cfg the whole set of servers. It starts new entries and leaves unchanged ones alone.
+// A removed entry is stopped, and a changed one started again with its new settings, once its calls
+// have finished (30 s at most); its tools stay listed, and new calls wait for it. A change only to an
+// entry's tools, trust, max_timeout, max_instances or roots applies at once, with no restart.
+//
+// Apply returns when the old connections are gone. If ctx ends first it returns an error, and the
+// change still completes. As in [New], a bad entry is no error; it stops the server that it replaces.
+func (s *Supervisor) Apply(ctx context.Context, cfg *config.Config) error {
+	if cfg == nil {
+		return errors.New("mcpkeep: Apply needs a config; an empty one removes every server")
+	}
+	for _, warning := range cfg.Warnings {
+		s.logs.Logger.Warn("config", "warning", warning.Error())
+	}
+	return either(s.servers.Apply(ctx, cfg, func(name string) bool {
+		_, kept := cfg.Servers[name]
+		return !kept
+	}))
+}
+
+// Add is Apply for one entry, and leaves the others alone. Adding the same entry again does nothing,
+// even to a parked server. An invalid entry is an [*Error], and is not added. A later Apply removes
+// the entry unless its config has it.
+func (s *Supervisor) Add(ctx context.Context, name string, entry config.Server) error {
+	if problem := s.servers.ProblemWith(name, entry.WithDefaults()); problem != nil && !entry.Disabled {
+		return errorOf(server.Stopped(name, problem), "")
+	}
+	return either(s.servers.Apply(ctx, &config.Config{Servers: map[string]config.Server{name: entry}}, nil))
+}
+
+// Remove is Apply without one entry. An unknown name is an [*Error].
+func (s *Supervisor) Remove(ctx context.Context, name string) error {
+	if _, failure := s.servers.Running(name); failure != nil && failure.Cause == fault.UnknownName {
+		return errorOf(failure, "")
+	}
+	return either(s.servers.Apply(ctx, &config.Config{}, func(other string) bool { return other == name }))
+}
+
+// SetRoots replaces a server's roots, which are the folders that it is told it may work in, and tells
+// each of its instances of the change. Each has a file:// URI, and there may be 1,000. They stand in place of
+// the entry's own until the server is removed. SetRoots gives a connected server a moment to take them in.
+//
+// A server learns only in its handshake that it can ask for roots. So if it had none, SetRoots starts
+// it again, as [Supervisor.Apply] does a changed entry; an entry with empty Roots that are not nil avoids that.
+func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.Root) error {
+	return either(s.servers.SetRoots(ctx, server, roots))
 }
 
 // WaitReady returns once each named server, or with no names each enabled one, is serving or has
@@ -124,50 +175,34 @@ func (s *Supervisor) bindDialFunctions() {
 // stopped or unknown: each gives an [*Error], as does each that is not ready when ctx ends, all joined.
 func (s *Supervisor) WaitReady(ctx context.Context, names ...string) error {
 	if len(names) == 0 {
-		for _, e := range s.sortedEntries() {
-			if !e.config().Disabled {
-				names = append(names, e.name)
+		for _, d := range s.servers.Definitions() {
+			if !d.Entry().Disabled {
+				names = append(names, d.Name)
 			}
 		}
 	}
 	var errs []error
 	for _, name := range names {
-		errs = append(errs, s.waitReady(ctx, name))
+		errs = append(errs, either(s.servers.WaitReady(ctx, name), nil))
 	}
 	return errors.Join(errs...)
 }
 
-func (s *Supervisor) waitReady(ctx context.Context, name string) error {
-	for {
-		e, err := s.running(name)
-		if err != nil {
-			return err
-		}
-		snapshot := e.lease.Driver.Snapshot()
-		switch {
-		case snapshot.Ready():
-			return nil
-		case snapshot.Refusing() && !e.isRetired():
-			return e.errorOf(snapshot.Refusal())
-		case ctx.Err() != nil:
-			return e.errorOf(fault.New(fault.Request, fault.NotReady, "not ready: %w%s", ctx.Err(), snapshot.Why()))
-		}
-		select {
-		case <-snapshot.Changed:
-		case <-e.retired:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// Reconnect drops a server's connection, failing its calls in flight, and dials afresh, whatever
+// Reconnect drops a server's connections, failing their calls in flight, and dials afresh, whatever
 // state it is in. It returns without waiting for the dial. A stopped or unknown server is an [*Error].
+// Given a [Status.Label], it does so for that instance alone.
 func (s *Supervisor) Reconnect(name string) error {
-	e, err := s.running(name)
-	if err != nil {
-		return err
+	if l := s.servers.Find(name); l != nil && l.Name != "" {
+		l.Instance.Reconnect()
+		return nil
 	}
-	e.lease.Driver.Reconnect()
+	d, failure := s.servers.Running(name)
+	if failure != nil {
+		return errorOf(failure, "")
+	}
+	for _, l := range d.Leases() {
+		l.Instance.Reconnect()
+	}
 	return nil
 }
 
@@ -175,63 +210,12 @@ func (s *Supervisor) Reconnect(name string) error {
 // ends; its error names whatever had not stopped by then, and the stopping goes on. It may be called again.
 // At shutdown the program's own context has often ended already, so give Close a fresh one.
 func (s *Supervisor) Close(ctx context.Context) error {
-	leaving := s.retireAll()
-	ctx, cancel := context.WithTimeout(ctx, s.shared.Waits.Close)
+	ctx, cancel := context.WithTimeout(ctx, s.servers.Dial.Waits.Close)
 	defer cancel()
-	err := awaitGone(ctx, leaving)
-	err = errors.Join(err, s.catalog.Close(ctx))
-	allHeard := s.observers.close(ctx)
-	for _, e := range leaving {
-		allHeard = allHeard && (e.notifications == nil || e.notifications.Flush(ctx.Done()))
-	}
-	if !allHeard || !s.logs.Flush(ctx.Done()) {
+	allHeard, err := s.servers.Close(ctx)
+	if !s.observers.close(ctx) || !allHeard || !s.logs.Flush(ctx.Done()) {
 		stuck := fmt.Errorf("mcpkeep: OnTransition, OnNotification or the logger has not returned: %w", ctx.Err())
 		err = errors.Join(err, stuck)
 	}
 	return err
-}
-
-// retireAll returns every entry that has yet to go.
-func (s *Supervisor) retireAll() []*entry {
-	s.changeMu.Lock()
-	defer s.changeMu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.isClosed() {
-		s.end()
-		for _, e := range s.entries {
-			s.retire(e, fault.Closed)
-			e.standing.close()
-			s.catalog.Set(e.name, e.config(), nil, e.logger)
-		}
-	}
-	return slices.Collect(maps.Keys(s.leaving))
-}
-
-func (s *Supervisor) isClosed() bool { return timing.IsClosed(s.life.Done()) }
-
-func (s *Supervisor) sortedEntries() []*entry {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(s.entries), func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
-}
-
-// running returns the entry of a server that has a machine.
-func (s *Supervisor) running(name string) (*entry, *Error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.runningLocked(name)
-}
-
-func (s *Supervisor) runningLocked(name string) (*entry, *Error) {
-	switch e := s.entries[name]; {
-	case s.isClosed():
-		return nil, closedError(name)
-	case e == nil:
-		return nil, unknownServer(name)
-	case e.problem != nil:
-		return nil, stoppedError(name, e.problem)
-	default:
-		return e, nil
-	}
 }

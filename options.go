@@ -11,12 +11,14 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/testhook"
-	"github.com/mcpkeep/mcpkeep/internal/server/pool"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Options configure a supervisor. Every field is optional. The functions may be called
 // concurrently, may call the supervisor, and must return when their context ends. A panic in one is
-// recovered, and fails only what it was called for. Intercept's is not, since it runs on the caller's goroutine.
+// recovered, and fails only what it was called for. That does not hold for Intercept and OnCall, which
+// run on the caller's goroutine.
 type Options struct {
 	// Logger gets mcpkeep's log and the servers' own log messages. Nil logs nothing.
 	Logger *slog.Logger
@@ -26,7 +28,7 @@ type Options struct {
 	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed]. Close waits for it and for
 	// OnNotification, so they must call Close on another goroutine.
 	OnTransition func(Transition)
-	// OnNotification hears the servers' notifications, other than progress, in order for each server. It
+	// OnNotification hears the servers' notifications, other than progress, in order for each instance. It
 	// runs on a goroutine of its own, behind a queue of 256 for each; see [Notification.Missed].
 	OnNotification func(Notification)
 	// Client is how the host introduces itself to servers.
@@ -72,10 +74,12 @@ type Options struct {
 	Profile string
 	// Pool shares connections with the other supervisors that are given it.
 	Pool *Pool
-	// Intercept wraps each tool call once its name is resolved, for tracing. It calls next at most
-	// once, and may give it entries to add to the request's _meta. An error of its own making reaches the
-	// caller inside an [*Error] with the cause host_error, as [ErrNotSent] unless the call may have run.
-	Intercept func(ctx context.Context, server, tool string, next CallFunc) (*mcp.CallToolResult, error)
+	// Intercept wraps every request that the host or a gateway's client makes, once its server is known. It may
+	// change the request, refuse it, or answer it itself. An error of its own making reaches the caller inside
+	// an [*Error] with the cause host_error, as [ErrNotSent] unless the request may have run.
+	Intercept func(ctx context.Context, request *Request, next Handler) (*Response, error)
+	// OnCall hears of each such request when it has ended, refused ones included. The caller waits for it.
+	OnCall func(ctx context.Context, record CallRecord)
 
 	overrides   testhook.Overrides
 	ignoreCache bool
@@ -103,22 +107,20 @@ type Relay struct {
 	Answer func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
 }
 
-func (r Relay) checked() (*Relay, error) {
+func (r Relay) checked() (*server.Relay, error) {
 	if r.Answer == nil {
 		return nil, errors.New("it needs an Answer")
 	}
-	capabilities, err := encodeObject("capabilities", r.Capabilities)
+	capabilities, err := jsonrpc.EncodeObject("capabilities", r.Capabilities)
 	r.Capabilities = bytes.Clone(capabilities)
-	return &r, err
+	return (*server.Relay)(&r), err
 }
-
-// CallFunc carries on with an intercepted call.
-type CallFunc func(ctx context.Context, meta mcp.Meta) (*mcp.CallToolResult, error)
 
 // Approval is what an untrusted server is about to be sent, or has asked for. Tool, Method and Sampling
 // are all empty for [Supervisor.Do].
 type Approval struct {
-	Server string
+	// Instance is as in [Status].
+	Server, Instance string
 	// Tool is the server's own name for the tool, and Arguments exactly what it will be sent.
 	Tool      string
 	Arguments json.RawMessage
@@ -139,10 +141,10 @@ type SamplingRequest struct {
 // Pool lets supervisors share one connection, and one machine, for entries that connect with the
 // same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
 // trust and call timeout; the other settings are those of the entry that came first. A pooled
-// entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport, roots or a
-// headers helper are never pooled, nor are those of a supervisor with Resolve, SetUp or Relay,
+// entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport, roots, a
+// headers helper or instances for each caller are never pooled, nor are those of a supervisor with Resolve, SetUp or Relay,
 // and a pooled entry never signs in. The zero value is ready to use.
-type Pool struct{ connections pool.Pool }
+type Pool struct{ instances server.Pool }
 
 // TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.
 // Each method has 20 s. A store that can tell of changes should be a [TokenWatcher] too.

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // WithheldTool is a tool of an entry with tools.pin, whose definition is not the accepted one.
@@ -33,7 +34,7 @@ type WithheldTool struct {
 // Withheld returns the tools that pins withhold now, by server and then by name.
 func (s *Supervisor) Withheld() []WithheldTool {
 	var tools []WithheldTool
-	for _, w := range s.catalog.AllWithheld() {
+	for _, w := range s.servers.Catalog.AllWithheld() {
 		definition, accepted := pins.Encode(w.Tool), w.Pins.Definition(w.Tool.Name)
 		tools = append(tools, WithheldTool{
 			Server: w.Server, RemoteName: w.Tool.Name, Findings: slices.Clone(w.Tool.Findings),
@@ -50,8 +51,8 @@ func (s *Supervisor) Withheld() []WithheldTool {
 // that share the directory and the profile follow within a second or so. Each server's tools are
 // accepted all together or not at all.
 func (s *Supervisor) Accept(ctx context.Context, tools ...WithheldTool) error {
-	if s.isClosed() {
-		return closedError("")
+	if s.servers.IsClosed() {
+		return errorOf(server.Closed(""), "")
 	}
 	byServer := map[string][]listing.Tool{}
 	for _, tool := range tools {
@@ -65,12 +66,12 @@ func (s *Supervisor) Accept(ctx context.Context, tools ...WithheldTool) error {
 		byServer[tool.Server] = append(byServer[tool.Server], definition)
 	}
 	var errs []error
-	for _, server := range slices.Sorted(maps.Keys(byServer)) {
-		err := s.catalog.Accept(ctx, server, byServer[server])
+	for _, name := range slices.Sorted(maps.Keys(byServer)) {
+		err := s.servers.Catalog.Accept(ctx, name, byServer[name])
 		if errors.Is(err, catalog.ErrUnknownServer) {
-			errs = append(errs, unknownServer(server))
+			errs = append(errs, errorOf(server.Unknown(name), ""))
 		} else if err != nil {
-			errs = append(errs, fmt.Errorf("server %q: %w", server, err))
+			errs = append(errs, fmt.Errorf("server %q: %w", name, err))
 		}
 	}
 	return errors.Join(errs...)

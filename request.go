@@ -1,101 +1,196 @@
 package mcpkeep
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
+	"time"
 
-	fastjson "github.com/segmentio/encoding/json"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/states/calls"
+	"github.com/mcpkeep/mcpkeep/internal/client/result"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
-// Request sends a server any request, and returns its result as the server wrote it. params is as the
-// args of [Supervisor.Call], and so are the gates, the errors and the following of questions and tasks.
-//
-// Some methods are special, and work alike in both protocol eras:
-//
-//   - tools/call passes the entry's filters, pins and trust policy, but not [Options.Intercept].
-//     Its result may gain [StateLostKey] in its _meta.
-//   - resources/subscribe and logging/setLevel last across reconnects. [Options.OnNotification] hears
-//     what they bring.
-//   - One that begins with notifications/ is sent as a notification, and has a nil result.
-//   - initialize, subscriptions/listen, notifications/initialized and notifications/cancelled are
-//     refused, since the connection is the supervisor's.
-func (s *Supervisor) Request(
-	ctx context.Context, server, method string, params any, opts ...CallOption,
-) (json.RawMessage, error) {
-	r, err := s.newRawRequest(method, params, opts)
-	if err != nil {
-		return nil, (&Error{Server: server, Cause: fault.BadArguments, Err: err}).notSent("")
-	}
-	outcome, failed := s.send(ctx, server, r)
-	if failed != nil {
-		return nil, failed
-	}
-	result := outcome.Result
-	if result != nil && !fastjson.Valid(result) {
-		return nil, r.entry.badReply(r.tool, "it is not valid JSON")
-	}
-	isToolResult := method == methodCallTool && r.conversation.isBehind(server, outcome.Connection) &&
-		(rawjson.Get(result, "content") != nil || rawjson.Get(result, "structuredContent") != nil)
-	if isToolResult && r.conversation.advance(server, outcome.Connection) {
-		meta := rawjson.With(rawjson.Get(result, "_meta"), StateLostKey, []byte("true"))
-		result = rawjson.With(result, "_meta", meta)
-	}
-	return result, nil
+// This file is the top of the one path that every request takes.
+
+// Request is what [Options.Intercept] sees of a request. It may change all but the method of a Do.
+type Request struct {
+	// Method is empty for [Supervisor.Do].
+	Server, Method string
+	// Params is an object without its _meta, or nil.
+	Params json.RawMessage
+	// Meta holds the entries to lay over the request's own _meta. It is never nil.
+	Meta mcp.Meta
+	// Conversation is nil if the call names none.
+	Conversation *Conversation
 }
 
-// ownMethods open, keep or end a connection's own state.
-var ownMethods = []string{
-	"", "initialize", "subscriptions/listen", "notifications/initialized", "notifications/cancelled",
+// Tool returns the server's own name for the tool that the request calls, or "".
+func (r *Request) Tool() string {
+	if r.Method != jsonrpc.CallTool {
+		return ""
+	}
+	return rawjson.TextAt(r.Params, "name")
 }
 
-func (s *Supervisor) newRawRequest(method string, params any, opts []CallOption) (*request, error) {
-	if slices.Contains(ownMethods, method) {
-		return nil, fmt.Errorf("the method %q is not the host's to send", method)
-	}
-	r := s.newRequest(method, opts)
-	r.isRaw = true
-	encoded, err := encodeObject("params", params)
-	if err != nil {
-		return nil, err
-	}
-	split, err := splitParams(encoded)
-	if err != nil {
-		return nil, err
-	}
-	r.params, r.rawMeta = split.rest, split.meta
-	if method == methodCallTool {
-		r.tool = split.name
-	}
-	return r, r.encodeMeta()
+// Response is a request's result, and where it came from.
+type Response struct {
+	// Result is as the server wrote it. It is nil for a notification, and for [Supervisor.Do].
+	Result json.RawMessage
+	// Instance is as in [Status], and Protocol is the version that the result is in.
+	Instance, Protocol string
+	// Connection numbers the connection that answered. A later one's is higher.
+	Connection uint64
+	// StateLost is as [StateLost] describes. It is set after Options.Intercept has returned.
+	StateLost bool
+
+	source server.Response // zero if an interceptor has made the response
 }
 
-func (e *entry) badReply(tool, why string) *Error {
-	failure := fault.New(fault.Request, fault.BadReply, "the reply could not be used: %s", why)
-	return e.callError(tool, failure, nil, calls.Unknown)
+// Handler carries on with an intercepted request.
+type Handler func(ctx context.Context, request *Request) (*Response, error)
+
+// Outcome is what came of a call.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeOK          Outcome = "ok"
+	OutcomeToolError   Outcome = "tool_error"   // the tool ran, and its result says that it failed
+	OutcomeServerError Outcome = "server_error" // the server answered with a JSON-RPC error
+	OutcomeNotSent     Outcome = "not_sent"     // see ErrNotSent
+	OutcomeUnknown     Outcome = "unknown"      // see ErrOutcomeUnknown
+)
+
+// CallRecord describes a finished request, without its arguments or its result.
+type CallRecord struct {
+	// Method is empty for [Supervisor.Do], and Tool unless a tool was called.
+	Server, Instance, Method, Tool string
+	Conversation                   *Conversation
+	Start                          time.Time
+	Duration                       time.Duration
+	ParamsBytes, ResultBytes       int
+	Outcome                        Outcome
+	// Cause is the error's, if there was one.
+	Cause string
 }
 
-// Describe returns what a server said of itself in its latest handshake, as it wrote it: the result of
-// initialize, or on protocol 2026-07-28 that of server/discover. If there has been no handshake yet,
-// it waits for one as a call would.
-func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
-	e, err := s.running(server)
+// A request is one on its way to the registry.
+type request struct {
+	server.Request
+	meta         mcp.Meta
+	conversation *Conversation
+	// refusal is set if the request cannot be made at all.
+	refusal *Error
+}
+
+func newRequest(name, method string, opts []CallOption) *request {
+	r := &request{Request: server.Request{Server: name, Method: method}}
+	for _, opt := range opts {
+		opt(r)
+	}
+	return r
+}
+
+// set checks a method and params of the host's choosing. Their _meta goes over any that the request has.
+func (r *request) set(method string, params any) error {
+	if method == "" || jsonrpc.Lookup(method).Reserved {
+		return fmt.Errorf("the method %q is not the host's to send", method)
+	}
+	encoded, err := jsonrpc.EncodeObject("params", params)
 	if err != nil {
-		return nil, err.notSent("")
+		return err
 	}
-	info := e.lease.Connector.Info().ServerInfo
-	if info == nil {
-		outcome, err := s.send(ctx, server, s.newRequest(methodDescribe, nil))
-		if err != nil {
-			return nil, err
-		}
-		info = outcome.Result
+	split, err := jsonrpc.SplitParams(encoded)
+	if err != nil {
+		return err
 	}
-	return bytes.Clone(info), nil
+	split.Meta = rawjson.Overlay(r.Params.Meta, split.Meta)
+	r.Method, r.Params = method, split
+	return nil
+}
+
+func (r *request) refuseFor(err error) {
+	if err != nil {
+		r.refusal = &Error{Server: r.Server, Tool: r.Tool(), Cause: fault.BadArguments, Err: err, outcome: ErrNotSent}
+	}
+}
+
+// send takes a request through the interceptor to its server, has decode read the response, and records
+// what came of it. decode may be nil.
+func (s *Supervisor) send(
+	ctx context.Context, r *request, decode func(*Response) *fault.Error,
+) (response *Response, err error) {
+	if s.opts.OnCall != nil {
+		defer func(start time.Time) { s.opts.OnCall(ctx, recordOf(r, start, response, err)) }(time.Now())
+	}
+	if s.opts.Intercept != nil && r.refusal == nil {
+		response, err = s.intercept(ctx, r)
+	} else {
+		response, err = s.deliver(ctx, r)
+	}
+	if err != nil || decode == nil {
+		return response, err
+	}
+	if why := decode(response); why != nil {
+		return nil, unusable(r.Server, r.Tool(), response, why)
+	}
+	return response, nil
+}
+
+func (s *Supervisor) deliver(ctx context.Context, r *request) (*Response, error) {
+	if len(r.meta) > 0 {
+		meta, err := jsonrpc.EncodeObject("_meta", r.meta)
+		r.Params.Meta = rawjson.Overlay(r.Params.Meta, meta)
+		r.refuseFor(err)
+	}
+	if r.refusal != nil {
+		return nil, r.refusal
+	}
+	r.Conversation = r.conversation.inner()
+	source, failure := s.servers.Send(ctx, &r.Request)
+	if failure != nil {
+		return nil, errorOf(failure, r.Tool())
+	}
+	return &Response{
+		Result: source.Result, Instance: source.Lease.Name, Protocol: source.Protocol, Connection: source.Connection,
+		source: source,
+	}, nil
+}
+
+func (s *Supervisor) stateLost(r *request, response *Response, canTell func() bool) bool {
+	return response.source.Lease != nil && s.servers.StateLost(r.conversation.inner(), response.source, canTell)
+}
+
+func recordOf(r *request, start time.Time, response *Response, err error) CallRecord {
+	record := CallRecord{
+		Server: r.Server, Method: r.Method, Tool: r.Tool(), Conversation: r.conversation,
+		Start: start, Duration: time.Since(start), ParamsBytes: len(r.Params.Rest), Outcome: OutcomeOf(r.Method, response, err),
+	}
+	if failure, failed := errors.AsType[*Error](err); failed {
+		record.Instance, record.Cause = failure.Instance, failure.Cause
+	} else if response != nil {
+		record.Instance, record.ResultBytes = response.Instance, len(response.Result)
+	}
+	return record
+}
+
+// OutcomeOf sums up what a [Handler] has returned for a request of that method.
+func OutcomeOf(method string, response *Response, err error) Outcome {
+	switch {
+	case errors.Is(err, ErrNotSent):
+		return OutcomeNotSent
+	case errors.Is(err, ErrOutcomeUnknown), err == nil && response == nil:
+		return OutcomeUnknown
+	case err != nil:
+		return OutcomeServerError
+	case method == jsonrpc.CallTool && result.IsError(response.Result):
+		return OutcomeToolError
+	}
+	return OutcomeOK
 }

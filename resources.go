@@ -4,39 +4,45 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
-// Resources returns all of a server's resources, always from the server. More than 50 pages or
-// 100,000 items are an error.
+const (
+	maxListItems = 100_000
+	maxListBytes = 256 << 20
+	// updateBacklog is the capacity of a subscriber's channel.
+	updateBacklog = 64
+)
+
+// Resources returns all of a server's resources, always from the server. More than 50 pages, 100,000 items
+// or 256 MiB are an error.
 func (s *Supervisor) Resources(ctx context.Context, server string, opts ...CallOption) ([]*mcp.Resource, error) {
-	return listAll[mcp.Resource](ctx, s, server, "resources/list", "resources", opts)
+	return listAll[mcp.Resource](ctx, s, server, jsonrpc.ListResources, opts)
 }
 
 // ResourceTemplates is [Supervisor.Resources] for the templates.
 func (s *Supervisor) ResourceTemplates(
 	ctx context.Context, server string, opts ...CallOption,
 ) ([]*mcp.ResourceTemplate, error) {
-	return listAll[mcp.ResourceTemplate](ctx, s, server, "resources/templates/list", "resourceTemplates", opts)
+	return listAll[mcp.ResourceTemplate](ctx, s, server, jsonrpc.ListTemplates, opts)
 }
 
 // Prompts is [Supervisor.Resources] for the prompts.
 func (s *Supervisor) Prompts(ctx context.Context, server string, opts ...CallOption) ([]*mcp.Prompt, error) {
-	return listAll[mcp.Prompt](ctx, s, server, "prompts/list", "prompts", opts)
+	return listAll[mcp.Prompt](ctx, s, server, jsonrpc.ListPrompts, opts)
 }
 
 // ReadResource reads one resource, always from the server.
 func (s *Supervisor) ReadResource(
 	ctx context.Context, server, uri string, opts ...CallOption,
 ) (*mcp.ReadResourceResult, error) {
-	return requestInto[mcp.ReadResourceResult](ctx, s, server, "resources/read", uriParams(uri), opts)
+	return requestInto[mcp.ReadResourceResult](ctx, s, server, jsonrpc.ReadResource, jsonrpc.URIParams(uri), opts)
 }
 
 // GetPrompt returns a prompt, filled in with its arguments.
@@ -44,57 +50,111 @@ func (s *Supervisor) GetPrompt(
 	ctx context.Context, server, name string, arguments map[string]string, opts ...CallOption,
 ) (*mcp.GetPromptResult, error) {
 	params := &mcp.GetPromptParams{Name: name, Arguments: arguments}
-	return requestInto[mcp.GetPromptResult](ctx, s, server, "prompts/get", params, opts)
+	return requestInto[mcp.GetPromptResult](ctx, s, server, jsonrpc.GetPrompt, params, opts)
 }
 
 func requestInto[T any](
 	ctx context.Context, s *Supervisor, server, method string, params any, opts []CallOption,
 ) (*T, error) {
-	follow := func(o *callOptions) { o.unfollowed = false } // T has no room for a question or a task
-	raw, err := s.Request(ctx, server, method, params, append(slices.Clip(opts), follow)...)
+	r := newRequest(server, method, opts)
+	r.Proxy = nil // T has no room for a question or a task
+	r.refuseFor(r.set(method, params))
+	decoded := new(T)
+	_, err := s.send(ctx, r, func(response *Response) *fault.Error {
+		if json.Unmarshal(response.Result, decoded) != nil {
+			return badReply("it is not in the protocol's shape")
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	result := new(T)
-	if json.Unmarshal(raw, result) != nil {
-		return nil, unusable(server, fault.BadReply,
-			errors.New("the reply could not be used: it is not in the protocol's shape"))
-	}
-	return result, nil
-}
-
-func unusable(server, cause string, err error) *Error {
-	return &Error{Server: server, Cause: cause, Err: err, outcome: ErrOutcomeUnknown}
+	return decoded, nil
 }
 
 // listAll leaves out an item that is malformed, and logs that, so that it does not cost the others.
-func listAll[T any](ctx context.Context, s *Supervisor, server, method, key string, opts []CallOption) ([]*T, error) {
-	const maxItems = 100_000
-	var items []*T
-	var params json.RawMessage
-	seen := map[string]bool{}
-	for len(seen) < listing.MaxPages && len(items) <= maxItems {
-		page, err := s.Request(ctx, server, method, params, opts...)
+func listAll[T any](ctx context.Context, s *Supervisor, server, method string, opts []CallOption) (all []*T, _ error) {
+	fetch := func(params json.RawMessage) (json.RawMessage, error) {
+		return s.Request(ctx, server, method, params, opts...)
+	}
+	for page, err := range jsonrpc.Pages(maxListBytes, fetch) {
+		items, malformed := jsonrpc.Items(method, page)
+		if errors.Is(err, jsonrpc.ErrTooManyPages) || len(all)+len(items) > maxListItems {
+			return nil, unusable(server, "", &Response{}, fault.New(fault.Request, fault.TooLarge,
+				"the list is longer than the limit of %d pages, %d items or %d MiB",
+				jsonrpc.MaxPages, maxListItems, maxListBytes>>20))
+		}
 		if err != nil {
 			return nil, err
 		}
-		rawjson.Elements(rawjson.Get(page, key), func(raw []byte) {
-			item := new(T)
-			switch {
-			case len(items) > maxItems:
-			case !rawjson.IsObject(raw) || json.Unmarshal(raw, item) != nil:
-				s.logs.Logger.Warn("a malformed item was left out of a list", "server", server, "method", method)
-			default:
-				items = append(items, item)
+		for _, raw := range items {
+			if item := new(T); json.Unmarshal(raw, item) == nil {
+				all = append(all, item)
+			} else {
+				malformed++
 			}
-		})
-		cursor := rawjson.TextAt(page, "nextCursor")
-		if (cursor == "" || seen[cursor]) && len(items) <= maxItems {
-			return items, nil
 		}
-		seen[cursor] = true
-		params = rawjson.With(nil, "cursor", rawjson.Quote(cursor))
+		if malformed > 0 {
+			s.logs.Logger.Warn("a malformed item was left out of a list", "server", server, "method", method, "count", malformed)
+		}
 	}
-	return nil, unusable(server, fault.TooLarge,
-		fmt.Errorf("the list is longer than the limit of %d pages or %d items", listing.MaxPages, maxItems))
+	return all, nil
+}
+
+// Notification is one that a server sent.
+type Notification struct {
+	// Instance is as in [Status].
+	Server, Instance, Method string
+	// Params is as the server wrote it. It is nil if there were none, or if they were over 64 KiB.
+	Params json.RawMessage
+	// URI is the resource that has changed, in an update.
+	URI string
+	// Missed is set if notifications may have been lost around this one: the connection was made anew,
+	// or the listener fell behind. A subscription then gets such an update of mcpkeep's own.
+	Missed bool
+}
+
+// hearing adapts a function of the host's, which may be nil.
+func hearing(hear func(Notification)) func(server.Notification) {
+	if hear == nil {
+		return nil
+	}
+	return func(n server.Notification) { hear(Notification(n)) }
+}
+
+// Subscribe returns the updates of a resource, and of those beneath it. The subscription lasts across
+// reconnects, recycling and changes to the entry, and keeps the server from being recycled as idle.
+// The channel holds 64, and is closed when ctx ends, the server is removed, or the caller's own instance ends.
+// An instance can have subscriptions to 256 resources. Errors are as for [Supervisor.Call].
+func (s *Supervisor) Subscribe(ctx context.Context, name, uri string, opts ...CallOption) (<-chan Notification, error) {
+	updates := make(chan Notification, updateBacklog)
+	life, end := context.WithCancel(ctx)
+	r := newRequest(name, jsonrpc.Subscribe, opts)
+	r.Params.Rest = jsonrpc.URIParams(uri)
+	r.Subscriber = &server.Subscriber{
+		Life:  life,
+		Offer: func(n server.Notification, subscribed string) { offer(updates, Notification(n), subscribed) },
+		Close: sync.OnceFunc(func() {
+			end()
+			close(updates)
+		}),
+	}
+	if _, err := s.send(ctx, r, nil); err != nil {
+		end() // an interceptor may have failed one that was made
+		return nil, err
+	}
+	return updates, nil
+}
+
+// offer never waits. The channel's last place is for word of a gap, which stays unread for as long as
+// the channel is full, and so covers every update that finds no room.
+func offer(updates chan<- Notification, n Notification, subscribed string) {
+	isLastPlace := len(updates) >= cap(updates)-1
+	if isLastPlace || n.Params == nil {
+		n.Params, n.URI, n.Missed = jsonrpc.URIParams(subscribed), subscribed, true
+	}
+	select {
+	case updates <- n:
+	default:
+	}
 }

@@ -1,6 +1,9 @@
 package mcpkeep
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"os/exec"
 	"slices"
@@ -9,15 +12,17 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// Status is one server's state, since when, why, and what happens next. It holds no secret.
+// Status is one instance's state, since when, why, and what happens next. It holds no secret.
 type Status struct {
-	Server string       `json:"server"`
-	State  states.State `json:"state"`
-	Since  time.Time    `json:"since"`
+	Server string `json:"server"`
+	// Instance names a running copy that is one caller's own. It is empty for the server's main one.
+	Instance string       `json:"instance,omitempty"`
+	State    states.State `json:"state"`
+	Since    time.Time    `json:"since"`
 	// Cause is a stable code, listed in docs/failures.md, for why the server is not serving or,
 	// while a call and a keepalive both go unanswered, is not proven.
 	// A stopped entry's tells "disabled" from "invalid_config". Error is the message, if something failed.
@@ -66,6 +71,10 @@ type Status struct {
 	Sampling SamplingCounts `json:"sampling,omitzero"`
 }
 
+// Label returns the server's name, followed by "@" and the instance's if there is one.
+// [Supervisor.History], [Supervisor.Trace] and [Supervisor.Reconnect] take it.
+func (s Status) Label() string { return server.Label(s.Server, s.Instance) }
+
 // SamplingCounts counts a server's sampling requests, those that failed, and the tool uses in the answers.
 type SamplingCounts struct {
 	Requests int `json:"requests"`
@@ -73,50 +82,51 @@ type SamplingCounts struct {
 	ToolUses int `json:"tool_uses"`
 }
 
-// Status returns every entry's status, by name.
+// Status returns every entry's status, by name, each followed by those of its callers' own instances.
 func (s *Supervisor) Status() []Status {
-	entries := s.sortedEntries()
-	all := make([]Status, len(entries))
-	for i, e := range entries {
-		all[i] = e.status()
+	definitions := s.servers.Definitions()
+	all := make([]Status, 0, len(definitions))
+	for _, d := range definitions {
+		stopped := Status{Server: d.Name, State: states.Stopped, Since: d.Since, Transport: dial.TransportOf(*d.Entry())}
+		if d.Problem != nil {
+			stopped.Cause = d.Problem.Cause
+			if !d.Entry().Disabled {
+				stopped.Error, stopped.Step = d.Problem.Error(), dial.StepConfig
+			}
+			all = append(all, stopped)
+		}
+		for _, l := range d.Leases() {
+			all = append(all, s.statusOf(l, stopped))
+		}
 	}
 	return all
 }
 
-func (e *entry) status() Status {
-	transport := dial.TransportOf(*e.config())
-	status := Status{Server: e.name, State: states.Stopped, Since: e.since, Transport: transport}
-	if e.problem != nil {
-		status.Cause = e.problem.Cause
-		if !e.config().Disabled {
-			status.Error, status.Step = e.problem.Error(), dial.StepConfig
-		}
-		return status
-	}
-	snapshot := e.lease.Driver.Snapshot()
-	if e.sup.isClosed() && snapshot.State != states.Stopped { // another supervisor may be keeping it alive
+func (s *Supervisor) statusOf(l *server.Lease, status Status) Status {
+	status.Instance = l.Name
+	snapshot := l.Instance.Snapshot()
+	if s.servers.IsClosed() && snapshot.State != states.Stopped { // another supervisor may be keeping it alive
 		status.Cause = fault.Closed
 		return status
 	}
-	e.addLifecycle(&status, snapshot)
-	addConnection(&status, e.lease.Connector)
-	status.Tools = e.sup.catalog.Count(e.name)
+	addLifecycle(&status, l, snapshot)
+	addConnection(&status, l.Connector)
+	tools := s.servers.Catalog
+	status.Tools = tools.Count(l.Key())
 	if snapshot.Listing != nil {
 		status.Dropped = slices.Clone(snapshot.Listing.Dropped)
-		status.Warnings = e.sup.catalog.Warnings(e.name)
-		status.Withheld = e.sup.catalog.Withheld(e.name)
+		status.Warnings, status.Withheld = tools.Warnings(status.Server), tools.Withheld(l.Key())
 	}
 	return status
 }
 
-func (e *entry) addLifecycle(status *Status, snapshot *driver.Snapshot) {
-	d := e.lease.Driver
+func addLifecycle(status *Status, l *server.Lease, snapshot *server.Snapshot) {
 	status.State, status.Since, status.Cause = snapshot.State, snapshot.Since, snapshot.Cause
 	status.NextAttempt = snapshot.NextAttempt
-	status.ThrottledUntil, status.BreakerOpenUntil = d.ThrottledUntil(), d.BreakerOpenUntil()
+	status.ThrottledUntil, status.BreakerOpenUntil = l.Instance.ThrottledUntil(), l.Instance.BreakerOpenUntil()
 	status.Dials, status.Restarts = snapshot.Dials, max(snapshot.Connections-1, 0)
 	if snapshot.Incident != nil {
-		status.LastIncident = new(transitionOf(e.name, *snapshot.Incident))
+		status.LastIncident = new(transitionOf(l, *snapshot.Incident))
 	}
 	if snapshot.Failure == nil {
 		return
@@ -138,4 +148,36 @@ func addConnection(status *Status, c *dial.Connector) {
 		Errors:   int(c.Inbound.Errors.Load()),
 		ToolUses: int(c.Inbound.ToolUses.Load()),
 	}
+}
+
+// Describe returns what a server said of itself in its latest handshake, as it wrote it: the result of
+// initialize, or on protocol 2026-07-28 that of server/discover. If there has been no handshake yet,
+// it waits for one as a call would.
+func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
+	said, failure := s.servers.AwaitServerInfo(ctx, server)
+	return bytes.Clone(said), either(failure, nil)
+}
+
+// Description is what one instance said of itself.
+type Description struct {
+	// Result is as [Supervisor.Describe] returns it. It is shared, and must not be changed.
+	Result json.RawMessage
+	// Instance is as in [Status]. Protocol is the version that was agreed, whatever Result seems to say.
+	Instance, Protocol string
+}
+
+// Descriptions returns, by server, what a conversation's own instance has said, or else the main one. It leaves
+// out the servers that have said nothing yet, and those that are parked or stopped. It waits for none. c may be nil.
+func (s *Supervisor) Descriptions(c *Conversation) map[string]Description {
+	all := map[string]Description{}
+	for _, own := range s.servers.LeasesOf(c.inner()) {
+		info := own.Connector.Info()
+		if info.ServerInfo == nil {
+			info = own.Definition.Main.Connector.Info()
+		}
+		if info.ServerInfo != nil && !own.Instance.Snapshot().Refusing() {
+			all[own.Definition.Name] = Description{Result: info.ServerInfo, Instance: own.Name, Protocol: info.Protocol}
+		}
+	}
+	return all
 }

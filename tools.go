@@ -1,8 +1,10 @@
 package mcpkeep
 
 import (
+	"context"
 	"encoding/json"
 
+	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/portable"
 )
@@ -50,19 +52,57 @@ func (t Tool) PortableSchema() (schema json.RawMessage, caveats []string) {
 // Tools returns the tools on offer, by server and then by the server's own name, with its utility
 // tools last. A server's tools stay through a reconnect or a recycle, and go when it parks or stops.
 // Those that it reserves for an app, and those that a pin withholds, are left out.
-func (s *Supervisor) Tools() []Tool {
-	s.noteToolsUsed()
-	shelves, total := s.catalog.Shelves()
-	tools := make([]Tool, 0, total)
-	for _, shelf := range shelves {
-		for _, item := range shelf {
-			t := definitionOf(item.Server, item.Tool)
-			t.Name = item.Name
-			t.Parallel, t.Cached, t.Changed = item.Parallel, item.Cached, item.Changed
-			tools = append(tools, t)
+func (s *Supervisor) Tools() []Tool { return s.ToolsFor(nil) }
+
+// ToolsFor is [Supervisor.Tools] for one conversation. Where that has an instance of its own, the tools are
+// those that this instance lists. It starts none.
+func (s *Supervisor) ToolsFor(c *Conversation) []Tool {
+	items := s.servers.Tools(c.inner())
+	tools := make([]Tool, len(items))
+	for i, item := range items {
+		t := definitionOf(item.Server, item.Tool)
+		t.Name = item.Name
+		t.Parallel, t.Cached, t.Changed = item.Parallel, item.Cached, item.Changed
+		tools[i] = t
+	}
+	return tools
+}
+
+// AppTools returns the tools that a server reserves for an app, which [Supervisor.Tools] leaves out since
+// they are not for a model. Filters and pins apply. They have no Name, so use
+// [Supervisor.CallRemote], and Changed is never set. Of the options, only [WithConversation] counts.
+func (s *Supervisor) AppTools(server string, opts ...CallOption) []Tool {
+	l, failure := s.servers.LeaseOf(server, newRequest(server, "", opts).conversation.inner())
+	if failure != nil {
+		return nil
+	}
+	if l.Connector.Info().ServerInfo == nil { // it has yet to list its own
+		l = l.Definition.Main
+	}
+	snapshot := l.Instance.Snapshot()
+	if snapshot.Listing == nil || snapshot.Refusing() {
+		return nil
+	}
+	entry := l.Definition.Entry()
+	var tools []Tool
+	for _, t := range snapshot.Listing.Tools {
+		if t.AppOnly && catalog.Allowed(entry.Tools, t.Name) && !s.servers.Catalog.Withholds(l.Key(), t.Name) {
+			tool := definitionOf(server, &t)
+			tool.Parallel, tool.Cached = entry.ParallelCalls, snapshot.Listing.Cached
+			tools = append(tools, tool)
 		}
 	}
 	return tools
+}
+
+// FindTool returns where a name in [Supervisor.Tools] leads. It waits and fails as [Supervisor.Call] does
+// for that. c may be nil.
+func (s *Supervisor) FindTool(ctx context.Context, name string, c *Conversation) (server, remoteName string, _ error) {
+	server, remoteName, failure := s.servers.Lookup(ctx, name, c.inner())
+	if failure != nil {
+		return "", "", errorOf(failure, name)
+	}
+	return server, remoteName, nil
 }
 
 func definitionOf(server string, t *listing.Tool) Tool {
@@ -73,19 +113,12 @@ func definitionOf(server string, t *listing.Tool) Tool {
 	}
 }
 
-// noteToolsUsed has each list that has outlived its ttlMs fetched again, in the background.
-func (s *Supervisor) noteToolsUsed() {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, e := range s.entries {
-		if e.lease != nil {
-			e.lease.Driver.ToolsUsed()
-		}
-	}
-}
+// ToolsVersion grows whenever the names or definitions in Tools change, or those in any conversation's
+// ToolsFor. Read it before Tools.
+func (s *Supervisor) ToolsVersion() uint64 { return s.servers.Catalog.Version() }
 
-// ToolsVersion grows whenever the names or definitions in Tools change. Read it before Tools.
-func (s *Supervisor) ToolsVersion() uint64 { return s.catalog.Version() }
+// ToolsChanged returns a channel that is closed when ToolsVersion next grows. Get it before Tools.
+func (s *Supervisor) ToolsChanged() <-chan struct{} { return s.servers.Catalog.Changed() }
 
 // UpdateTools returns current in the order that keeps most of a model's prompt cache valid, given
 // the list that it was last sent: old tools keep their places, and new ones go last.

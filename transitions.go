@@ -3,11 +3,12 @@ package mcpkeep
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -16,15 +17,17 @@ const (
 	channelBacklog = 1024
 )
 
-// Transition is one row of the table that fired for one server. From and To may be equal.
+// Transition is one row of the table that fired for one instance. From and To may be equal.
 type Transition struct {
-	Server  string          `json:"server"`
-	At      time.Time       `json:"at"`
-	From    states.State    `json:"from"`
-	To      states.State    `json:"to"`
-	Event   states.Event    `json:"event"`
-	Guard   states.Guard    `json:"guard,omitempty"`
-	Effects []states.Effect `json:"effects"`
+	Server string `json:"server"`
+	// Instance is as in [Status].
+	Instance string          `json:"instance,omitempty"`
+	At       time.Time       `json:"at"`
+	From     states.State    `json:"from"`
+	To       states.State    `json:"to"`
+	Event    states.Event    `json:"event"`
+	Guard    states.Guard    `json:"guard,omitempty"`
+	Effects  []states.Effect `json:"effects"`
 	// Cause, Error and NextAttempt are as in [Status], for this event.
 	Cause       string    `json:"cause,omitempty"`
 	Error       string    `json:"error,omitempty"`
@@ -34,9 +37,9 @@ type Transition struct {
 	Missed int `json:"missed,omitempty"`
 }
 
-func transitionOf(server string, r driver.Record) Transition {
+func transitionOf(l *server.Lease, r server.Record) Transition {
 	t := Transition{
-		Server: server, At: r.At, From: r.Before.State, To: r.Outcome.State,
+		Server: l.Definition.Name, Instance: l.Name, At: r.At, From: r.Before.State, To: r.Outcome.State,
 		Event: r.Input.Event, Guard: r.Outcome.Guard, Effects: slices.Clone(r.Outcome.Effects),
 		Cause: r.Input.Cause, NextAttempt: r.NextAttempt,
 	}
@@ -55,12 +58,12 @@ func (s *Supervisor) Transitions(ctx context.Context) <-chan Transition {
 
 // History returns up to 64 of a server's transitions, oldest first. Routine ones, such as keepalives, are
 // the first to be forgotten, so that the last incident stays however long ago it was.
-// An unknown server, or one that never started, has none.
+// An unknown server, or one that never started, has none. A [Status.Label] names one instance.
 func (s *Supervisor) History(server string) (transitions []Transition) {
-	if d := s.driverOf(server); d != nil {
-		for _, r := range d.History() {
+	if l := s.servers.Find(server); l != nil {
+		for _, r := range l.Instance.History() {
 			if !r.Outcome.Ignored {
-				transitions = append(transitions, transitionOf(server, r))
+				transitions = append(transitions, transitionOf(l, r))
 			}
 		}
 	}
@@ -70,19 +73,15 @@ func (s *Supervisor) History(server string) (transitions []Transition) {
 // Trace returns the same steps in the trace format, for a bug report or `mcpkeep replay`. It holds
 // cause codes, and never an error's text. It is empty where History is.
 func (s *Supervisor) Trace(server string) string {
-	if d := s.driverOf(server); d != nil {
-		return d.Trace().String()
+	l := s.servers.Find(server)
+	if l == nil {
+		return ""
 	}
-	return ""
-}
-
-func (s *Supervisor) driverOf(server string) *driver.Instance {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if e := s.entries[server]; e != nil && e.lease != nil {
-		return e.lease.Driver
+	text := l.Instance.Trace().String()
+	if l.Name != "" {
+		text = strings.Replace(text, "\n", "\n# instance "+l.Name+"\n", 1)
 	}
-	return nil
+	return text
 }
 
 // observers fans transitions out without ever blocking a server's loop.
@@ -92,7 +91,6 @@ type observers struct {
 	mu       sync.Mutex
 	closed   bool
 	watchers map[*watcher]struct{}
-	next     chan struct{} // closed at the next change, if anyone is waiting
 }
 
 type watcher struct {
@@ -117,7 +115,6 @@ func (o *observers) publish(t Transition) {
 	if o.hook != nil {
 		o.hook.Push(t)
 	}
-	o.wake()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for w := range o.watchers {
@@ -156,27 +153,8 @@ func (o *observers) remove(w *watcher) {
 	}
 }
 
-func (o *observers) changed() <-chan struct{} {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.next == nil {
-		o.next = make(chan struct{})
-	}
-	return o.next
-}
-
-func (o *observers) wake() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.next != nil {
-		close(o.next)
-		o.next = nil
-	}
-}
-
 // close reports whether the hook has heard everything.
 func (o *observers) close(ctx context.Context) bool {
-	o.wake()
 	o.mu.Lock()
 	o.closed = true
 	for w := range o.watchers {

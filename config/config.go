@@ -36,6 +36,20 @@ const (
 	Custom Transport = "custom"
 )
 
+// Instance says whom one running copy of a server serves. The zero value is [Shared], except behind the
+// gateway's HTTP endpoint, where it is [PerConversation].
+type Instance string
+
+// The kinds of instance.
+const (
+	Shared          Instance = "shared"       // every caller
+	PerUser         Instance = "user"         // the conversations of one user
+	PerConversation Instance = "conversation" // one conversation
+)
+
+// IsPersonal reports whether callers get running copies of their own.
+func (i Instance) IsPersonal() bool { return i == PerUser || i == PerConversation }
+
 // Protocol picks the protocol era. The zero value negotiates.
 type Protocol string
 
@@ -82,6 +96,10 @@ type Server struct {
 	Disabled bool
 	// Lazy lists tools from the cache in the state directory, and connects on the first call.
 	Lazy bool
+	// Instance says whom one running copy serves. MaxInstances (32) bounds the copies that are callers' own,
+	// each of which is stopped after IdleTimeout or, if that is zero, after 30 minutes without a call.
+	Instance     Instance
+	MaxInstances int
 	// Untrusted makes sampling requests and calls need the host's approval, except calls to a tool
 	// that the server itself marks read-only.
 	Untrusted bool

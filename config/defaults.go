@@ -26,6 +26,7 @@ func (s Server) WithDefaults() Server {
 		s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 1)
 	}
 	s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 64)
+	s.MaxInstances = cmp.Or(s.MaxInstances, 32)
 	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 64<<20)
 
 	r, policy := &s.Retry, retry.DefaultPolicy()

@@ -18,7 +18,7 @@ func TestEveryKey(t *testing.T) {
 			AllowShellDownload: true, MalwareCheck: true, Protocol: config.Legacy, Lazy: true, Untrusted: true,
 			Timeout: 11 * s, ConnectTimeout: 12 * s, KeepaliveInterval: 13 * s, IdleTimeout: 14 * s, MaxLifetime: 15 * s,
 			MalwareAllow: []string{"left-pad"}, Roots: []string{"file:///srv/notes"}, MaxTimeout: time.Hour,
-			ParallelCalls: true, MaxConcurrentCalls: 16, MaxMessageBytes: 1 << 20,
+			Instance: config.PerConversation, MaxInstances: 17, ParallelCalls: true, MaxConcurrentCalls: 16, MaxMessageBytes: 1 << 20,
 			Retry: config.Retry{
 				FirstRetries: new(0), Retries: new(9), Delay: 2 * s, MaxDelay: 20 * s, ProbeDelay: 3 * s, MaxProbeDelay: 30 * s, Jitter: new(0.0),
 			},

@@ -47,6 +47,9 @@ func (s Server) check(fail report) {
 	if !slices.Contains([]Protocol{"", Legacy, Modern}, s.Protocol) {
 		fail("protocol", fmt.Sprintf("%q is not legacy or modern", s.Protocol))
 	}
+	if !slices.Contains([]Instance{"", Shared, PerUser, PerConversation}, s.Instance) {
+		fail("instance", fmt.Sprintf("%q is not shared, user or conversation", s.Instance))
+	}
 	for _, patterns := range []struct {
 		key  string
 		list []string
@@ -181,6 +184,7 @@ func (s Server) checkRanges(fail report) {
 	within(fail, "idle_timeout_seconds", s.IdleTimeout, 0, longestTime)
 	within(fail, "max_lifetime_seconds", s.MaxLifetime, 0, longestTime)
 	within(fail, "max_concurrent_calls", s.MaxConcurrentCalls, 1, 10_000)
+	within(fail, "max_instances", s.MaxInstances, 1, 1_000_000)
 	within(fail, "max_message_bytes", s.MaxMessageBytes, 1<<10, 1<<30)
 	within(fail, "retry.first_retries", *s.Retry.FirstRetries, 0, 10_000)
 	within(fail, "retry.retries", *s.Retry.Retries, 0, 10_000)

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcpkeep/mcpkeep/conformance"
-
 	"go.uber.org/goleak"
 
+	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"

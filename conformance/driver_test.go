@@ -10,14 +10,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/conformance"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
-
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -38,7 +37,7 @@ const timeoutsToStall = 4
 type script struct {
 	t      *testing.T
 	world  *scriptedWorld
-	server *driver.Instance
+	server *server.Instance
 
 	predecessor, turn chan struct{}
 	endCalls          []context.CancelFunc
@@ -74,7 +73,7 @@ func newScript(t *testing.T, tr *conformance.Trace) *script {
 		},
 	}
 	world := &scriptedWorld{trace: tr, waiting: map[operation]chan *fault.Error{}, logins: make(chan struct{})}
-	return &script{t: t, world: world, server: driver.New(driver.Config{
+	return &script{t: t, world: world, server: server.NewInstance(server.InstanceConfig{
 		Table: lifecycle.NewTable(), Waits: timing.Default(), World: world, Logger: slog.New(slog.DiscardHandler),
 		Server: entry.WithDefaults(),
 	})}
@@ -218,7 +217,7 @@ func (s *script) mustAnswer(op operation, failure *fault.Error) {
 func (s *script) beginCall(kind scriptedCall) {
 	ctx, end := context.WithCancel(context.Background())
 	s.endCalls = append(s.endCalls, end)
-	go s.server.Call(ctx, kind)
+	go s.server.Rehearse(ctx, kind.timeout(), kind.play)
 	synctest.Wait()
 }
 

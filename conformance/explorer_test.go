@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/conformance"
-
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"

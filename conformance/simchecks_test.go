@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/conformance"
-
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/conformance"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"

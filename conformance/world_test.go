@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/conformance"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
@@ -35,7 +34,7 @@ type scriptedWorld struct {
 	mu      sync.Mutex
 	at      int // the step being played
 	waiting map[operation]chan *fault.Error
-	dial    *driver.Dial
+	dial    *server.Dial
 	events  []client.Events // of each connection so far
 	wakeUps int
 }
@@ -52,7 +51,7 @@ func (w *scriptedWorld) step() conformance.Step {
 	return w.trace.Steps[w.at]
 }
 
-func (w *scriptedWorld) latestDial() *driver.Dial {
+func (w *scriptedWorld) latestDial() *server.Dial {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.dial
@@ -102,7 +101,7 @@ func (w *scriptedWorld) await(ctx context.Context, op operation) *fault.Error {
 	return fault.From(ctx.Err(), fault.Request, fault.Cancelled)
 }
 
-func (w *scriptedWorld) Dial(ctx context.Context, dial *driver.Dial) (driver.Conn, *listing.Listing, *fault.Error) {
+func (w *scriptedWorld) Dial(ctx context.Context, dial *server.Dial) (server.Live, *listing.Listing, *fault.Error) {
 	w.mu.Lock()
 	w.dial = dial
 	w.mu.Unlock()
@@ -145,7 +144,6 @@ func (*scriptedWorld) Close()                              {}
 
 // A scriptedConn has only what the lifecycle uses. The scripted calls send nothing through it.
 type scriptedConn struct {
-	driver.CallConn
 	world *scriptedWorld
 }
 
@@ -161,10 +159,10 @@ func (c scriptedConn) List(ctx context.Context) (*listing.Listing, *fault.Error)
 	return &listing.Listing{}, c.world.await(ctx, fetching)
 }
 
-func (c scriptedConn) Pauses() *timing.Pauses       { return &c.world.pauses }
-func (scriptedConn) ServerInfo() *client.ServerInfo { return &client.ServerInfo{} }
-func (scriptedConn) Frozen() bool                   { return false }
-func (scriptedConn) Close() error                   { return nil }
+func (c scriptedConn) Pauses() *timing.Pauses { return &c.world.pauses }
+func (scriptedConn) Unwrap() *client.Client   { return nil }
+func (scriptedConn) Frozen() bool             { return false }
+func (scriptedConn) Close() error             { return nil }
 
 // A scriptedCall says how a call fares.
 type scriptedCall int
@@ -176,24 +174,21 @@ const (
 	askingAPerson              // likewise, with its clock stopped
 )
 
-func (scriptedCall) Interrupt() <-chan struct{} { return nil }
-
-func (c scriptedCall) Prepare(_ context.Context, _ *listing.Listing, _ *client.ServerInfo, plan *driver.Plan) *fault.Error {
-	plan.Run, plan.Timeout = c.run, time.Hour
+func (c scriptedCall) timeout() time.Duration {
 	if c == timingOut {
-		plan.Timeout = time.Millisecond
+		return time.Millisecond
 	}
-	return nil
+	return time.Hour
 }
 
-func (c scriptedCall) run(leg driver.Leg) client.Reply {
+func (c scriptedCall) play(ctx context.Context, clock *timing.Pauses) client.Reply {
 	if c == answered {
 		return client.Reply{Result: json.RawMessage("{}"), Delivery: transport.MayHaveRun}
 	}
 	if c == askingAPerson {
-		defer leg.Peer.Pauses.Begin()()
+		defer clock.Begin()()
 	}
-	<-leg.Context.Done()
+	<-ctx.Done()
 	if c == timingOut {
 		return client.Reply{Failure: fault.New(fault.Request, fault.Timeout, "late"), Delivery: transport.MayHaveRun}
 	}

@@ -222,9 +222,12 @@ func TestTheHostsOwnErrorsAreNotBlamedOnTheServer(t *testing.T) {
 	own := errors.New("the host's own")
 	entry, _ := remote(t, script{})
 	f := start(t, entry, func(o *mcpkeep.Options) {
-		o.Intercept = func(ctx context.Context, _, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
-			if tool == "write" {
-				_, err := next(ctx, nil)
+		o.Intercept = func(ctx context.Context, r *mcpkeep.Request, next mcpkeep.Handler) (*mcpkeep.Response, error) {
+			if r.Method == "" {
+				return next(ctx, r)
+			}
+			if r.Tool() == "write" {
+				_, err := next(ctx, r)
 				must(t, err)
 			}
 			return nil, own

@@ -26,7 +26,9 @@ func (f *fixture) reconnected() *fixture {
 	return f.ready()
 }
 
-func shortDiscover(w *timing.Waits) { w.Discover = 100 * time.Millisecond }
+func shortDiscover(w *timing.Waits) {
+	w.Discover, w.Optional = 100*time.Millisecond, 100*time.Millisecond
+}
 
 func TestServerThatDiesOnDiscoverIsRemembered(t *testing.T) {
 	entry, server := child(t, script{On: on{"server/discover": mcptest.Exit}})
@@ -59,7 +61,7 @@ func TestSlowStartOrOneCrashNeverPinsTheOldEra(t *testing.T) {
 		t.Skip("only Linux shows whether a child has read its input")
 	}
 	entry, _ := child(t, script{Modern: true, StartDelay: 1500 * time.Millisecond})
-	equal(t, "after a slow start", start(t, entry, waits(func(w *timing.Waits) { w.Discover = time.Second })).ready().status().Protocol, modernVersion)
+	equal(t, "after a slow start", start(t, entry, waits(func(w *timing.Waits) { w.Discover, w.Optional = time.Second, time.Second })).ready().status().Protocol, modernVersion)
 	entry, _ = child(t, script{Modern: true, CrashOnce: writeFile(t, filepath.Join(t.TempDir(), "crash"), "")})
 	equal(t, "after a crash", start(t, entry).ready().status().Protocol, modernVersion)
 }

@@ -57,6 +57,7 @@ type fixture struct {
 // quickWaits shortens the waits that only pace things. Those that decide an outcome stay long.
 func quickWaits() *timing.Waits {
 	w := timing.Default()
+	w.ListRetry, w.RefreshRetry = 20*time.Millisecond, 20*time.Millisecond
 	w.MinRedial, w.AuthGrace, w.Doubt, w.Relist = 5*time.Millisecond, 5*time.Millisecond, 20*time.Millisecond, time.Millisecond
 	w.StreamRetry, w.LoginPoll, w.StdinGrace, w.TermGrace = 10*time.Millisecond, 20*time.Millisecond, 200*time.Millisecond, 200*time.Millisecond
 	return w

@@ -35,13 +35,11 @@ func TestAnInterceptorsErrorTellsOfTheOuterCall(t *testing.T) {
 	withOtherCallsErrors(t, func(t *testing.T, inner error) {
 		server := mcptest.New(script{})
 		f := inMemory(t, server, config.Server{}, func(o *mcpkeep.Options) {
-			o.Intercept = func(
-				ctx context.Context, _, tool string, next mcpkeep.CallFunc,
-			) (*mcp.CallToolResult, error) {
-				if tool == "echo" {
+			o.Intercept = func(ctx context.Context, r *mcpkeep.Request, next mcpkeep.Handler) (*mcpkeep.Response, error) {
+				if r.Tool() == "echo" {
 					return nil, inner
 				}
-				_, own := next(ctx, nil)
+				_, own := next(ctx, r)
 				return nil, errors.Join(own, inner)
 			}
 		})

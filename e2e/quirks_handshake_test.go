@@ -117,7 +117,7 @@ func TestAModernServerIsNotTakenForALegacyOne(t *testing.T) {
 
 func TestAnIgnoredProbeGivesAConnection(t *testing.T) {
 	server := newOddServer().replying("server/discover", " ")
-	brief := waits(func(w *timing.Waits) { w.Discover = 50 * time.Millisecond })
+	brief := waits(func(w *timing.Waits) { w.Discover, w.Optional = 50*time.Millisecond, 50*time.Millisecond })
 	start(t, server.entry(t, viaStdio), brief).works(jsonrpc.ProbeUnanswered)
 }
 
@@ -238,7 +238,7 @@ func TestAComplaintAboutTheProbeStaysOutOfStderr(t *testing.T) {
 				}
 				return ""
 			}
-			f := start(t, server.entry(t, viaStdio), waits(func(w *timing.Waits) { w.Discover = time.Second }))
+			f := start(t, server.entry(t, viaStdio), waits(func(w *timing.Waits) { w.Discover, w.Optional = time.Second, time.Second }))
 			_, err := f.write(toStderr("the database is locked\n") + resultReply(saysHi))
 			must(t, err)
 			eventually(t, "the real cause", func() bool { return strings.Contains(f.status().Stderr, "locked") })

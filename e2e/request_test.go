@@ -58,7 +58,7 @@ func TestRequestRefusesWhatItCannotCheck(t *testing.T) {
 			{"logging/setLevel", `{"level":"loud"}`, "bad_arguments"},
 			{"tools/call", `{"name":"echo","Name":"job"}`, "bad_arguments"},
 			{"tools/call", `{"name":"job"}`, "unknown_tool"},
-			{"tools/call", `{"name":"list_resources"}`, "unknown_tool"},
+			{"tools/call", `{"name":"read_resource"}`, "bad_arguments"},
 		} {
 			_, err := f.Request(t.Context(), "s", c.method, []byte(c.params))
 			fails(t, err, mcpkeep.ErrNotSent, c.cause)

@@ -363,7 +363,7 @@ func TestTaskThroughDoAndRequest(t *testing.T) {
 		contains(t, string(result), "by Request")
 
 		params := []byte(`{"name":"job","task":{}}`)
-		result, err = f.Request(t.Context(), "s", "tools/call", params, mcpkeep.WithoutFollowing())
+		result, err = f.Request(t.Context(), "s", "tools/call", params, mcpkeep.WithProxy(mcpkeep.Proxy{Modern: f.status().Protocol == modernVersion}))
 		must(t, err)
 		contains(t, string(result), `"taskId":"3"`)
 	})

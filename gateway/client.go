@@ -1,30 +1,26 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/internal/base/pump"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
-const (
-	// maxRequests bounds the requests that one client has under way.
-	maxRequests = 1024
-	// errandWait bounds what the gateway asks of a server on the side, so that a sick one holds nothing up.
-	errandWait = 5 * time.Second
-)
+// maxRequests bounds the requests that one client has under way.
+const maxRequests = 1024
 
-// A client is the peer on stdio, one legacy session on HTTP, or one modern request on HTTP.
+// A client is the peer on stdio, one legacy session on HTTP, or one modern request on HTTP. The table in
+// states/sessions says what follows each of its messages.
 //
 // Its transport calls begin and receive in the order of its messages, and runs each request on a goroutine.
 // mu guards the fields below it, and is never held while anything else is called.
@@ -32,27 +28,28 @@ type client struct {
 	g    *Gateway
 	life context.Context
 	end  context.CancelFunc
-	// isSole is set on stdio, where the servers have no other client.
-	isSole bool
-	// send takes a message that belongs to no request.
-	send         func([]byte)
-	conversation mcpkeep.Conversation
-	// initialized is closed once a legacy client may be asked questions.
-	initialized     chan struct{}
-	markInitialized func()
+	// join returns the conversation of a client that has said who it is.
+	join func(*client, introduction) (*conversation, error)
+	// send takes a message that belongs to no request, and isListening reports whether the client would get it now.
+	send        func([]byte)
+	isListening func() bool
+	// opened is closed once a legacy client may be asked questions.
+	opened chan struct{}
 	// mark returns a text that no other client has, or can guess.
 	mark func() string
 	// leaving is closed when the client on stdio has sent its last message.
 	leaving chan struct{}
+	// outbox holds the client's notifications, on their way to the servers.
+	outbox *pump.Pump[*message]
 
-	mu sync.Mutex
-	// up and capabilities are set by the first request.
-	up           *upstream
+	mu           sync.Mutex
+	machine      *fsm.Machine[sessions.State, sessions.Event, sessions.Guard, sessions.Effect]
+	conversation *conversation
+	// listener and capabilities are a legacy client's.
+	listener     *listener
 	capabilities json.RawMessage
 	logLevel     string
 	listed       map[string]bool
-	// toolsVersion is that of the supervisor's tools, when the client shook hands.
-	toolsVersion uint64
 	// requests holds the client's that are under way, and questions ours, by their ids as written.
 	requests      map[string]context.CancelFunc
 	questions     map[string]chan *message
@@ -60,204 +57,156 @@ type client struct {
 	subscriptions map[string]context.CancelFunc
 }
 
-func newClient(parent context.Context, g *Gateway, send func([]byte)) *client {
+func newClient(g *Gateway, join func(*client, introduction) (*conversation, error), send func([]byte)) *client {
 	c := &client{
-		g: g, send: send, initialized: make(chan struct{}), listed: map[string]bool{},
+		g: g, join: join, send: send, isListening: func() bool { return true }, mark: sync.OnceValue(rand.Text),
+		opened: make(chan struct{}), machine: sessions.Table.Start(), listed: map[string]bool{},
 		requests: map[string]context.CancelFunc{}, questions: map[string]chan *message{},
 		subscriptions: map[string]context.CancelFunc{},
 	}
-	c.markInitialized = sync.OnceFunc(func() { close(c.initialized) })
-	c.mark = sync.OnceValue(rand.Text)
-	c.life, c.end = context.WithCancel(parent)
+	c.life, c.end = context.WithCancel(g.life)
+	c.outbox = pump.New(queueLength, func(m *message, _ int) { c.passOn(m) })
 	return c
 }
 
-// An exchange is one request of a client's, until it is answered.
-type exchange struct {
-	*message
-	client *client
-	up     *upstream
-	ctx    context.Context
-	cancel context.CancelFunc
-	// These two are the session's in the legacy era, and the request's own in the modern one.
-	capabilities json.RawMessage
-	logLevel     string
-	// send takes the messages that come before the response. offer does too, and drops one rather than wait.
-	send, offer func([]byte)
+// fire steps the client's machine, and carries out the effects. x is the request that the event is, if it is one.
+func (c *client) fire(event sessions.Event, x *exchange, facts ...sessions.Guard) (refusal *jsonrpc.Error) {
+	c.mu.Lock()
+	step, err := c.machine.Fire(event, func(guard sessions.Guard) bool { return slices.Contains(facts, guard) })
+	c.mu.Unlock()
+	if err != nil {
+		return notRun("%v", err)
+	}
+	for _, effect := range step.Effects {
+		if refusal = c.carryOut(effect, x); refusal != nil {
+			break
+		}
+	}
+	return refusal
+}
+
+func (c *client) carryOut(effect sessions.Effect, x *exchange) *jsonrpc.Error {
+	switch effect {
+	case sessions.JoinLegacy, sessions.JoinModern:
+		return c.introduce(x.introduction())
+	case sessions.Serve:
+		return c.admit(x)
+	case sessions.DemandInitialize:
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "send initialize first, or put %s in _meta", mcp.MetaKeyProtocolVersion)
+	case sessions.Refuse:
+		return notRun("the session has ended")
+	case sessions.Open:
+		close(c.opened)
+		if talk := c.currentConversation(); talk != nil {
+			talk.up.nudge()
+		}
+	case sessions.End:
+		c.end()
+	}
+	return nil
+}
+
+func (c *client) close() { _ = c.fire(sessions.Close, nil) } // only a request is refused
+
+func (c *client) introduce(as introduction) *jsonrpc.Error {
+	talk, err := c.join(c, as)
+	if err != nil {
+		return notRun("%v", err)
+	}
+	c.mu.Lock()
+	c.conversation = talk
+	if !as.modern {
+		c.capabilities, c.listener = as.capabilities, &listener{client: c, conversation: talk, send: c.send}
+	}
+	l := c.listener
+	c.mu.Unlock()
+	if l != nil {
+		talk.up.addListener(c.life, l)
+	}
+	return nil
 }
 
 // begin admits a request. Unless it refuses, the caller must run the exchange.
 func (c *client) begin(m *message, send, offer func([]byte)) (*exchange, *jsonrpc.Error) {
 	x := &exchange{message: m, client: c, send: send, offer: offer}
-	if refusal := x.join(); refusal != nil {
-		return nil, refusal
+	event := sessions.LegacyRequest
+	switch {
+	case m.modern:
+		if refusal := checkModern(m); refusal != nil {
+			return nil, refusal
+		}
+		event = sessions.ModernRequest
+	case m.Method == jsonrpc.Initialize:
+		event = sessions.Initialize
+	case m.Method == jsonrpc.Ping:
+		event = sessions.Ping
 	}
+	return x, c.fire(event, x)
+}
+
+func (c *client) admit(x *exchange) *jsonrpc.Error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.requests[string(m.ID)] != nil:
-		return nil, refuse(jsonrpc.CodeInvalidRequest, "the id %s belongs to a request that is still under way", m.ID)
+	case c.requests[string(x.ID)] != nil:
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the id %s belongs to a request that is still under way", x.ID)
 	case len(c.requests) == maxRequests:
-		return nil, notRun("the client has the limit of %d requests under way", maxRequests)
+		return notRun("the client has the limit of %d requests under way", maxRequests)
+	case c.conversation == nil && (x.modern || x.Method != jsonrpc.Ping):
+		return notRun("the servers could not be started")
+	}
+	x.conversation, x.capabilities, x.logLevel = c.conversation, c.capabilities, c.logLevel
+	if x.modern {
+		x.capabilities, x.logLevel = x.meta[mcp.MetaKeyClientCapabilities], x.meta.Text(mcp.MetaKeyLogLevel)
 	}
 	x.ctx, x.cancel = context.WithCancel(c.life)
-	c.requests[string(m.ID)] = x.cancel
-	return x, nil
-}
-
-// join finds the request's upstream, which the client's first request may have to start.
-func (x *exchange) join() *jsonrpc.Error {
-	c := x.client
-	c.mu.Lock()
-	x.up, x.capabilities, x.logLevel = c.up, c.capabilities, c.logLevel
-	c.mu.Unlock()
-	hasSession := x.capabilities != nil
-	as := introduction{era: config.Legacy, capabilities: x.Params["capabilities"], info: x.Params["clientInfo"]}
-	switch {
-	case x.modern:
-		if refusal := checkModern(x.message); refusal != nil {
-			return refusal
-		}
-		as = introduction{
-			era:          config.Modern,
-			capabilities: x.meta.object[mcp.MetaKeyClientCapabilities], info: x.meta.object[mcp.MetaKeyClientInfo],
-		}
-		x.capabilities, x.logLevel = as.capabilities, x.meta.logLevel
-		if x.up != nil {
-			return nil
-		}
-	case x.Method == "initialize" && hasSession:
-		return nil // it is answered as before, and changes nothing
-	case x.Method == "ping", hasSession:
-		return nil
-	case x.Method != "initialize":
-		return refuse(jsonrpc.CodeInvalidParams,
-			"send initialize first, or put %s in _meta", mcp.MetaKeyProtocolVersion)
-	}
-	var err error
-	if x.up, err = c.attach(as); err != nil {
-		return notRun("%v", err)
-	}
+	c.requests[string(x.ID)] = x.cancel
 	return nil
-}
-
-func (c *client) attach(as introduction) (u *upstream, err error) {
-	as.capabilities, as.info = objectOf(as.capabilities).encode(), bytes.Clone(as.info)
-	if c.isSole {
-		as.sole = c
-		u, err = c.g.ownUpstream(as)
-	} else {
-		u, err = c.g.sharedUpstream(as.era)
-	}
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	c.up = u
-	if as.era == config.Legacy {
-		c.capabilities = as.capabilities
-	}
-	c.mu.Unlock()
-	if as.era == config.Legacy {
-		u.addListener(c.life, &listener{client: c, send: c.send})
-	}
-	return u, nil
-}
-
-// A reply is how an exchange ended. Its line is nil if the request was cancelled, and so gets no response.
-type reply struct {
-	line    []byte
-	refusal *jsonrpc.Error
-}
-
-func (x *exchange) run() reply {
-	result, err := x.dispatch()
-	wasCancelled := x.ctx.Err() != nil
-	x.cancel()
-	x.client.mu.Lock()
-	delete(x.client.requests, string(x.ID))
-	x.client.mu.Unlock()
-	if wasCancelled {
-		return reply{}
-	}
-	var refusal *jsonrpc.Error
-	if err != nil {
-		result, refusal = x.explain(err)
-	}
-	return reply{encodeResponse(x.ID, result, refusal), refusal}
-}
-
-func (x *exchange) dispatch() (json.RawMessage, error) {
-	if x.modern && legacyOnly[x.Method] || !x.modern && x.Method == "subscriptions/listen" {
-		return nil, unknownMethod(x.Method)
-	}
-	switch x.Method {
-	case "ping":
-		return emptyObject, nil
-	case "initialize":
-		return x.initialize(), nil
-	case "server/discover":
-		return x.discover(), nil
-	case "tools/list":
-		return x.listTools()
-	case "prompts/list", "resources/list", "resources/templates/list":
-		return x.list()
-	case "logging/setLevel":
-		return x.setLogLevel()
-	case "resources/subscribe":
-		return x.subscribe()
-	case "resources/unsubscribe":
-		return x.unsubscribe(), nil
-	case "subscriptions/listen":
-		return x.listen()
-	case "tasks/list":
-		return x.listTasks()
-	}
-	server, err := x.route()
-	if err != nil {
-		return nil, err
-	}
-	return x.forward(server)
-}
-
-func unknownMethod(method string) *jsonrpc.Error {
-	return refuse(jsonrpc.CodeMethodNotFound, "method not found: %.100q", method)
 }
 
 // receive takes a notification or a response.
 func (c *client) receive(m *message) {
 	c.mu.Lock()
-	u := c.up
-	cancel := c.requests[string(m.Params["requestId"])]
+	cancel := c.requests[string(m.params["requestId"])]
 	question := c.questions[string(m.ID)]
 	delete(c.questions, string(m.ID))
 	c.mu.Unlock()
-	switch m.Method {
-	case "":
-		if question != nil {
-			question <- m
-		}
-	case "notifications/initialized":
-		c.markInitialized()
-	case "notifications/cancelled":
-		if cancel != nil {
-			cancel()
-		}
-	case progressNotice: // of a question, whose token means nothing after a restart
-	default:
-		if c.isSole && u != nil && strings.HasPrefix(m.Method, "notifications/") {
-			u.passOn(m)
-		}
+	switch {
+	case m.IsResponse() && question != nil:
+		question <- m
+	case m.Method == jsonrpc.Initialized:
+		_ = c.fire(sessions.Initialized, nil) // only a request is refused
+	case m.Method == jsonrpc.Cancelled && cancel != nil:
+		cancel()
+	case m.Method == jsonrpc.Cancelled, m.Method == jsonrpc.Progress: // a question's token means nothing after a restart
+	case jsonrpc.IsNotification(m.Method):
+		c.outbox.Push(m)
 	}
 }
 
-func (c *client) isInitialized() bool {
-	select {
-	case <-c.initialized:
-		return true
-	default:
-		return false
+// passOn gives a notification, such as that the client's roots have changed, to the instances that are its own.
+func (c *client) passOn(m *message) {
+	talk := c.currentConversation()
+	if talk == nil {
+		return
 	}
+	ctx, cancel := context.WithTimeout(c.life, sideWait)
+	defer cancel()
+	var sending sync.WaitGroup
+	for server, said := range talk.descriptions() {
+		if talk.owns(said.Instance) { // one that misses it is starting again, and so asks afresh
+			sending.Go(func() { _, _ = talk.request(ctx, server, m.Method, m.Params) })
+		}
+	}
+	sending.Wait()
+}
+
+func (c *client) isOpen() bool { return timing.IsClosed(c.opened) }
+
+func (c *client) currentConversation() *conversation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.conversation
 }
 
 func (c *client) level() string {
@@ -272,36 +221,8 @@ func (c *client) noteListed(method string) {
 	c.listed[method] = true
 }
 
-func (c *client) noteToolsVersion(version uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.toolsVersion = version
-}
-
-func (c *client) hasToolsBefore(version uint64) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.toolsVersion < version
-}
-
 func (c *client) hasListed(method string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.listed[method]
-}
-
-func (x *exchange) setLogLevel() (json.RawMessage, error) {
-	level := x.Params.text("level")
-	if !slices.Contains(logLevels, level) {
-		return nil, refuse(jsonrpc.CodeInvalidParams, "%.50q is not a log level", level)
-	}
-	x.client.mu.Lock()
-	x.client.logLevel = level
-	x.client.mu.Unlock()
-	var asking sync.WaitGroup
-	for server, h := range x.up.known(x.ctx) { // the others are asked before their first call
-		asking.Go(func() { x.up.askForLogs(x.ctx, server, h, level) })
-	}
-	asking.Wait()
-	return emptyObject, nil
 }

@@ -1,16 +1,17 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"maps"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/render"
 )
 
@@ -20,8 +21,6 @@ const (
 	// outcomeKey and causeKey are in a failed tool call's _meta, and in the data of any other error of ours.
 	outcomeKey = "mcpkeep/outcome"
 	causeKey   = "mcpkeep/cause"
-
-	codeLegacyResourceNotFound = -32002
 )
 
 // A caller is whoever a request is made for: who hears of its progress, and answers its questions.
@@ -29,70 +28,59 @@ const (
 type caller interface {
 	// current returns the exchange that waits for the request, or nil.
 	current() *exchange
+	within() *conversation
 	ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 }
 
 type callerKey struct{}
 
-func (x *exchange) current() *exchange { return x }
+func (x *exchange) current() *exchange    { return x }
+func (x *exchange) within() *conversation { return x.conversation }
 
 func (x *exchange) forward(server string) (json.RawMessage, error) {
 	if token, resumes := x.heldToken(); resumes {
 		return x.resume(token)
 	}
-	h, err := x.up.describe(x.ctx, server)
-	if err != nil {
-		return nil, err
+	if x.modern && jsonrpc.Lookup(x.Method).MayAsk && takesQuestions(x.capabilities) {
+		return x.hold(server)
 	}
-	needsHolding := x.modern && asksByResult[x.Method] && (!h.isModern || isUntrusted(x.up.entry(server)))
-	if needsHolding && x.meta.takesQuestions {
-		return x.hold(server, h)
-	}
-	return x.request(x.ctx, server, h, x)
+	return x.request(x.ctx, server, x)
 }
 
-func (x *exchange) request(ctx context.Context, server string, h hello, who caller) (json.RawMessage, error) {
-	u := x.up
-	sameEra := h.isModern == x.modern
-	if !x.modern || !sameEra {
-		u.askForLogs(ctx, server, h, x.logLevel)
+func (x *exchange) request(ctx context.Context, server string, who caller) (json.RawMessage, error) {
+	talk := x.conversation
+	entry := talk.up.entry(server)
+	opts := append(patience(&entry),
+		mcpkeep.WithConversation(talk.callerOf(x.message)),
+		mcpkeep.WithProxy(mcpkeep.Proxy{Modern: x.modern, LogLevel: x.logLevel}),
+		mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
+	if x.meta.Has("progressToken") {
+		opts = append(opts, mcpkeep.WithProgress(func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }))
 	}
-	entry := u.entry(server)
-	conversation, release := x.borrowConversation()
-	opts := append(patience(&entry), mcpkeep.WithConversation(conversation))
-	opts = append(opts, mcpkeep.WithLogs(func(n mcpkeep.Notification) { who.current().tellLog(n) }))
-	if x.meta.progressToken != nil && !x.wantsTaskProgress(h) {
-		report := func(p *mcp.ProgressNotificationParams) { who.current().tellProgress(p) }
-		opts = append(opts, mcpkeep.WithProgress(report))
-	}
-	if sameEra {
-		opts = append(opts, mcpkeep.WithoutFollowing())
-	}
-	result, err := u.sup.Request(context.WithValue(ctx, callerKey{}, who), server, x.Method, x.paramsFor(h), opts...)
-	release(ctx.Err() == nil)
+	forget := talk.noteCaller(who, server)
+	defer forget()
+	response, err := talk.up.sup.Send(context.WithValue(ctx, callerKey{}, who), server, x.Method, x.paramsForServer(), opts...)
 	if err != nil {
 		return nil, err
 	}
-	x.noteTask(server, result)
-	result = sayStateLost(u.withClientsTaskID(server, result))
-	if x.modern && !sameEra {
+	x.noteTask(server, response)
+	result := talk.withClientsTaskID(server, response.Result)
+	if response.StateLost { // the notice goes last, since programs read the first block
+		content := append(rawjson.ElementsOf(rawjson.Get(result, "content")), jsonrpc.TextBlock(render.StateLostNotice))
+		result = rawjson.With(result, "content", rawjson.Array(content...))
+	}
+	if x.modern && response.Protocol != jsonrpc.ModernVersion {
 		return x.fromLegacy(result), nil
 	}
 	return result, nil
 }
 
-// paramsFor leaves out what only the client's era knows of.
-func (x *exchange) paramsFor(h hello) json.RawMessage {
-	meta, task := x.meta.forServer, x.Params["task"]
-	switch {
-	case x.modern && !h.isModern:
-		meta = x.meta.forLegacyServer
-	case !x.modern && h.isModern:
-		task = nil
-	case x.wantsTaskProgress(h):
-		meta = x.meta.encode(member{"progressToken", x.taskProgressToken()})
-	}
-	return x.Params.encode(member{"_meta", meta}, member{"task", task})
+// paramsForServer lacks the client's progress token, which could be another client's too.
+func (x *exchange) paramsForServer() json.RawMessage {
+	params, meta := maps.Clone(x.params), maps.Clone(x.meta)
+	meta["progressToken"] = x.taskProgressToken()
+	params["_meta"] = meta.Encode()
+	return params.Encode()
 }
 
 // tellLog and tellProgress do nothing on a nil exchange.
@@ -103,36 +91,18 @@ func (x *exchange) tellLog(n mcpkeep.Notification) {
 	}
 	isWanted := !x.modern || x.logLevel != ""
 	if isWanted && passes(n.Params, x.logLevel) {
-		x.send(encodeRequest(nil, n.Method, n.Params))
+		x.send(notification(n.Method, n.Params))
 	}
 }
 
 func (x *exchange) tellProgress(progress *mcp.ProgressNotificationParams) {
-	if x == nil || x.meta.progressToken == nil {
+	if x == nil || !x.meta.Has("progressToken") {
 		return
 	}
-	progress.ProgressToken = x.meta.progressToken
+	progress.ProgressToken = x.meta["progressToken"]
 	if params, err := json.Marshal(progress); err == nil {
-		x.send(encodeRequest(nil, progressNotice, params))
+		x.send(notification(jsonrpc.Progress, params))
 	}
-}
-
-// sayStateLost puts into words, for the model, the mark that the supervisor has set on a result.
-func sayStateLost(result json.RawMessage) json.RawMessage {
-	if !bytes.Contains(result, []byte(mcpkeep.StateLostKey)) {
-		return result
-	}
-	members := objectOf(result)
-	if !members.child("_meta").has(mcpkeep.StateLostKey) {
-		return result
-	}
-	// It goes last, since programs read the first block.
-	content := append(elementsOf(members["content"]), textBlock(render.StateLostNotice))
-	return members.encode(member{"content", array(content)})
-}
-
-func textBlock(text string) json.RawMessage {
-	return object{"type": quote("text"), "text": quote(text)}.encode()
 }
 
 // isServersOwn reports whether a request's error is the server's answer.
@@ -145,38 +115,35 @@ func isServersOwn(err error) bool {
 func (x *exchange) explain(err error) (json.RawMessage, *jsonrpc.Error) {
 	if isServersOwn(err) {
 		own, _ := errors.AsType[*jsonrpc.Error](err)
-		if x.modern && own.Code == codeLegacyResourceNotFound {
+		if x.modern && own.Code == jsonrpc.CodeResourceNotFound {
 			own.Code = jsonrpc.CodeInvalidParams
 		}
 		return nil, own
 	}
-	facts := object{outcomeKey: quote("unknown")}
+	facts := object{outcomeKey: rawjson.Quote("unknown")}
 	if errors.Is(err, mcpkeep.ErrNotSent) {
-		facts[outcomeKey] = quote("not_sent")
+		facts[outcomeKey] = rawjson.Quote("not_sent")
 	}
 	var cause string
 	if failure, ok := errors.AsType[*mcpkeep.Error](err); ok {
 		cause = failure.Cause
-		facts[causeKey] = quote(cause)
+		facts[causeKey] = rawjson.Quote(cause)
 	}
 	text, _ := render.Renderer{}.Text(nil, err)
 	switch {
-	case cause == "unknown_tool", cause == "bad_arguments":
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: text, Data: facts.encode()}
-	case x.Method == "tools/call" && !x.Params.has("task"):
-		content := array([]json.RawMessage{textBlock(text)})
-		return x.own(object{"content": content, "isError": jsonTrue, "_meta": facts.encode()}), nil
+	case cause == fault.UnknownTool, cause == fault.BadArguments:
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: text, Data: facts.Encode()}
+	case x.Method == jsonrpc.CallTool && !x.params.Has("task"):
+		content := rawjson.Array(jsonrpc.TextBlock(text))
+		return x.own(object{"content": content, "isError": jsonTrue, "_meta": facts.Encode()}), nil
 	}
-	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: text, Data: facts.encode()}
+	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: text, Data: facts.Encode()}
 }
-
-// notSent makes a server's trouble the outcome of a request that never got as far as the supervisor.
-func notSent(trouble error) error { return fmt.Errorf("%w: %w", mcpkeep.ErrNotSent, trouble) }
 
 // notRun is the gateway's own refusal of a request that may be made again.
 func notRun(format string, args ...any) *jsonrpc.Error {
-	refusal := refuse(jsonrpc.CodeInternalError, format, args...)
+	refusal := jsonrpc.Errorf(jsonrpc.CodeInternalError, format, args...)
 	refusal.Message += ". The request did not run, and is safe to make again."
-	refusal.Data = object{outcomeKey: quote("not_sent")}.encode()
+	refusal.Data = object{outcomeKey: rawjson.Quote("not_sent")}.Encode()
 	return refusal
 }

@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/mcpkeep/mcpkeep"
@@ -22,7 +20,7 @@ type Options struct {
 	// Server names the one entry to stand in for, under its own names, capabilities and instructions.
 	// Empty offers all the entries as one server, whose tools and prompts are named SERVER__NAME.
 	Server string
-	// Supervisor is given to each supervisor that the gateway starts. Relay, Approve and OnNotification
+	// Supervisor is given to the gateway's supervisor. Relay, Approve and OnNotification
 	// are the gateway's own, and are replaced.
 	Supervisor mcpkeep.Options
 }
@@ -31,21 +29,18 @@ type Options struct {
 // [Gateway.Handler]. Its methods are safe for concurrent use.
 type Gateway struct {
 	opts Options
-	// life ends at Close, which then waits for every job of the workers. A job must end with it.
-	life    context.Context
-	end     context.CancelFunc
-	workers *workers
+	// life ends at Close, which then waits for every job. A job must end with it.
+	life context.Context
+	end  context.CancelFunc
+	jobs jobs
+	held heldCalls
 
-	held     heldCalls
-	metadata metadataCache
-
-	// There is an upstream, which is a supervisor and its clients, for each era spoken to servers.
-	// mu guards the config and that set. applying is taken before it, and keeps configs in order.
-	applying  sync.Mutex
-	mu        sync.Mutex
-	cfg       *config.Config
-	upstreams map[config.Protocol]*upstream
-	latest    *upstream
+	// mu guards the config and the upstream, which is nil until the servers are started.
+	// applying is taken before it, and keeps configs in order.
+	applying sync.Mutex
+	mu       sync.Mutex
+	cfg      *config.Config
+	up       *upstream
 }
 
 var errClosed = errors.New("the gateway is closed")
@@ -53,7 +48,7 @@ var errClosed = errors.New("the gateway is closed")
 // New returns a gateway for the servers of cfg. It starts none yet, since what it tells them depends on
 // its clients. opts may be nil. The caller must Close it.
 func New(cfg *config.Config, opts *Options) (*Gateway, error) {
-	g := &Gateway{cfg: cfg, workers: newWorkers(), upstreams: map[config.Protocol]*upstream{}}
+	g := &Gateway{cfg: cfg}
 	if opts != nil {
 		g.opts = *opts
 	}
@@ -80,91 +75,79 @@ func (g *Gateway) Apply(ctx context.Context, cfg *config.Config) error {
 	defer g.applying.Unlock()
 	g.mu.Lock()
 	g.cfg = cfg
-	upstreams := slices.Collect(maps.Values(g.upstreams))
+	u := g.up
 	g.mu.Unlock()
-	var errs []error
-	for _, u := range upstreams {
-		errs = append(errs, u.apply(ctx, cfg))
-	}
-	return errors.Join(errs...)
-}
-
-// Supervisor returns the supervisor that was started last, for its status, or nil if none has been.
-func (g *Gateway) Supervisor() *mcpkeep.Supervisor {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.latest == nil {
+	if u == nil {
 		return nil
 	}
-	return g.latest.sup
+	return u.apply(ctx, cfg)
 }
 
-// Close ends every client's requests, and stops the servers as [mcpkeep.Supervisor.Close] does.
-func (g *Gateway) Close(ctx context.Context) error {
-	g.mu.Lock()
-	g.end()
-	upstreams := slices.Collect(maps.Values(g.upstreams))
-	g.mu.Unlock()
-	errs := make([]error, len(upstreams))
-	var closing sync.WaitGroup
-	for i, u := range upstreams {
-		closing.Go(func() { errs[i] = u.close(ctx) })
-	}
-	closing.Wait()
-	return errors.Join(errors.Join(errs...), g.awaitWork(ctx))
-}
-
-// awaitWork gives up on a job that is blocked in a write to the client on stdio.
-func (g *Gateway) awaitWork(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, errandWait)
-	defer cancel()
-	if err := g.workers.stop(ctx); err != nil {
-		return fmt.Errorf("gateway: a message to a client is still being written: %w", err)
+// Supervisor returns the gateway's, for its status. It is nil until the servers are started.
+func (g *Gateway) Supervisor() *mcpkeep.Supervisor {
+	if u := g.upstream(); u != nil {
+		return u.sup
 	}
 	return nil
 }
 
-// sharedUpstream returns the upstream for the HTTP clients of an era. Merged servers are started only
-// once, and in the era in which they can ask questions of any client.
-func (g *Gateway) sharedUpstream(era config.Protocol) (*upstream, error) {
-	if !g.standsIn() {
-		era = config.Legacy
+func (g *Gateway) upstream() *upstream {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.up
+}
+
+// Close ends every client's requests, and stops the servers as [mcpkeep.Supervisor.Close] does.
+func (g *Gateway) Close(ctx context.Context) (err error) {
+	g.end()
+	if u := g.upstream(); u != nil {
+		err = u.close(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, sideWait) // a job may be blocked in a write to the client on stdio
+	defer cancel()
+	if stuck := g.jobs.stop(ctx); stuck != nil {
+		err = errors.Join(err, fmt.Errorf("gateway: a message to a client is still being written: %w", stuck))
+	}
+	return err
+}
+
+// startForHTTP starts the servers, unless that has been done.
+func (g *Gateway) startForHTTP() (*upstream, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.up == nil {
+		return g.startLocked(nil, introduction{})
+	}
+	if g.up.sole != nil {
+		return nil, errors.New("the gateway serves a client on stdio, which has the servers to itself")
+	}
+	return g.up, nil
+}
+
+// joinOnStdio starts the servers for their one client. If that goes on in the other era, as it may after a
+// probe, they are started afresh.
+func (g *Gateway) joinOnStdio(c *client, as introduction) (*conversation, error) {
+	if old := g.upstream(); old != nil {
+		_ = old.close(g.life) // the stopping goes on in any case
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if u := g.upstreams[era]; u != nil {
-		return u, nil
-	}
-	return g.startLocked(introduction{era: era, capabilities: sharedCapabilities})
-}
-
-// ownUpstream returns the upstream of the client on stdio, which introduces itself to the servers. One
-// that goes on in the other era, as it may after a probe, gets the servers started afresh.
-func (g *Gateway) ownUpstream(as introduction) (*upstream, error) {
-	g.mu.Lock()
-	old := g.latest
-	g.mu.Unlock()
-	if old != nil && old.era == as.era {
-		return old, nil
-	}
-	if old != nil {
-		_ = old.close(g.life) // the stopping goes on, and Close reports what is left
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.startLocked(as)
-}
-
-func (g *Gateway) startLocked(as introduction) (*upstream, error) {
-	if g.life.Err() != nil {
-		return nil, errClosed
-	}
-	u, err := newUpstream(g, g.cfg, as)
+	u, err := g.startLocked(c, as)
 	if err != nil {
 		return nil, err
 	}
-	g.upstreams[as.era], g.latest = u, u
-	g.workers.start(u.watchLists)
-	g.workers.start(u.notifyServers)
+	return u.sole, nil
+}
+
+func (g *Gateway) startLocked(sole *client, as introduction) (*upstream, error) {
+	if g.life.Err() != nil {
+		return nil, errClosed
+	}
+	u, err := newUpstream(g, g.cfg, sole, as)
+	if err != nil {
+		return nil, err
+	}
+	g.up = u
+	g.jobs.start(u.watchLists)
 	return u, nil
 }

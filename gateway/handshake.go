@@ -5,126 +5,120 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/version"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // This file says what the gateway is, in either era. A client's handshake never reaches a server.
 
-const (
-	modernVersion = "2026-07-28"
-	// handshakeWait is how long after their start the servers may hold up a client's handshake.
-	handshakeWait = 8 * time.Second
-)
-
-// legacyVersions has the latest first.
-var legacyVersions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
-
-func isLegacyVersion(version string) bool { return slices.Contains(legacyVersions, version) }
-
-// legacyOnly holds the methods that protocol 2026-07-28 has dropped.
-var legacyOnly = map[string]bool{
-	"initialize": true, "ping": true, "logging/setLevel": true, "resources/subscribe": true,
-	"resources/unsubscribe": true, "tasks/list": true, "tasks/result": true,
-}
+// handshakeWait is how long after their start the servers may hold up a client's handshake.
+const handshakeWait = 8 * time.Second
 
 func supportedVersions() json.RawMessage {
-	versions := []json.RawMessage{quote(modernVersion)}
-	for _, version := range legacyVersions {
-		versions = append(versions, quote(version))
+	versions := []json.RawMessage{rawjson.Quote(jsonrpc.ModernVersion)}
+	for _, version := range jsonrpc.LegacyVersions {
+		versions = append(versions, rawjson.Quote(version))
 	}
-	return array(versions)
+	return rawjson.Array(versions...)
 }
 
 func unsupportedVersion(version string) *jsonrpc.Error {
-	refusal := refuse(mcp.CodeUnsupportedProtocolVersion, "unsupported protocol version")
-	refusal.Data = object{"supported": supportedVersions(), "requested": quote(version)}.encode()
+	refusal := jsonrpc.Errorf(mcp.CodeUnsupportedProtocolVersion, "unsupported protocol version")
+	refusal.Data = object{"supported": supportedVersions(), "requested": rawjson.Quote(version)}.Encode()
 	return refusal
 }
 
 // checkModern checks what every request must say on protocol 2026-07-28.
 func checkModern(m *message) *jsonrpc.Error {
 	switch {
-	case m.meta.version == "":
-		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyProtocolVersion)
-	case m.meta.version != modernVersion:
-		return unsupportedVersion(m.meta.version)
-	case !m.meta.has(mcp.MetaKeyClientCapabilities):
-		return refuse(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyClientCapabilities)
+	case m.version() == "":
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyProtocolVersion)
+	case m.version() != jsonrpc.ModernVersion:
+		return unsupportedVersion(m.version())
+	case !m.meta.Has(mcp.MetaKeyClientCapabilities):
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyClientCapabilities)
 	}
 	return nil
 }
 
 func (x *exchange) initialize() json.RawMessage {
 	self := x.self()
-	if !x.client.isInitialized() {
-		x.client.noteToolsVersion(x.up.sup.ToolsVersion())
+	x.client.mu.Lock()
+	l := x.client.listener
+	x.client.mu.Unlock()
+	if !x.client.isOpen() { // it has yet to list the tools
+		l.tools.Store(x.conversation.toolsDigest())
 	}
-	version := x.Params.text("protocolVersion")
-	if !isLegacyVersion(version) {
-		version = legacyVersions[0]
+	version := x.params.Text("protocolVersion")
+	if !jsonrpc.IsLegacy(version) {
+		version = jsonrpc.LastLegacyVersion
 	}
-	if own := self.text("protocolVersion"); isLegacyVersion(own) {
+	if own := self.Text("protocolVersion"); jsonrpc.IsLegacy(own) {
 		version = min(version, own)
 	}
-	return self.encode(member{"protocolVersion", quote(version)})
+	self["protocolVersion"] = rawjson.Quote(version)
+	return self.Encode()
 }
 
 func (x *exchange) discover() json.RawMessage {
-	result := x.self().with("supportedVersions", supportedVersions())
-	result["_meta"] = result.child("_meta").encode(member{mcp.MetaKeyServerInfo, result["serverInfo"]})
-	delete(result, "serverInfo")
-	delete(result, "protocolVersion")
-	return modernize(result, true).encode()
+	self := x.self()
+	self["supportedVersions"] = supportedVersions()
+	self["_meta"] = rawjson.With(self["_meta"], mcp.MetaKeyServerInfo, self["serverInfo"])
+	delete(self, "serverInfo")
+	delete(self, "protocolVersion")
+	return x.own(self)
 }
 
 // self returns what both handshakes say, with the serverInfo where the legacy era has it.
 func (x *exchange) self() object {
-	x.up.awaitStart(x.ctx, handshakeWait)
-	hellos := x.up.known(x.ctx)
-	name := x.up.g.opts.Server
-	if h, known := hellos[name]; known {
-		return x.standIn(name, h)
+	u := x.conversation.up
+	u.awaitStart(x.ctx, handshakeWait)
+	descriptions := x.conversation.descriptions()
+	if said, known := descriptions[u.g.opts.Server]; known {
+		return x.standIn(u.g.opts.Server, said)
 	}
-	x.up.guessed.Store(true)
-	self := object{"serverInfo": gatewayInfo(), "capabilities": x.anyCapabilities().encode()}
+	u.guessed.Store(true)
+	self := object{"serverInfo": object{"name": rawjson.Quote("mcpkeep"), "version": rawjson.Quote(version.Get())}.Encode(), "capabilities": x.anyCapabilities().Encode()}
 	var instructions []string
-	for _, server := range slices.Sorted(maps.Keys(hellos)) {
-		if text := hellos[server].text("instructions"); text != "" {
+	for _, server := range slices.Sorted(maps.Keys(descriptions)) {
+		if text := rawjson.TextAt(descriptions[server].Result, "instructions"); text != "" {
 			instructions = append(instructions, fmt.Sprintf("# The server %q\n\n%s", server, text))
 		}
 	}
 	if instructions != nil {
-		self["instructions"] = quote(strings.Join(instructions, "\n\n"))
+		self["instructions"] = rawjson.Quote(strings.Join(instructions, "\n\n"))
 	}
 	return self
 }
 
 // standIn returns a server's own handshake, changed only where the gateway makes a difference.
-func (x *exchange) standIn(name string, h hello) object {
-	self := h.object
-	capabilities := h.child("capabilities")
-	if h.isModern != x.modern { // the gateway then follows tasks itself
-		self = object{"instructions": h.object["instructions"], "serverInfo": h.object["serverInfo"]}
+func (x *exchange) standIn(name string, said mcpkeep.Description) object {
+	self := rawjson.ObjectOf(said.Result)
+	capabilities := rawjson.ObjectOf(self["capabilities"])
+	if info := rawjson.Get(self["_meta"], mcp.MetaKeyServerInfo); rawjson.IsSet(info) {
+		self["serverInfo"] = info
+	}
+	if isModern(said) != x.modern { // the gateway then follows tasks itself
+		self = object{"instructions": self["instructions"], "serverInfo": self["serverInfo"]}
 		delete(capabilities, "tasks")
-		if extensions := capabilities.child("extensions"); extensions.has(tasksExtension) {
-			capabilities["extensions"] = extensions.encode(member{tasksExtension, nil})
+		if extensions := capabilities["extensions"]; extensions != nil {
+			capabilities["extensions"] = rawjson.Without(extensions, jsonrpc.TasksExtension)
 		}
 	}
-	if h.offers("tools") || len(x.up.sup.Tools()) > 0 { // they go when the server is parked
-		capabilities["tools"] = capabilities.child("tools").encode(member{"listChanged", jsonTrue})
+	if capabilities.Has("tools") || len(x.conversation.tools()) > 0 { // they go when the server is parked
+		capabilities["tools"] = rawjson.With(capabilities["tools"], "listChanged", jsonTrue)
 	}
-	self = self.with("capabilities", capabilities.encode())
-	if meta := h.child("_meta"); meta.has(mcp.MetaKeyServerInfo) {
-		self["serverInfo"] = meta[mcp.MetaKeyServerInfo]
-	}
-	if !self.has("serverInfo") {
-		self["serverInfo"] = object{"name": quote(name), "version": quote("")}.encode()
+	self["capabilities"] = capabilities.Encode()
+	if !self.Has("serverInfo") {
+		self["serverInfo"] = object{"name": rawjson.Quote(name), "version": rawjson.Quote("")}.Encode()
 	}
 	return self
 }
@@ -137,30 +131,18 @@ func (x *exchange) anyCapabilities() object {
 		"resources": json.RawMessage(`{"listChanged":true,"subscribe":true}`),
 	}
 	if x.modern {
-		return capabilities.with("extensions", object{tasksExtension: emptyObject}.encode())
+		capabilities["extensions"] = object{jsonrpc.TasksExtension: emptyObject}.Encode()
+	} else {
+		capabilities["tasks"] = json.RawMessage(`{"cancel":{},"list":{},"requests":{"tools":{"call":{}}}}`)
 	}
-	return capabilities.with("tasks", json.RawMessage(`{"cancel":{},"list":{},"requests":{"tools":{"call":{}}}}`))
-}
-
-func gatewayInfo() json.RawMessage {
-	version := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		version = build.Main.Version
-	}
-	return object{"name": quote("mcpkeep"), "version": quote(version)}.encode()
-}
-
-// cacheable holds the methods whose modern results say how long they may be kept.
-var cacheable = map[string]bool{
-	"tools/list": true, "prompts/list": true, "resources/list": true, "resources/templates/list": true,
-	"resources/read": true,
+	return capabilities
 }
 
 // modernize adds to a result what protocol 2026-07-28 demands, where that is missing.
 func modernize(result object, isCacheable bool) object {
-	demanded := object{"resultType": quote("complete")}
+	demanded := object{"resultType": rawjson.Quote("complete")}
 	if isCacheable {
-		demanded["ttlMs"], demanded["cacheScope"] = json.RawMessage("0"), quote("private")
+		demanded["ttlMs"], demanded["cacheScope"] = json.RawMessage("0"), rawjson.Quote("private")
 	}
 	maps.Copy(demanded, result)
 	return demanded
@@ -169,16 +151,16 @@ func modernize(result object, isCacheable bool) object {
 // own encodes a result of the gateway's own making.
 func (x *exchange) own(result object) json.RawMessage {
 	if x.modern {
-		result = modernize(result, cacheable[x.Method])
+		result = modernize(result, jsonrpc.Lookup(x.Method).Cacheable)
 	}
-	return result.encode()
+	return result.Encode()
 }
 
 // fromLegacy fits a legacy server's result to a modern client. Most need only their type, and are not read.
 func (x *exchange) fromLegacy(result json.RawMessage) json.RawMessage {
 	members, isObject := bytes.CutPrefix(result, []byte(`{"`))
-	if !isObject || cacheable[x.Method] || bytes.Contains(members, []byte(`resultType"`)) {
-		return x.own(objectOf(result))
+	if !isObject || jsonrpc.Lookup(x.Method).Cacheable || bytes.Contains(members, []byte(`resultType"`)) {
+		return x.own(rawjson.ObjectOf(result))
 	}
 	return slices.Concat([]byte(`{"resultType":"complete","`), members)
 }

@@ -4,17 +4,20 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states/heldcalls"
 )
 
-// A modern client takes no requests. It is asked by a result, and then makes its call again with the
-// answer. A legacy server, and the trust policy, ask in the middle of a call. This file joins the two: it
-// holds the call open between the client's requests.
+// This file carries out the table in states/heldcalls.
 
 const (
 	maxHeldCalls = 256
@@ -25,14 +28,11 @@ const (
 	questionKey = "question"
 )
 
-// asksByResult holds the methods whose result may be a question.
-var asksByResult = map[string]bool{"tools/call": true, "prompts/get": true, "resources/read": true}
-
 // A heldCall runs on a goroutine of its own. Either one exchange waits for it, or it is in heldCalls.
-// Whichever of them has it owns asked and expiry.
+// Whichever of them has it owns machine, asked and expiry.
 type heldCall struct {
 	// subject is what the call is of, which a request that resumes it must match.
-	subject      string
+	subject      subject
 	capabilities json.RawMessage
 	cancel       context.CancelFunc
 	waiting      atomic.Pointer[exchange]
@@ -42,8 +42,16 @@ type heldCall struct {
 	result json.RawMessage
 	err    error
 
-	asked  *question
-	expiry *time.Timer
+	machine *fsm.Machine[heldcalls.State, heldcalls.Event, heldcalls.Guard, heldcalls.Effect]
+	asked   *question
+	expiry  *time.Timer
+	// hasPlace is set while the call counts against maxHeldCalls.
+	hasPlace bool
+}
+
+type subject struct {
+	conversation *conversation
+	method, name string
 }
 
 type question struct {
@@ -51,16 +59,17 @@ type question struct {
 	answer  chan json.RawMessage
 }
 
-func (h *heldCall) current() *exchange { return h.waiting.Load() }
+func (h *heldCall) current() *exchange    { return h.waiting.Load() }
+func (h *heldCall) within() *conversation { return h.subject.conversation }
 
 func (h *heldCall) ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if neededCapability[method] == "" {
+	if !slices.Contains(jsonrpc.Questions, method) {
 		return nil, unknownMethod(method)
 	}
 	if err := checkCapability(h.capabilities, method); err != nil {
 		return nil, err
 	}
-	q := &question{object{"method": quote(method), "params": params}.encode(), make(chan json.RawMessage, 1)}
+	q := &question{object{"method": rawjson.Quote(method), "params": params}.Encode(), make(chan json.RawMessage, 1)}
 	for unasked := h.questions; ; {
 		select {
 		case unasked <- q:
@@ -68,93 +77,136 @@ func (h *heldCall) ask(ctx context.Context, method string, params json.RawMessag
 		case answer := <-q.answer:
 			return answer, nil
 		case <-h.done:
-			return nil, refuse(jsonrpc.CodeInternalError, "the call has ended")
+			return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the call has ended")
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (x *exchange) subject() string {
-	return x.Method + " " + x.Params.text("name") + x.Params.text("uri")
+func (x *exchange) subject() subject {
+	return subject{x.conversation, x.Method, x.params.Text(jsonrpc.Lookup(x.Method).NameParam)}
 }
 
 // hold makes a request that may outlast the exchange.
-func (x *exchange) hold(server string, of hello) (json.RawMessage, error) {
-	ctx, cancel := context.WithCancel(x.up.life)
+func (x *exchange) hold(server string) (json.RawMessage, error) {
+	ctx, cancel := context.WithCancel(x.conversation.up.life)
 	h := &heldCall{
-		subject: x.subject(), capabilities: x.capabilities, cancel: cancel,
+		subject: x.subject(), capabilities: x.capabilities, cancel: cancel, machine: heldcalls.Table.Start(),
 		questions: make(chan *question), done: make(chan struct{}),
 	}
 	h.waiting.Store(x)
-	started := x.up.g.workers.start(func() {
+	started := x.client.g.jobs.start(func() {
 		defer close(h.done)
 		defer cancel()
-		h.result, h.err = x.request(ctx, server, of, h)
+		h.result, h.err = x.request(ctx, server, h)
 	})
 	if !started {
 		cancel()
 		return nil, notRun("%v", errClosed)
 	}
-	return x.await(h)
+	return x.follow(h, x.awaitEvent(h))
 }
 
 func (x *exchange) heldToken() (token string, isOurs bool) {
-	token = x.Params.text("requestState")
+	token = x.params.Text("requestState")
 	return token, x.modern && strings.HasPrefix(token, heldPrefix)
 }
 
-// resume gives a held call the client's answer. Without one, it asks again.
+func (x *exchange) answer() json.RawMessage {
+	return rawjson.Get(x.params["inputResponses"], questionKey)
+}
+
+// resume takes up the call that a client has come back to.
 func (x *exchange) resume(token string) (json.RawMessage, error) {
-	h := x.up.g.held.take(token, x.subject())
+	h := x.client.g.held.take(token, x.subject())
 	if h == nil {
-		return nil, refuse(jsonrpc.CodeInvalidParams, "the requestState is unknown, has been used or has expired; "+
+		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState is unknown, has been used or has expired; "+
 			"the call that it was for may have run, so check its effect before making it again")
 	}
 	h.waiting.Store(x)
-	if answers := x.Params.child("inputResponses"); answers.has(questionKey) {
-		h.asked.answer <- answers[questionKey]
-		h.asked = nil
+	if rawjson.IsSet(x.answer()) {
+		return x.follow(h, heldcalls.Answer)
 	}
-	return x.await(h)
+	return x.follow(h, heldcalls.Return)
 }
 
-// await returns the call's outcome, or its next question.
-func (x *exchange) await(h *heldCall) (json.RawMessage, error) {
-	if h.asked == nil {
-		select {
-		case <-h.done:
-			return h.result, h.err
-		case <-x.ctx.Done():
-			h.cancel()
+// awaitEvent waits while the call is running.
+func (x *exchange) awaitEvent(h *heldCall) heldcalls.Event {
+	select {
+	case <-h.done:
+		return heldcalls.Outcome
+	case <-x.ctx.Done():
+		return heldcalls.Leave
+	case h.asked = <-h.questions:
+		return heldcalls.Question
+	}
+}
+
+// follow steps the call's machine until the exchange has its response.
+func (x *exchange) follow(h *heldCall, event heldcalls.Event) (json.RawMessage, error) {
+	held := &x.client.g.held
+	for ; ; event = x.awaitEvent(h) {
+		step, err := held.fire(h, event)
+		if err != nil {
+			return nil, err
+		}
+		for _, effect := range step {
+			switch effect {
+			case heldcalls.PassAnswer:
+				h.asked.answer <- x.answer()
+			case heldcalls.Cancel: // fire has done it
+			case heldcalls.Deliver:
+				return h.result, h.err
+			case heldcalls.AskClient:
+				h.waiting.Store(nil)
+				result := object{"resultType": rawjson.Quote("input_required"), "inputRequests": object{questionKey: h.asked.request}.Encode()}
+				result["requestState"] = rawjson.Quote(held.put(h))
+				return result.Encode(), nil
+			case heldcalls.RefuseFull:
+				return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the limit of %d calls are waiting for answers already; "+
+					"this one was cancelled, and may have run", maxHeldCalls)
+			}
+		}
+		if h.machine.State().Final() {
 			return nil, x.ctx.Err()
-		case h.asked = <-h.questions:
 		}
 	}
-	h.waiting.Store(nil)
-	requests := object{questionKey: h.asked.request}.encode()
-	token, ok := x.up.g.held.put(h)
-	if !ok {
-		h.cancel()
-		return nil, refuse(jsonrpc.CodeInternalError, "the limit of %d calls are waiting for answers already; "+
-			"this one was cancelled, and may have run", maxHeldCalls)
-	}
-	result := object{"resultType": quote("input_required"), "inputRequests": requests, "requestState": quote(token)}
-	return result.encode(), nil
 }
 
 // heldCalls holds the calls whose clients have been asked something. The zero value is ready to use.
 type heldCalls struct {
 	mu      sync.Mutex
 	byToken map[string]*heldCall
+	places  int
 }
 
-func (t *heldCalls) put(h *heldCall) (token string, ok bool) {
+// fire steps a call's machine, and carries out what needs no exchange. Nobody watches a call that waits for its
+// client, so an outcome that has come meanwhile is raised here, before the event that finds it.
+func (t *heldCalls) fire(h *heldCall, event heldcalls.Event) ([]heldcalls.Effect, error) {
+	if h.machine.State() == heldcalls.Asking && timing.IsClosed(h.done) {
+		if _, err := h.machine.Fire(heldcalls.Outcome, nil); err != nil {
+			return nil, err
+		}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.byToken) == maxHeldCalls {
-		return "", false
+	step, err := h.machine.Fire(event, func(heldcalls.Guard) bool { return t.places < maxHeldCalls })
+	switch needsPlace := h.machine.State() == heldcalls.Asking; {
+	case needsPlace && !h.hasPlace:
+		t.places, h.hasPlace = t.places+1, true
+	case !needsPlace && h.hasPlace:
+		t.places, h.hasPlace = t.places-1, false
 	}
+	if err != nil || slices.Contains(step.Effects, heldcalls.Cancel) {
+		h.cancel()
+	}
+	return step.Effects, err
+}
+
+func (t *heldCalls) put(h *heldCall) (token string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.byToken == nil {
 		t.byToken = map[string]*heldCall{}
 	}
@@ -162,17 +214,17 @@ func (t *heldCalls) put(h *heldCall) (token string, ok bool) {
 	t.byToken[token] = h
 	h.expiry = time.AfterFunc(heldWait, func() {
 		if t.take(token, h.subject) != nil {
-			h.cancel()
+			_, _ = t.fire(h, heldcalls.Expire) // nobody is there to be told
 		}
 	})
-	return token, true
+	return token
 }
 
-func (t *heldCalls) take(token, subject string) *heldCall {
+func (t *heldCalls) take(token string, of subject) *heldCall {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := t.byToken[token]
-	if h == nil || h.subject != subject {
+	if h == nil || h.subject != of {
 		return nil
 	}
 	delete(t.byToken, token)

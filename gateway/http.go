@@ -2,9 +2,12 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"mime"
 	"net"
@@ -13,33 +16,34 @@ import (
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/debugpage"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 const (
-	sessionHeader = "Mcp-Session-Id"
-	versionHeader = "Mcp-Protocol-Version"
+	// conversationHeader, or the last part of a path after conversationPath, names a modern client's conversation.
+	conversationHeader = "Mcpkeep-Conversation"
+	conversationPath   = "/conversation/"
+
 	// maxOpenRequests bounds the HTTP requests, streams included, that are being served at once.
 	maxOpenRequests = 4096
 	// bodyWait bounds the reading of a request's body.
 	bodyWait = 2 * time.Minute
 )
 
-// Handler serves Streamable HTTP, at whatever path it is given, to clients that share the servers.
+// Handler serves Streamable HTTP, at whatever path it is given, and starts the servers.
+//
+// Unless a server's entry says `instance: shared`, each legacy client's session gets an instance of its own.
+// So does each name that modern clients give, in the header Mcpkeep-Conversation or in a path that ends in
+// /conversation/NAME. The modern clients that give none share one.
 //
 // Each request must have token as its bearer token. With an empty token, only requests that come to a
 // loopback address are served. The Host header must be loopback, the address that the request came to, or
 // one of hosts, and an Origin header must name that same host. No header of a client's reaches a server.
-//
-// Unless the gateway stands in for one server, Handler starts the servers.
 func (g *Gateway) Handler(token string, hosts ...string) http.Handler {
-	if !g.standsIn() {
-		_, _ = g.sharedUpstream(config.Legacy) // the first request tries again, and is told of the error
-	}
+	_, _ = g.startForHTTP() // the first request tries again, and is told of the error
 	return debugpage.OnlyHosts(&endpoint{g: g, token: token, slots: make(chan struct{}, maxOpenRequests)}, hosts...)
 }
 
@@ -47,7 +51,7 @@ type endpoint struct {
 	g        *Gateway
 	token    string
 	slots    chan struct{}
-	sessions sessions
+	sessions sessionTable
 }
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -73,7 +77,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		reject(w, http.StatusServiceUnavailable, "the limit of %d requests are open already", maxOpenRequests)
 		return
 	}
-	hasSession := r.Header.Get(sessionHeader) != ""
+	hasSession := r.Header.Get(jsonrpc.SessionHeader) != ""
 	switch {
 	case r.Method == http.MethodPost:
 		e.post(w, r)
@@ -112,17 +116,20 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	m, refusal := readMessage(body, &e.g.metadata)
-	version := r.Header.Get(versionHeader)
+	m, refusal := readMessage(body)
+	u, err := e.g.startForHTTP()
+	version := r.Header.Get(jsonrpc.VersionHeader)
 	switch {
+	case err != nil:
+		writeJSON(w, http.StatusServiceUnavailable, jsonrpc.EncodeResponse(m.ID, nil, notRun("%v", err)))
 	case refusal != nil:
-		writeJSON(w, http.StatusBadRequest, encodeResponse(m.ID, nil, refusal))
-	case m.modern || version == modernVersion:
-		e.postModern(w, r, m)
-	case m.Method == "initialize" && m.isRequest():
-		e.open(w, r, m)
-	case version != "" && !isLegacyVersion(version):
-		writeJSON(w, http.StatusBadRequest, encodeResponse(m.ID, nil, unsupportedVersion(version)))
+		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
+	case m.modern || version == jsonrpc.ModernVersion:
+		e.postModern(w, r, u, m)
+	case m.Method == jsonrpc.Initialize && m.isRequest():
+		e.open(w, r, u, m)
+	case version != "" && !jsonrpc.IsLegacy(version):
+		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, unsupportedVersion(version)))
 	default:
 		e.withSession(w, r, func(s *session) { serveMessage(w, r, s.client, m) })
 	}
@@ -152,38 +159,81 @@ func readBody(w http.ResponseWriter, r *http.Request) (_ []byte, ok bool) {
 }
 
 // postModern serves a request that has no session. Closing its connection cancels it.
-func (e *endpoint) postModern(w http.ResponseWriter, r *http.Request, m *message) {
+func (e *endpoint) postModern(w http.ResponseWriter, r *http.Request, u *upstream, m *message) {
 	if !m.isRequest() {
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	if refusal := e.checkHeaders(r.Header, m); refusal != nil {
-		writeJSON(w, http.StatusBadRequest, encodeResponse(m.ID, nil, refusal))
+	name, refusal := conversationName(r)
+	if version := m.version(); version != "" && r.Header.Get(jsonrpc.VersionHeader) != version {
+		refusal = jsonrpc.HeaderMismatch(jsonrpc.VersionHeader)
+	}
+	if refusal = cmp.Or(refusal, checkModern(m)); refusal != nil {
+		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
 		return
 	}
-	c := newClient(e.g.life, e.g, func([]byte) {})
-	defer c.end()
-	stop := context.AfterFunc(r.Context(), c.end)
+	talk := u.anonymous
+	if name != "" {
+		s := e.openSession(w, u, sessionKey{name: name})
+		if s == nil {
+			return
+		}
+		defer e.sessions.release(s)
+		talk = s.conversationFor(u, m)
+	}
+	var schema json.RawMessage
+	if m.Method == jsonrpc.CallTool {
+		schema = talk.summarizeTools().mirrored[m.params.Text("name")]
+	}
+	if refusal := jsonrpc.CheckRouting(r.Header, m.Method, m.Params, schema); refusal != nil {
+		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
+		return
+	}
+	c := newClient(e.g, func(*client, introduction) (*conversation, error) { return talk, nil }, func([]byte) {})
+	defer c.close()
+	stop := context.AfterFunc(r.Context(), c.close)
 	defer stop()
 	serveMessage(w, r, c, m)
 }
 
+// conversationName returns the name that a request gives, or "".
+func conversationName(r *http.Request) (string, *jsonrpc.Error) {
+	_, inPath, _ := strings.Cut(r.URL.Path, conversationPath)
+	inPath, inHeader := strings.TrimSuffix(inPath, "/"), r.Header.Get(conversationHeader)
+	name := cmp.Or(inPath, inHeader)
+	switch {
+	case inHeader != "" && inHeader != name:
+		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the path and the header %s name different conversations", conversationHeader)
+	case len(name) > longestName:
+		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "a conversation's name can have at most %d bytes", longestName)
+	}
+	return name, nil
+}
+
 // open begins a legacy session.
-func (e *endpoint) open(w http.ResponseWriter, r *http.Request, m *message) {
-	s := e.sessions.add(e.g)
+func (e *endpoint) open(w http.ResponseWriter, r *http.Request, u *upstream, m *message) {
+	s := e.openSession(w, u, sessionKey{id: rand.Text()})
 	if s == nil {
-		reject(w, http.StatusServiceUnavailable, "the limit of %d sessions are in use already", maxSessions)
 		return
 	}
 	defer e.sessions.release(s)
-	w.Header().Set(sessionHeader, s.id)
+	w.Header().Set(jsonrpc.SessionHeader, s.key.id)
 	serveMessage(w, r, s.client, m)
 }
 
+// openSession returns nil if it has had to refuse the request.
+func (e *endpoint) openSession(w http.ResponseWriter, u *upstream, key sessionKey) *session {
+	s := e.sessions.open(u, key)
+	if s == nil {
+		reject(w, http.StatusServiceUnavailable, "the limit of %d sessions are in use already", maxSessions)
+	}
+	return s
+}
+
 func (e *endpoint) withSession(w http.ResponseWriter, r *http.Request, serve func(*session)) {
-	id := r.Header.Get(sessionHeader)
+	id := r.Header.Get(jsonrpc.SessionHeader)
 	if id == "" {
-		reject(w, http.StatusBadRequest, "the request has no %s header: send initialize first", sessionHeader)
+		reject(w, http.StatusBadRequest, "the request has no %s header: send initialize first", jsonrpc.SessionHeader)
 		return
 	}
 	s := e.sessions.acquire(id)
@@ -205,11 +255,11 @@ func serveMessage(w http.ResponseWriter, r *http.Request, c *client, m *message)
 	defer close(out.gone)
 	x, refusal := c.begin(m, out.send, out.offer)
 	if refusal != nil {
-		writeJSON(w, statusOf(m, refusal), encodeResponse(m.ID, nil, refusal))
+		writeJSON(w, statusOf(m, refusal), jsonrpc.EncodeResponse(m.ID, nil, refusal))
 		return
 	}
 	replied := make(chan reply, 1)
-	if !c.g.workers.start(func() { replied <- x.run() }) {
+	if !c.g.jobs.start(func() { replied <- x.run() }) {
 		reject(w, http.StatusServiceUnavailable, "%v", errClosed)
 		return
 	}
@@ -231,5 +281,5 @@ func statusOf(m *message, refusal *jsonrpc.Error) int {
 }
 
 func reject(w http.ResponseWriter, status int, format string, args ...any) {
-	writeJSON(w, status, encodeResponse(nil, nil, refuse(jsonrpc.CodeInvalidRequest, format, args...)))
+	writeJSON(w, status, jsonrpc.EncodeResponse(nil, nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, format, args...)))
 }

@@ -21,6 +21,8 @@ import (
 const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
 	`"params":{"protocolVersion":"2025-11-25","capabilities":{}}}`
 
+var shared = config.Server{Instance: config.Shared}
+
 // A site is a gateway on a loopback port.
 type site struct {
 	*httptest.Server
@@ -136,7 +138,7 @@ func TestAClientsHeadersAndHandshakeStayWithTheGateway(t *testing.T) {
 		handler.ServeHTTP(w, r)
 	}))
 	t.Cleanup(remote.Close)
-	entry := config.Server{URL: remote.URL, Headers: map[string]string{"X-Key": "the-entrys-own"}}
+	entry := config.Server{Instance: config.Shared, URL: remote.URL, Headers: map[string]string{"X-Key": "the-entrys-own"}}
 	s := listen(t, standIn(t, entry, nil), "sesame")
 	for range 3 {
 		headers := []string{"Authorization: Bearer sesame", "Cookie: crumb"}
@@ -166,7 +168,7 @@ func TestIDsAndProgressTokensOfTwoClientsDoNotCollide(t *testing.T) {
 		_ = r.Session.NotifyProgress(ctx, progress)
 		return "done " + string(r.Params.Arguments)
 	})
-	s := listen(t, standIn(t, config.Server{ParallelCalls: true}, server.Transport), "")
+	s := listen(t, standIn(t, config.Server{Instance: config.Shared, ParallelCalls: true}, server.Transport), "")
 	var clients sync.WaitGroup
 	for own, other := range map[string]string{"one": "two", "two": "one"} {
 		session := s.post(initialize).session
@@ -191,7 +193,7 @@ func TestAQuestionGoesToItsOwnClientOrToNone(t *testing.T) {
 				<-finish
 				return "waited"
 			})
-			s := listen(t, backends{"s": {config.Server{ParallelCalls: true}, server.Transport}}.start(t, ""), "")
+			s := listen(t, backends{"s": {config.Server{Instance: config.Shared, ParallelCalls: true}, server.Transport}}.start(t, ""), "")
 			ada, bob := s.connect(version, "Ada"), s.connect(version, "Bob")
 			contains(t, textOf(t, ada, "s__ask"), "hello Ada")
 			contains(t, textOf(t, bob, "s__ask"), "hello Bob")
@@ -212,7 +214,7 @@ func TestASharedLegacyServerGetsNoClientsRoots(t *testing.T) {
 		_, err := r.Session.ListRoots(ctx, nil)
 		return fmt.Sprint(err)
 	})
-	s := listen(t, backends{"s": {dial: server.Transport}}.start(t, ""), "")
+	s := listen(t, backends{"s": {shared, server.Transport}}.start(t, ""), "")
 	contains(t, textOf(t, s.connect(legacy, ""), "s__pry"), "does not support roots")
 }
 
@@ -223,7 +225,7 @@ func TestEachHTTPClientIsToldOfLostState(t *testing.T) {
 		server.Crash()
 		return ""
 	})
-	s := listen(t, backends{"s": {dial: server.Transport}}.start(t, ""), "")
+	s := listen(t, backends{"s": {shared, server.Transport}}.start(t, ""), "")
 	clients := []*mcp.ClientSession{s.connect(legacy, ""), s.connect(legacy, ""), s.connect(modern, "")}
 	for _, client := range clients {
 		lacks(t, textOf(t, client, "s__ok"), "restarted")
@@ -238,7 +240,7 @@ func TestEachHTTPClientIsToldOfLostState(t *testing.T) {
 func TestATaskIsItsOwnClientsAlone(t *testing.T) {
 	server, dial := scripted(mcptest.Script{})
 	_, other := scripted(mcptest.Script{})
-	s := listen(t, backends{"a": {dial: other}, "b": {dial: dial}}.start(t, ""), "")
+	s := listen(t, backends{"a": {dial: other}, "b": {shared, dial}}.start(t, ""), "")
 	owner, stranger := s.post(initialize).session, s.post(initialize).session
 	const task = `{"task":{"taskId":"t1","status":"working"}}`
 	contains(t, s.post(encode(legacy, "", 2, "tools/call", rawResult("b__echo", task)+`,"task":{}`), owner).body, task)

@@ -1,172 +1,82 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
-	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-const (
-	// maxPages bounds the pages of one server's list, when lists are merged.
-	maxPages = 50
-	// maxToolRoutes bounds the names that are remembered after their tools have gone.
-	maxToolRoutes = 100_000
-	separator     = "__"
-)
+// This file merges the servers' prompts, resources and templates.
 
-// listTools answers from the supervisor's list, which stays whole while a server restarts.
-func (x *exchange) listTools() (json.RawMessage, error) {
-	u := x.up
-	u.awaitStart(x.ctx, firstListWait)
-	tools := u.tooling()
-	if u.g.standsIn() && len(tools) == 0 {
-		// There is no other server to hold up, and an empty list would hide why this one does not work.
-		if err := u.sup.WaitReady(x.ctx, u.g.opts.Server); err != nil {
-			return nil, notSent(err)
-		}
-		tools = u.tooling()
-	}
-	definitions := make([]json.RawMessage, len(tools))
-	for i, t := range tools {
-		definition := object{
-			"name": quote(u.nameOf(t)), "inputSchema": t.InputSchema, "outputSchema": t.OutputSchema,
-			"annotations": t.Annotations, "_meta": t.Meta, "icons": t.Icons, "execution": t.Execution,
-		}
-		if t.Title != "" {
-			definition["title"] = quote(t.Title)
-		}
-		if t.Description != "" {
-			definition["description"] = quote(t.Description)
-		}
-		definitions[i] = definition.encode()
-	}
-	return x.own(object{"tools": array(definitions)}), nil
-}
-
-func (u *upstream) nameOf(t mcpkeep.Tool) string {
-	if u.g.standsIn() {
-		return t.RemoteName
-	}
-	return strings.TrimPrefix(t.Name, "mcp"+separator)
-}
-
-type toolRoute struct {
-	server, name string
-	schema       json.RawMessage
-}
-
-// tooling returns the tools on offer, and notes where each name leads. A name is remembered after its tool
-// has gone, so that a client with an old list is told what became of the server.
-func (u *upstream) tooling() []mcpkeep.Tool {
-	version := u.sup.ToolsVersion()
-	tools := u.sup.Tools()
-	if u.g.standsIn() {
-		tools = append(tools, u.sup.AppTools(u.g.opts.Server)...)
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if len(u.tools) > maxToolRoutes {
-		clear(u.tools)
-	}
-	for _, t := range tools {
-		u.tools[u.nameOf(t)] = toolRoute{t.Server, t.RemoteName, t.InputSchema}
-	}
-	u.toolsVersion = version
-	return tools
-}
-
-func (u *upstream) findTool(name string) (route toolRoute, found bool) {
-	version := u.sup.ToolsVersion()
-	u.mu.Lock()
-	isStale := version != u.toolsVersion
-	u.mu.Unlock()
-	if isStale {
-		u.tooling()
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	route, found = u.tools[name]
-	return route, found
-}
-
-// A listKind is a list other than the tools.
-type listKind struct {
-	method, capability string
-	// member holds the items in a result, and key tells one item from another.
-	member, key string
-}
-
-var (
-	promptList   = listKind{"prompts/list", "prompts", "prompts", "name"}
-	resourceList = listKind{"resources/list", "resources", "resources", "uri"}
-	templateList = listKind{"resources/templates/list", "resources", "resourceTemplates", "uriTemplate"}
-	listKinds    = map[string]listKind{
-		promptList.method: promptList, resourceList.method: resourceList, templateList.method: templateList,
-	}
-)
-
-type listKey struct {
-	server string
-	kind   listKind
-}
+// A listKey names one list of one instance.
+type listKey struct{ server, instance, method string }
 
 func (x *exchange) list() (json.RawMessage, error) {
-	u, kind := x.up, listKinds[x.Method]
+	talk, u := x.conversation, x.conversation.up
+	member := jsonrpc.Lookup(x.Method).Items
 	x.client.noteListed(x.Method)
 	if u.g.standsIn() {
 		result, err := x.forward(u.g.opts.Server)
 		own, isCoded := errors.AsType[*jsonrpc.Error](err)
 		if isCoded && own.Code == jsonrpc.CodeMethodNotFound && u.guessed.Load() {
-			return x.own(object{kind.member: array(nil)}), nil // the handshake promised it
+			return x.own(object{member: rawjson.Array()}), nil // the handshake promised it
 		}
 		return result, err
 	}
 	u.awaitStart(x.ctx, firstListWait)
-	lists := u.refresh(x.ctx, kind)
+	keys := talk.listsOf(x.Method)
+	var fetching sync.WaitGroup
+	for _, key := range keys {
+		fetching.Go(func() { talk.refreshList(x.ctx, key) })
+	}
+	fetching.Wait()
 	var merged []json.RawMessage
-	for _, server := range slices.Sorted(maps.Keys(lists)) {
-		for _, item := range lists[server] {
-			if kind == promptList {
-				prompt := objectOf(item)
-				item = prompt.encode(member{"name", quote(server + separator + prompt.text("name"))})
+	for _, key := range keys {
+		for _, item := range u.lastList(key) {
+			if x.Method == jsonrpc.ListPrompts {
+				item = rawjson.With(item, "name", rawjson.Quote(key.server+separator+rawjson.TextAt(item, "name")))
 			}
 			merged = append(merged, item)
 		}
 	}
-	return x.own(object{kind.member: array(merged)}), nil
+	return x.own(object{member: rawjson.Array(merged...)}), nil
 }
 
-// refresh returns each server's list of a kind.
-func (u *upstream) refresh(ctx context.Context, kind listKind) map[string][]json.RawMessage {
-	servers := u.offering(ctx, kind.capability)
-	var fetching sync.WaitGroup
-	for _, server := range servers {
-		fetching.Go(func() { u.refreshList(ctx, listKey{server, kind}) })
+// listsOf returns the lists of that kind which the conversation sees, by server.
+func (talk *conversation) listsOf(method string) (keys []listKey) {
+	descriptions := talk.descriptions()
+	for _, server := range slices.Sorted(maps.Keys(descriptions)) {
+		if said := descriptions[server]; offers(said, jsonrpc.Lookup(method).Capability) {
+			keys = append(keys, listKey{server, said.Instance, method})
+		}
 	}
-	fetching.Wait()
+	return keys
+}
+
+// lastList returns the main instance's, for an instance that has not been asked yet.
+func (u *upstream) lastList(key listKey) []json.RawMessage {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	lists := map[string][]json.RawMessage{}
-	for _, server := range servers {
-		lists[server] = u.lists[listKey{server, kind}]
+	if items, known := u.lists[key]; known {
+		return items
 	}
-	return lists
+	return u.lists[listKey{key.server, "", key.method}]
 }
 
 // refreshList lets the last list stand if the server is busy or restarting. If there is none yet, it is
 // fetched in the background, and the clients are told when it has come.
-func (u *upstream) refreshList(ctx context.Context, key listKey) {
-	ctx, cancel := context.WithTimeout(ctx, errandWait)
+func (talk *conversation) refreshList(ctx context.Context, key listKey) {
+	u := talk.up
+	ctx, cancel := context.WithTimeout(ctx, sideWait)
 	defer cancel()
-	if u.fetchList(ctx, key) || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if talk.storeList(ctx, key) || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return
 	}
 	u.mu.Lock()
@@ -174,46 +84,47 @@ func (u *upstream) refreshList(ctx context.Context, key listKey) {
 	if _, known := u.lists[key]; known || u.overdueLists[key] {
 		return
 	}
-	u.overdueLists[key] = u.g.workers.start(func() {
-		if u.fetchList(u.life, key) {
-			u.serversChanged.Store(true)
-		}
+	u.overdueLists[key] = u.g.jobs.start(func() {
+		stored := talk.storeList(u.life, key)
 		u.mu.Lock()
-		defer u.mu.Unlock()
 		delete(u.overdueLists, key)
+		owner := u.conversations[key.instance]
+		u.mu.Unlock()
+		if stored {
+			u.noteServersMoved(owner)
+		}
 	})
 }
 
-func (u *upstream) fetchList(ctx context.Context, key listKey) (fetched bool) {
-	items, err := u.fetch(ctx, key.server, key.kind)
-	if err != nil {
-		return false
-	}
+func (talk *conversation) storeList(ctx context.Context, key listKey) (stored bool) {
+	u := talk.up
+	items, instance, err := talk.fetch(ctx, key.server, key.method)
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if err != nil || instance != "" && u.conversations[instance] == nil {
+		return false
+	}
+	key.instance = instance // the caller's own may have started meanwhile, and its list is nobody else's
 	u.lists[key] = items
 	return true
 }
 
-func (u *upstream) fetch(ctx context.Context, server string, kind listKind) (items []json.RawMessage, _ error) {
-	var params object
-	seen := map[string]bool{"": true}
-	for size := 0; len(seen) <= maxPages && size < maxMessageBytes; {
-		raw, err := u.sup.Request(ctx, server, kind.method, params.encode())
+// fetch returns as much of a list as the limits allow, and the caller's own instance if any of it came from there.
+func (talk *conversation) fetch(ctx context.Context, server, method string) (items []json.RawMessage, instance string, _ error) {
+	fetchPage := func(params json.RawMessage) (json.RawMessage, error) {
+		response, err := talk.request(ctx, server, method, params)
 		if err != nil {
 			return nil, err
 		}
-		page := objectOf(raw)
-		// A client would refuse the whole list for one item with no name.
-		isNameless := func(item json.RawMessage) bool { return !objectOf(item).has(kind.key) }
-		items = append(items, slices.DeleteFunc(elementsOf(page[kind.member]), isNameless)...)
-		cursor := page.text("nextCursor")
-		if seen[cursor] {
-			break
-		}
-		seen[cursor] = true
-		size += len(raw)
-		params = object{"cursor": quote(cursor)}
+		instance = cmp.Or(instance, response.Instance)
+		return response.Result, nil
 	}
-	return items, nil
+	for page, err := range jsonrpc.Pages(maxMessageBytes, fetchPage) {
+		if err != nil && !errors.Is(err, jsonrpc.ErrTooManyPages) {
+			return nil, "", err
+		}
+		more, _ := jsonrpc.Items(method, page)
+		items = append(items, more...)
+	}
+	return items, instance, nil
 }

@@ -3,49 +3,57 @@ package gateway
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file carries the notifications that belong to no call.
 
-const (
-	toolsChanged     = "notifications/tools/list_changed"
-	promptsChanged   = "notifications/prompts/list_changed"
-	resourcesChanged = "notifications/resources/list_changed"
-	resourceUpdated  = "notifications/resources/updated"
-	logMessage       = "notifications/message"
-	progressNotice   = "notifications/progress"
-)
+// announcementGap merges a burst of changes to the lists into one announcement.
+const announcementGap = 200 * time.Millisecond
 
-// A listener is a legacy client, or one subscriptions/listen of a modern one. It is immutable.
+// A listener is a legacy client, or one subscriptions/listen of a modern one.
 type listener struct {
-	client *client
+	client       *client
+	conversation *conversation
 	// id is that of the subscriptions/listen, and methods what it asked for. Both are nil in the legacy era.
 	id      json.RawMessage
 	methods []string
 	// send never waits for a client that shares its servers.
 	send func([]byte)
+
+	// tools sums up those that the client knows of. The other two are set while it has yet to be told that a
+	// server has announced new tools, and that a server has come, gone or been started again.
+	tools                        atomic.Uint64
+	toolsAnnounced, serversMoved atomic.Bool
 }
 
 // tell sends a notification under the listener's own subscription id, in place of the supervisor's.
 func (l *listener) tell(method string, params json.RawMessage) {
-	members := objectOf(params)
-	if meta := members.child("_meta"); l.id != nil || meta.has(mcp.MetaKeySubscriptionID) {
-		params = members.encode(member{"_meta", meta.encode(member{mcp.MetaKeySubscriptionID, l.id})})
+	if meta := rawjson.ObjectOf(rawjson.Get(params, "_meta")); l.id != nil || meta.Has(mcp.MetaKeySubscriptionID) {
+		meta[mcp.MetaKeySubscriptionID] = l.id
+		params = rawjson.With(params, "_meta", meta.Encode())
 	}
-	l.send(encodeRequest(nil, method, params))
+	l.send(notification(method, params))
+}
+
+// wants reports whether a modern listener has asked for the method, or else whether it concerns a legacy one.
+func (l *listener) wants(method string, concernsLegacy bool) bool {
+	return slices.Contains(l.methods, method) || l.id == nil && concernsLegacy
 }
 
 // addListener keeps it until ctx ends.
 func (u *upstream) addListener(ctx context.Context, l *listener) {
+	l.tools.Store(l.conversation.toolsDigest())
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.listeners[l] = struct{}{}
@@ -56,141 +64,118 @@ func (u *upstream) addListener(ctx context.Context, l *listener) {
 	})
 }
 
-// broadcast tells those who have asked for the method, and the legacy clients that it concerns.
-func (u *upstream) broadcast(method string, params json.RawMessage, concerns func(*client) bool) {
+// listenersOf returns a conversation's, or all of them for nil.
+func (u *upstream) listenersOf(talk *conversation) (listeners []*listener) {
 	u.mu.Lock()
-	listeners := slices.Collect(maps.Keys(u.listeners))
-	u.mu.Unlock()
-	for _, l := range listeners {
-		if slices.Contains(l.methods, method) || l.id == nil && concerns(l.client) {
-			l.tell(method, params)
+	defer u.mu.Unlock()
+	for l := range u.listeners {
+		if talk == nil || l.conversation == talk {
+			listeners = append(listeners, l)
+		}
+	}
+	return listeners
+}
+
+// hear takes a notification from an instance of that conversation's, or from a shared one if that is nil.
+func (u *upstream) hear(talk *conversation, n mcpkeep.Notification) {
+	isPrivate := talk != nil && talk.owns(n.Instance)
+	for _, l := range u.listenersOf(talk) {
+		if n.Missed && n.Method != jsonrpc.ResourceUpdated {
+			l.serversMoved.Store(true) // what was lost may have been a change to a list
+			u.nudge()
+		}
+		params, concerns := n.Params, isPrivate // unless the notification itself says whose it is
+		switch n.Method {
+		case jsonrpc.ToolsChanged:
+			l.toolsAnnounced.Store(true)
+			u.nudge()
+			continue
+		case jsonrpc.ResourceUpdated: // each subscriber has a channel of its own
+			continue
+		case jsonrpc.PromptsChanged, jsonrpc.ResourcesChanged, jsonrpc.ElicitationComplete:
+			concerns = l.client.isOpen()
+		case jsonrpc.LogMessage:
+			level := l.client.level()
+			concerns = params != nil && (isPrivate || level != "") && passes(params, level)
+		case jsonrpc.Progress:
+			params, concerns = l.client.ownTaskProgress(params)
+		case jsonrpc.TaskStatus:
+			concerns = isPrivate || l.conversation.hasTask(n.Server, rawjson.TextAt(params, "taskId"))
+			params = l.conversation.withClientsTaskID(n.Server, params)
+		}
+		if l.wants(n.Method, concerns) {
+			l.tell(n.Method, params)
 		}
 	}
 }
 
-// hear is the supervisor's OnNotification.
-func (u *upstream) hear(n mcpkeep.Notification) {
-	if n.Missed && n.Method != resourceUpdated {
-		u.serversChanged.Store(true) // what was lost may have been a change to a list
-	}
-	isSole := func(c *client) bool { return c == u.sole }
-	switch n.Method {
-	case toolsChanged:
-		u.lastAnnouncement.Store(new(time.Now()))
-	case resourceUpdated: // each subscriber has a channel of its own
-	case promptsChanged, resourcesChanged, "notifications/elicitation/complete":
-		u.broadcast(n.Method, n.Params, (*client).isInitialized)
-	case logMessage:
-		u.broadcast(n.Method, n.Params, func(c *client) bool {
-			level := c.level()
-			return n.Params != nil && (isSole(c) || level != "") && passes(n.Params, level)
-		})
-	case progressNotice:
-		u.tellTaskProgress(n.Params)
-	case "notifications/tasks/status":
-		params := u.withClientsTaskID(n.Server, n.Params)
-		task, _ := u.findTask(objectOf(params).text("taskId"))
-		u.broadcast(n.Method, params, func(c *client) bool { return isSole(c) || c == task.owner })
-	default:
-		u.broadcast(n.Method, n.Params, isSole) // nothing says whose it is
-	}
+// passes reports whether a log message is of at least that level. Any is, if the level is "".
+func passes(params json.RawMessage, level string) bool {
+	return jsonrpc.Includes(level, rawjson.TextAt(params, "level"))
 }
-
-func isDown(state states.State) bool { return state == states.Parked || state == states.Stopped }
 
 // noteTransition is the supervisor's OnTransition.
 func (u *upstream) noteTransition(t mcpkeep.Transition) {
+	isDown := func(state states.State) bool { return state == states.Parked || state == states.Stopped }
 	hasConnected := t.To == states.Connected && t.From == states.Connecting
-	if hasConnected || isDown(t.To) != isDown(t.From) {
-		u.serversChanged.Store(true)
+	u.mu.Lock()
+	talk := u.conversations[t.Instance]
+	u.mu.Unlock()
+	if (hasConnected || isDown(t.To) != isDown(t.From)) && (t.Instance == "" || talk != nil) {
+		u.noteServersMoved(talk)
 	}
 	if hook := u.g.opts.Supervisor.OnTransition; hook != nil {
 		hook(t)
 	}
 }
 
-// watchLists tells the clients of changes to the lists, until the upstream closes.
-func (u *upstream) watchLists() {
-	ticker := time.NewTicker(listPoll)
-	defer ticker.Stop()
-	var version uint64
-	var passedOn *time.Time
-	for {
-		select {
-		case <-u.life.Done():
-			return
-		case <-ticker.C:
-		}
-		latest, announcement := u.sup.ToolsVersion(), u.lastAnnouncement.Load()
-		announced := announcement != passedOn
-		if announced || latest != version {
-			u.broadcast(toolsChanged, nil, func(c *client) bool {
-				return c.isInitialized() && (announced || c.hasToolsBefore(latest))
-			})
-		}
-		version, passedOn = latest, announcement
-		if u.serversChanged.Swap(false) {
-			u.announce(promptsChanged, "prompts/list")
-			u.announce(resourcesChanged, "resources/list")
-		}
+func (u *upstream) noteServersMoved(talk *conversation) {
+	for _, l := range u.listenersOf(talk) {
+		l.serversMoved.Store(true)
 	}
+	u.nudge()
 }
 
-// announce says that a list may have changed. It spares a legacy client that has never asked for the list.
-func (u *upstream) announce(method, list string) {
-	u.broadcast(method, nil, func(c *client) bool { return c.hasListed(list) })
-}
-
-// passOn queues a notification of the sole client's, such as that its roots have changed, unless the queue is full.
-func (u *upstream) passOn(m *message) {
+func (u *upstream) nudge() {
 	select {
-	case u.outbox <- m:
+	case u.nudged <- struct{}{}:
 	default:
 	}
 }
 
-// notifyServers empties that queue, until the upstream closes.
-func (u *upstream) notifyServers() {
+// watchLists tells the clients of changes to the lists, until the upstream closes.
+func (u *upstream) watchLists() {
 	for {
+		toolsChanged := u.sup.ToolsChanged()
+		u.announce()
 		select {
+		case <-toolsChanged:
+		case <-u.nudged:
 		case <-u.life.Done():
+		}
+		if !timing.Sleep(u.life, announcementGap) {
 			return
-		case m := <-u.outbox:
-			ctx, cancel := context.WithTimeout(u.life, errandWait)
-			var sending sync.WaitGroup
-			for server := range u.known(ctx) {
-				// One that misses it is starting again, and so asks afresh.
-				sending.Go(func() { _, _ = u.sup.Request(ctx, server, m.Method, m.Params.encode()) })
-			}
-			sending.Wait()
-			cancel()
 		}
 	}
 }
 
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-// passes reports whether a log message is of at least that level. Any is, if the level is "".
-func passes(params json.RawMessage, level string) bool {
-	return slices.Index(logLevels, objectOf(params).text("level")) >= slices.Index(logLevels, level)
-}
-
-// askForLogs has a server send its messages from that level up. One that is shared is never told to send less.
-func (u *upstream) askForLogs(ctx context.Context, server string, h hello, level string) {
-	u.mu.Lock()
-	asked := u.logLevels[server]
-	u.mu.Unlock()
-	isCovered := asked != "" && u.sole == nil && slices.Index(logLevels, asked) < slices.Index(logLevels, level)
-	if level == "" || level == asked || isCovered || !h.offers("logging") {
-		return
+// announce spares a legacy client the news of a list that it has never asked for.
+func (u *upstream) announce() {
+	for _, l := range u.listenersOf(nil) {
+		if l.wants(jsonrpc.ToolsChanged, l.client.isOpen()) {
+			tools := l.conversation.toolsDigest()
+			if differs := l.tools.Swap(tools) != tools; l.toolsAnnounced.Swap(false) || differs {
+				l.tell(jsonrpc.ToolsChanged, nil)
+			}
+		}
+		if !l.serversMoved.Swap(false) {
+			continue
+		}
+		if l.wants(jsonrpc.PromptsChanged, l.client.hasListed(jsonrpc.ListPrompts)) {
+			l.tell(jsonrpc.PromptsChanged, nil)
+		}
+		if l.wants(jsonrpc.ResourcesChanged, l.client.hasListed(jsonrpc.ListResources)) {
+			l.tell(jsonrpc.ResourcesChanged, nil)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, errandWait)
-	defer cancel()
-	_, err := u.sup.Request(ctx, server, "logging/setLevel", object{"level": quote(level)}.encode())
-	if err != nil && !isServersOwn(err) {
-		return // the next call asks again
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.logLevels[server] = level
 }

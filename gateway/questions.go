@@ -1,71 +1,98 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
-	"unicode"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // This file puts the servers' questions, and the trust policy's, to the client whose call caused them.
 
-const (
-	methodElicit = "elicitation/create"
-	methodRoots  = "roots/list"
-	// maxApprovalBytes bounds what a person is asked to read and approve.
-	maxApprovalBytes = 64 << 10
-)
-
-// neededCapability says what a client must have declared to be asked each question.
-var neededCapability = map[string]string{
-	methodElicit: "elicitation", "sampling/createMessage": "sampling", methodRoots: "roots",
-}
+// maxApprovalBytes bounds what a person is asked to read and approve.
+const maxApprovalBytes = 64 << 10
 
 func takesQuestions(capabilities json.RawMessage) bool {
-	declared := objectOf(capabilities)
-	for _, capability := range neededCapability {
-		if declared.has(capability) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(jsonrpc.Questions, func(method string) bool { return checkCapability(capabilities, method) == nil })
 }
 
 func checkCapability(capabilities json.RawMessage, method string) error {
-	if needed := neededCapability[method]; needed != "" && !objectOf(capabilities).has(needed) {
-		return refuse(jsonrpc.CodeMethodNotFound, "the client does not support %s", needed)
+	if needed := jsonrpc.Lookup(method).Capability; needed != "" && !rawjson.IsSet(rawjson.Get(capabilities, needed)) {
+		return jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "the client does not support %s", needed)
 	}
 	return nil
 }
 
-// relay is the supervisor's Relay.Answer.
-func (u *upstream) relay(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error) {
-	if method == methodRoots && u.sole == nil {
-		if h, _ := u.describe(ctx, server); !h.isModern { // it would keep one client's roots for all
-			return nil, refuse(jsonrpc.CodeMethodNotFound, "the client does not support roots")
+var errNobodyToAsk = errors.New("this request belongs to no client's call, and so there is nobody to ask")
+
+// answer takes a request from an instance of that conversation's, or from a shared one if that is nil.
+func (u *upstream) answer(
+	ctx context.Context, talk *conversation, server, method string, params json.RawMessage,
+) (json.RawMessage, error) {
+	isPrivate := talk != nil && !talk.isAnonymous
+	if method == jsonrpc.ListRoots && !isPrivate {
+		// A legacy server would keep one client's roots for all.
+		if said := u.sup.Descriptions(cmp.Or(talk, &conversation{}).core)[server]; !isModern(said) {
+			return nil, checkCapability(nil, method)
 		}
 	}
-	params = u.withClientsTaskID(server, params)
 	if who, ok := ctx.Value(callerKey{}).(caller); ok {
-		return who.ask(ctx, method, params)
+		return who.ask(ctx, method, who.within().withClientsTaskID(server, params))
 	}
-	if u.sole == nil || u.era == config.Modern {
-		return nil, errors.New("this request belongs to no client's call, and so there is nobody to ask")
+	if !isPrivate {
+		return nil, errNobodyToAsk
 	}
-	select { // a server may ask for roots before the client's own handshake is over
-	case <-u.sole.initialized:
+	return talk.askOutsideACall(ctx, server, method, talk.withClientsTaskID(server, params))
+}
+
+// askOutsideACall takes a question such as for the roots, which a server asks as it starts. A client that has
+// no stream open for that is asked through the call that waits for the server.
+func (talk *conversation) askOutsideACall(
+	ctx context.Context, server, method string, params json.RawMessage,
+) (json.RawMessage, error) {
+	c := talk.owner
+	if waiting := talk.callerWaitingFor(server); waiting != nil && (c == nil || !c.isListening()) {
+		return waiting.ask(ctx, method, params)
+	}
+	if c == nil {
+		return nil, errNobodyToAsk
+	}
+	select { // a server may ask before the client's own handshake is over
+	case <-c.opened:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	return u.sole.ask(ctx, u.sole.send, method, params)
+	return c.ask(ctx, c.send, method, params)
+}
+
+func (talk *conversation) noteCaller(who caller, server string) (forget func()) {
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	talk.callers[who] = server
+	return func() {
+		talk.mu.Lock()
+		defer talk.mu.Unlock()
+		delete(talk.callers, who)
+	}
+}
+
+func (talk *conversation) callerWaitingFor(server string) caller {
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	for who, called := range talk.callers {
+		if called == server {
+			return who
+		}
+	}
+	return nil
 }
 
 func (x *exchange) ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
@@ -73,7 +100,7 @@ func (x *exchange) ask(ctx context.Context, method string, params json.RawMessag
 		return nil, err
 	}
 	if x.modern {
-		return nil, fmt.Errorf("on protocol %s, a client cannot be asked anything during %s", modernVersion, x.Method)
+		return nil, fmt.Errorf("on protocol %s, a client cannot be asked anything during %s", jsonrpc.ModernVersion, x.Method)
 	}
 	return x.client.ask(ctx, x.send, method, params)
 }
@@ -93,24 +120,23 @@ func (c *client) ask(
 		defer c.mu.Unlock()
 		delete(c.questions, string(id))
 	}()
-	send(encodeRequest(id, method, params))
+	send(jsonrpc.EncodeRequest(id, method, params, nil))
 	select {
 	case answer := <-answered:
-		if answer.Result != nil && string(answer.Result) != "null" {
-			return answer.Result, nil
+		switch {
+		case answer.Error != nil:
+			return nil, answer.Error
+		case rawjson.Absent(answer.Result):
+			return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the client's response has no result")
 		}
-		refusal := refuse(jsonrpc.CodeInternalError, "the client's response has no result")
-		_ = json.Unmarshal(answer.Error, refusal) // which leaves that, if there is no error either
-		return nil, refusal
+		return answer.Result, nil
 	case <-ctx.Done():
-		send(encodeRequest(nil, "notifications/cancelled", object{"requestId": id}.encode()))
+		send(notification(jsonrpc.Cancelled, object{"requestId": id}.Encode()))
 		return nil, ctx.Err()
 	case <-c.life.Done():
 		return nil, errors.New("the client has gone")
 	}
 }
-
-func isUntrusted(entry config.Server) bool { return entry.Untrusted || entry.AlwaysAsk }
 
 // approve is the supervisor's Approve. It asks with a form that has no fields.
 func (u *upstream) approve(ctx context.Context, request mcpkeep.Approval) error {
@@ -118,13 +144,16 @@ func (u *upstream) approve(ctx context.Context, request mcpkeep.Approval) error 
 	if err != nil {
 		return err
 	}
-	form := object{"message": quote(question), "requestedSchema": json.RawMessage(`{"type":"object","properties":{}}`)}
-	answer, err := u.relay(ctx, request.Server, methodElicit, form.encode())
+	form := object{"message": rawjson.Quote(question), "requestedSchema": json.RawMessage(`{"type":"object","properties":{}}`)}
+	u.mu.Lock()
+	talk := cmp.Or(u.sole, u.conversations[request.Instance])
+	u.mu.Unlock()
+	answer, err := u.answer(ctx, talk, request.Server, jsonrpc.Elicit, form.Encode())
 	if err != nil {
 		// Only the text, since a JSON-RPC error in the chain would pass for the server's.
 		return fmt.Errorf("the server is untrusted, and the user could not be asked: %s", err.Error())
 	}
-	if objectOf(answer).text("action") != "accept" {
+	if rawjson.ObjectOf(answer).Text("action") != "accept" {
 		return errors.New("the user did not accept")
 	}
 	return nil
@@ -146,18 +175,5 @@ func approvalText(request mcpkeep.Approval) (string, error) {
 		return "", fmt.Errorf("the request is larger than the %d bytes that can be shown for approval", maxApprovalBytes)
 	}
 	const form = "mcpkeep: may the untrusted server %q %s?\n\n%s"
-	return fmt.Sprintf(form, request.Server, action, visible(details)), nil
-}
-
-// visible writes as escapes the characters that could hide or reorder what a person approves.
-func visible(details []byte) string {
-	var text strings.Builder
-	for _, r := range string(details) {
-		if unicode.IsGraphic(r) {
-			text.WriteRune(r)
-		} else {
-			text.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return text.String()
+	return fmt.Sprintf(form, request.Server, action, pins.Visible(string(details))), nil
 }

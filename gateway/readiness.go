@@ -7,19 +7,8 @@ import (
 
 // This file holds the waits that give a client whole answers while servers are still starting.
 
-const (
-	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
-	firstListWait = 30 * time.Second
-	// relistWait is how long after a server's word of new tools the supervisor may take to have them.
-	relistWait = 3 * time.Second
-)
-
-// withoutWaiting returns a context that has ended. Given that, the supervisor tells only what it knows already.
-func withoutWaiting(ctx context.Context) context.Context {
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	return ended
-}
+// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
+const firstListWait = 30 * time.Second
 
 // awaitStart waits for the servers' first dials, until this long after they began. A server that is late,
 // or down, is then left out of the answer.
@@ -75,31 +64,4 @@ func (u *upstream) askAll(
 			cancel()
 		}
 	}
-}
-
-// awaitTool waits until a tool is on offer, or the servers have had their time to start.
-// A client may have its name from an earlier run.
-func (u *upstream) awaitTool(ctx context.Context, name string) {
-	awaitServer := func(ctx context.Context, server string) { u.awaitServer(ctx, server, firstListWait) }
-	u.askAll(ctx, awaitServer, 0, func() bool { return u.knowsTool(name) })
-}
-
-// awaitAnnouncedTool waits for a tool that may be one of those that a server has just announced.
-func (u *upstream) awaitAnnouncedTool(ctx context.Context, name string) {
-	announced := u.lastAnnouncement.Load()
-	if announced == nil {
-		return
-	}
-	for end := announced.Add(relistWait); time.Now().Before(end) && !u.knowsTool(name); {
-		select {
-		case <-time.After(listPoll):
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (u *upstream) knowsTool(name string) bool {
-	_, found := u.findTool(name)
-	return found
 }

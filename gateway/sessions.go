@@ -2,29 +2,40 @@ package gateway
 
 import (
 	"context"
-	"crypto/rand"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
-// maxSessions bounds the legacy sessions on HTTP. None expires, since an editor may be idle for days, but a
+// maxSessions bounds the legacy sessions and the named conversations on HTTP. None expires, since an editor may be idle for days, but a
 // new one takes the place of the one that has been unused the longest.
 const maxSessions = 1024
 
-// A session is a legacy client on HTTP.
+// A sessionKey is a legacy session's id, or else the name that modern clients give their conversation.
+type sessionKey struct{ id, name string }
+
+// A session is a legacy client on HTTP, or stands for the modern requests that give one name.
 type session struct {
-	id     string
+	key    sessionKey
 	client *client
 	// queue holds the messages that belong to no request, until a GET takes them.
 	queue chan []byte
 
-	// The lock of sessions guards these two.
+	streams atomic.Int32
+
+	// The lock of the table guards these two.
 	openRequests int
 	lastUsed     time.Time
 
 	mu        sync.Mutex
 	endStream context.CancelFunc
+	// named is the conversation of a name, from its first request on.
+	named *conversation
 }
 
 // push makes room by dropping the oldest message.
@@ -52,6 +63,8 @@ func (s *session) serveStream(w http.ResponseWriter, r *http.Request) {
 	}
 	s.endStream = cancel
 	s.mu.Unlock()
+	s.streams.Add(1)
+	defer s.streams.Add(-1)
 	keepalive := time.NewTicker(keepaliveInterval)
 	defer keepalive.Stop()
 	out := events{w: w}
@@ -70,64 +83,82 @@ func (s *session) serveStream(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// sessions is safe for concurrent use, and its zero value is ready. Whoever gets a session must release it.
-type sessions struct {
-	mu   sync.Mutex
-	byID map[string]*session
+// sessionTable is safe for concurrent use, and its zero value is ready. Whoever gets a session must release it.
+type sessionTable struct {
+	mu    sync.Mutex
+	byKey map[sessionKey]*session
 }
 
-// add returns nil if there is no room.
-func (t *sessions) add(g *Gateway) *session {
+// open returns the session with that key, which it adds if need be. It returns nil if there is no room.
+func (t *sessionTable) open(u *upstream, key sessionKey) *session {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.byID) == maxSessions && !t.evict() {
+	if s := t.byKey[key]; s != nil {
+		s.openRequests++
+		return s
+	}
+	if len(t.byKey) == maxSessions && !t.evict() {
 		return nil
 	}
-	if t.byID == nil {
-		t.byID = map[string]*session{}
+	if t.byKey == nil {
+		t.byKey = map[sessionKey]*session{}
 	}
-	s := &session{id: rand.Text(), queue: make(chan []byte, queueLength), openRequests: 1}
-	s.client = newClient(g.life, g, s.push)
-	t.byID[s.id] = s
+	s := &session{key: key, queue: make(chan []byte, queueLength), openRequests: 1}
+	join := func(c *client, as introduction) (*conversation, error) { return u.begin(c.life, as, c), nil }
+	s.client = newClient(u.g, join, s.push)
+	s.client.isListening = func() bool { return s.streams.Load() > 0 }
+	t.byKey[key] = s
 	return s
 }
 
-func (t *sessions) evict() (found bool) {
-	var oldest *session
-	for _, s := range t.byID {
-		if s.openRequests == 0 && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
-			oldest = s
+// conversationFor returns that of a name. Its instances are told what its first request said of the client.
+func (s *session) conversationFor(u *upstream, m *message) *conversation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.named == nil {
+		s.named = u.begin(s.client.life, m.introduction(), nil)
+	}
+	return s.named
+}
+
+// evict offers each session's place, beginning with the one that was used the longest ago.
+func (t *sessionTable) evict() (found bool) {
+	byLastUse := func(a, b *session) int { return a.lastUsed.Compare(b.lastUsed) }
+	for _, s := range slices.SortedFunc(maps.Values(t.byKey), byLastUse) {
+		var facts []sessions.Guard
+		if s.openRequests == 0 {
+			facts = append(facts, sessions.Unused)
+		}
+		_ = s.client.fire(sessions.Evict, nil, facts...) // only a request is refused
+		if s.client.life.Err() != nil {
+			delete(t.byKey, s.key)
+			return true
 		}
 	}
-	if oldest == nil {
-		return false
-	}
-	delete(t.byID, oldest.id)
-	oldest.client.end()
-	return true
+	return false
 }
 
 // acquire returns nil for an unknown id.
-func (t *sessions) acquire(id string) *session {
+func (t *sessionTable) acquire(id string) *session {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.byID[id]
+	s := t.byKey[sessionKey{id: id}]
 	if s != nil {
 		s.openRequests++
 	}
 	return s
 }
 
-func (t *sessions) release(s *session) {
+func (t *sessionTable) release(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.openRequests--
 	s.lastUsed = time.Now()
 }
 
-func (t *sessions) remove(s *session) {
+func (t *sessionTable) remove(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.byID, s.id)
-	s.client.end()
+	delete(t.byKey, s.key)
+	s.client.close()
 }

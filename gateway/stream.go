@@ -50,7 +50,7 @@ func (r *response) offer(line []byte) {
 	select {
 	case r.queue <- line:
 	default:
-		r.client.end()
+		r.client.close()
 	}
 }
 

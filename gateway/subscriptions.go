@@ -4,10 +4,11 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // maxSubscriptions bounds the resources of one legacy client, or of one subscriptions/listen.
@@ -19,16 +20,15 @@ func (x *exchange) watch(life context.Context, uri string) (<-chan mcpkeep.Notif
 	if err != nil {
 		return nil, err
 	}
-	return x.up.sup.Subscribe(context.WithValue(life, callerKey{}, x), server, uri)
+	talk := x.conversation
+	return talk.up.sup.Subscribe(context.WithValue(life, callerKey{}, x), server, uri,
+		mcpkeep.WithConversation(talk.callerOf(x.message)))
 }
 
 // relayUpdates goes on until the subscription ends.
-func (g *Gateway) relayUpdates(uri string, updates <-chan mcpkeep.Notification, to *listener) {
-	g.workers.start(func() {
+func (g *Gateway) relayUpdates(updates <-chan mcpkeep.Notification, to *listener) {
+	g.jobs.start(func() {
 		for update := range updates {
-			if update.Params == nil { // it was too large to keep
-				update.Params = object{"uri": quote(uri)}.encode()
-			}
 			to.tell(update.Method, update.Params)
 		}
 	})
@@ -36,7 +36,7 @@ func (g *Gateway) relayUpdates(uri string, updates <-chan mcpkeep.Notification, 
 
 // subscribe is the legacy era's way.
 func (x *exchange) subscribe() (json.RawMessage, error) {
-	c, uri := x.client, x.Params.text("uri")
+	c, uri := x.client, x.params.Text("uri")
 	life, end := context.WithCancel(c.life)
 	stop := context.AfterFunc(x.ctx, end)
 	updates, err := x.watch(life, uri)
@@ -59,16 +59,16 @@ func (x *exchange) subscribe() (json.RawMessage, error) {
 	if replaced != nil {
 		replaced()
 	}
-	c.g.relayUpdates(uri, updates, &listener{client: c, send: c.send})
+	c.g.relayUpdates(updates, &listener{client: c, send: c.send})
 	return emptyObject, nil
 }
 
 func tooManySubscriptions() *jsonrpc.Error {
-	return refuse(jsonrpc.CodeInvalidParams, "a client can subscribe to at most %d resources", maxSubscriptions)
+	return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "a client can subscribe to at most %d resources", maxSubscriptions)
 }
 
 func (x *exchange) unsubscribe() json.RawMessage {
-	c, uri := x.client, x.Params.text("uri")
+	c, uri := x.client, x.params.Text("uri")
 	c.mu.Lock()
 	end := c.subscriptions[uri]
 	delete(c.subscriptions, uri)
@@ -80,21 +80,22 @@ func (x *exchange) unsubscribe() json.RawMessage {
 }
 
 var listFilters = map[string]string{
-	"toolsListChanged": toolsChanged, "promptsListChanged": promptsChanged, "resourcesListChanged": resourcesChanged,
+	"toolsListChanged": jsonrpc.ToolsChanged, "promptsListChanged": jsonrpc.PromptsChanged,
+	"resourcesListChanged": jsonrpc.ResourcesChanged,
 }
 
 // listen is the modern era's way: a request that stays open until the client cancels it.
 func (x *exchange) listen() (json.RawMessage, error) {
 	const resourcesKey = "resourceSubscriptions"
-	wanted := x.Params.child("notifications")
-	uris := elementsOf(wanted[resourcesKey])
+	wanted := rawjson.ObjectOf(x.params["notifications"])
+	uris := rawjson.ElementsOf(wanted[resourcesKey])
 	if len(uris) > maxSubscriptions {
 		return nil, tooManySubscriptions()
 	}
 	l := &listener{client: x.client, id: x.ID, send: x.offer}
 	granted := object{}
 	for filter, method := range listFilters {
-		if wanted.has(filter) {
+		if wanted.Has(filter) {
 			granted[filter] = jsonTrue
 			l.methods = append(l.methods, method)
 		}
@@ -102,7 +103,7 @@ func (x *exchange) listen() (json.RawMessage, error) {
 	watched := map[string]<-chan mcpkeep.Notification{}
 	var accepted []json.RawMessage
 	for _, quoted := range uris {
-		uri := textOf(quoted)
+		uri, _ := rawjson.Text(quoted)
 		if watched[uri] != nil {
 			continue
 		}
@@ -112,25 +113,25 @@ func (x *exchange) listen() (json.RawMessage, error) {
 		}
 	}
 	if accepted != nil {
-		granted[resourcesKey] = array(accepted)
+		granted[resourcesKey] = rawjson.Array(accepted...)
 	}
 	// Changes are held back until the acknowledgement has gone, so that none is early and none is missed.
 	acknowledged := make(chan struct{})
-	held := *l
+	held := &listener{client: x.client, conversation: x.conversation, id: x.ID, methods: l.methods}
 	held.send = func(line []byte) {
 		<-acknowledged
 		x.offer(line)
 	}
-	x.up.addListener(x.ctx, &held)
-	l.tell("notifications/subscriptions/acknowledged", object{"notifications": granted.encode()}.encode())
+	x.conversation.up.addListener(x.ctx, held)
+	l.tell(jsonrpc.Acknowledged, object{"notifications": granted.Encode()}.Encode())
 	close(acknowledged)
-	for uri, updates := range watched {
-		x.up.g.relayUpdates(uri, updates, l)
+	for _, updates := range watched {
+		x.client.g.relayUpdates(updates, l)
 	}
 	select {
 	case <-x.ctx.Done():
-	case <-x.up.life.Done():
+	case <-x.conversation.up.life.Done():
 	case <-x.client.leaving:
 	}
-	return x.own(object{"_meta": object{mcp.MetaKeySubscriptionID: x.ID}.encode()}), nil
+	return x.own(object{"_meta": object{mcp.MetaKeySubscriptionID: x.ID}.Encode()}), nil
 }

@@ -9,29 +9,23 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// This file remembers whose each task is, and which server runs it.
+// This file remembers which tasks are a conversation's, and which server runs each.
 
 const (
-	tasksExtension = "io.modelcontextprotocol/tasks"
-	relatedTaskKey = "io.modelcontextprotocol/related-task"
-	// maxTasks bounds the tasks that are remembered. The oldest is forgotten first.
+	// maxTasks bounds the tasks that one conversation remembers. The oldest is forgotten first.
 	maxTasks      = 4096
 	longestTaskID = 1024
 )
 
-var taskList = listKind{"tasks/list", "tasks", "tasks", "taskId"}
+// A task has its server's own id.
+type task struct{ server, id string }
 
-type task struct {
-	// id is the server's own.
-	server, id string
-	// owner is nil for a modern client, whose proof is that it knows the id.
-	owner *client
-}
-
-// A taskTable holds tasks by the ids that clients know. The lock of its upstream guards it.
+// A taskTable holds tasks by the ids that clients know. The lock of its conversation guards it.
 // The zero value is ready to use.
 type taskTable struct {
 	byID  map[string]task
@@ -41,10 +35,9 @@ type taskTable struct {
 }
 
 // idForClients is the server's own, unless another server's task has that. The server's name then goes before it.
-func (t *taskTable) idForClients(server, ownID string) (id string, known bool) {
-	for id = ownID; ; id = server + separator + id {
-		holder, taken := t.byID[id]
-		if !taken || holder.server == server && holder.id == ownID {
+func (t *taskTable) idForClients(of task) (id string, known bool) {
+	for id = of.id; ; id = of.server + separator + id {
+		if holder, taken := t.byID[id]; !taken || holder == of {
 			return id, taken
 		}
 	}
@@ -54,7 +47,7 @@ func (t *taskTable) put(started task) {
 	if t.byID == nil {
 		t.byID = map[string]task{}
 	}
-	id, known := t.idForClients(started.server, started.id)
+	id, known := t.idForClients(started)
 	if !known {
 		t.order = append(t.order, id)
 	}
@@ -66,132 +59,133 @@ func (t *taskTable) put(started task) {
 	}
 }
 
-func (u *upstream) findTask(id string) (_ task, found bool) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	t, found := u.tasks.byID[id]
-	return t, found
-}
-
-func (x *exchange) taskOwner() *client {
-	if x.modern {
-		return nil
-	}
-	return x.client
+func (talk *conversation) hasTask(server, ownID string) bool {
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	_, known := talk.tasks.idForClients(task{server, ownID})
+	return known
 }
 
 // ownsAllTasks holds where there is one client and one server, and so nothing to remember.
-func (x *exchange) ownsAllTasks() bool { return x.client.isSole && x.up.g.standsIn() }
+func (talk *conversation) ownsAllTasks() bool { return talk.core == nil && talk.up.g.standsIn() }
 
 // noteTask remembers a result that is a task.
-func (x *exchange) noteTask(server string, result json.RawMessage) {
-	if x.ownsAllTasks() || !asksByResult[x.Method] || !bytes.Contains(result, []byte(`"taskId"`)) {
+func (x *exchange) noteTask(server string, response *mcpkeep.Response) {
+	talk, result := x.conversation, response.Result
+	if talk.ownsAllTasks() || !jsonrpc.Lookup(x.Method).MayAsk || !bytes.Contains(result, []byte(`"taskId"`)) {
 		return
 	}
-	members := objectOf(result)
-	id := cmp.Or(members.text("taskId"), members.child("task").text("taskId"))
-	if id == "" || len(id) > longestTaskID {
+	started := task{server, cmp.Or(rawjson.TextAt(result, "taskId"), rawjson.TextAt(result, "task", "taskId"))}
+	if started.id == "" || len(started.id) > longestTaskID {
 		return
 	}
-	x.up.mu.Lock()
-	defer x.up.mu.Unlock()
-	x.up.tasks.put(task{server, id, x.taskOwner()})
+	if response.Instance == "" {
+		talk.up.disown(started)
+	}
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	talk.tasks.put(started)
+}
+
+// disown takes a shared instance's task from whoever has it, since the server has given its id to another.
+func (u *upstream) disown(reused task) {
+	u.mu.Lock()
+	all := slices.Collect(maps.Values(u.conversations))
+	u.mu.Unlock()
+	for _, talk := range all {
+		talk.mu.Lock()
+		if id, known := talk.tasks.idForClients(reused); known {
+			talk.tasks.byID[id] = task{} // which keeps its place, for the ids that were made to differ from it
+		}
+		talk.mu.Unlock()
+	}
 }
 
 // withClientsTaskID returns a server's result or params with the id that the clients know its task by.
-func (u *upstream) withClientsTaskID(server string, raw json.RawMessage) json.RawMessage {
-	u.mu.Lock()
-	hasRenamed := u.tasks.hasRenamed
-	u.mu.Unlock()
-	if !hasRenamed || !bytes.Contains(raw, []byte(`"taskId"`)) {
+func (talk *conversation) withClientsTaskID(server string, raw json.RawMessage) json.RawMessage {
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	if !talk.tasks.hasRenamed || !bytes.Contains(raw, []byte(`"taskId"`)) {
 		return raw
 	}
-	for _, path := range [][]string{nil, {"task"}, {"_meta", relatedTaskKey}} {
-		raw = u.replaceTaskID(server, raw, path)
+	for _, path := range [][]string{nil, {"task"}, {"_meta", jsonrpc.RelatedTaskKey}} {
+		raw = talk.tasks.replaceID(server, raw, path)
 	}
 	return raw
 }
 
-// replaceTaskID returns raw itself unless the object at that path has an id to replace.
-func (u *upstream) replaceTaskID(server string, raw json.RawMessage, path []string) json.RawMessage {
-	members := objectOf(raw)
+// replaceID returns raw itself unless the object at that path has an id to replace.
+func (t *taskTable) replaceID(server string, raw json.RawMessage, path []string) json.RawMessage {
 	if len(path) > 0 {
-		inner := u.replaceTaskID(server, members[path[0]], path[1:])
-		if bytes.Equal(inner, members[path[0]]) {
-			return raw
+		inner := rawjson.Get(raw, path[0])
+		if replaced := t.replaceID(server, inner, path[1:]); !bytes.Equal(replaced, inner) {
+			return rawjson.With(raw, path[0], replaced)
 		}
-		return members.encode(member{path[0], inner})
-	}
-	ownID := members.text("taskId")
-	u.mu.Lock()
-	id, known := u.tasks.idForClients(server, ownID)
-	u.mu.Unlock()
-	if !known || id == ownID {
 		return raw
 	}
-	return members.encode(member{"taskId", quote(id)})
-}
-
-// wantsTaskProgress holds for a legacy request that asks for a task, whose progress goes on after the response.
-func (x *exchange) wantsTaskProgress(h hello) bool {
-	isLegacy := !x.modern && !h.isModern
-	return x.meta.progressToken != nil && isLegacy && h.offers("tasks") && x.Params.has("task")
-}
-
-// taskProgressToken wraps the client's token in one that says whose it is, so that nothing need be remembered.
-func (x *exchange) taskProgressToken() json.RawMessage {
-	return quote(x.client.mark() + " " + string(x.meta.progressToken))
-}
-
-func (u *upstream) tellTaskProgress(params json.RawMessage) {
-	progress := objectOf(params)
-	mark, token, _ := strings.Cut(progress.text("progressToken"), " ")
-	if !json.Valid([]byte(token)) {
-		return
+	ownID := rawjson.TextAt(raw, "taskId")
+	if id, known := t.idForClients(task{server, ownID}); known && id != ownID && ownID != "" {
+		return rawjson.With(raw, "taskId", rawjson.Quote(id))
 	}
-	params = progress.encode(member{"progressToken", json.RawMessage(token)})
-	u.broadcast(progressNotice, params, func(c *client) bool { return c.mark() == mark })
+	return raw
+}
+
+// taskProgressToken wraps the client's token in one that says whose it is, since a legacy task's progress goes
+// on after the response. It returns nil for a request that asks for no task, or for no progress.
+func (x *exchange) taskProgressToken() json.RawMessage {
+	if x.modern || !x.params.Has("task") || !x.meta.Has("progressToken") {
+		return nil
+	}
+	return rawjson.Quote(x.client.mark() + " " + string(x.meta["progressToken"]))
+}
+
+// ownTaskProgress undoes that, and reports whether the notice is this client's.
+func (c *client) ownTaskProgress(params json.RawMessage) (_ json.RawMessage, isOwn bool) {
+	token, isOwn := strings.CutPrefix(rawjson.TextAt(params, "progressToken"), c.mark()+" ")
+	if !isOwn || !json.Valid([]byte(token)) {
+		return nil, false
+	}
+	return rawjson.With(params, "progressToken", []byte(token)), true
 }
 
 func (x *exchange) routeTask() (server string, _ error) {
-	if x.ownsAllTasks() {
-		return x.up.g.opts.Server, nil
+	talk, id := x.conversation, x.params.Text("taskId")
+	if talk.ownsAllTasks() {
+		return talk.up.g.opts.Server, nil
 	}
-	id := x.Params.text("taskId")
-	t, found := x.up.findTask(id)
-	if !found || t.owner != x.taskOwner() {
-		return "", refuse(jsonrpc.CodeInvalidParams, "unknown task %.200q", id)
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	t := talk.tasks.byID[id]
+	if t.server == "" {
+		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "unknown task %.200q", id)
 	}
-	x.Params["taskId"] = quote(t.id)
+	x.params["taskId"] = rawjson.Quote(t.id)
 	return t.server, nil
 }
 
 // listTasks shows a client only its own.
 func (x *exchange) listTasks() (json.RawMessage, error) {
-	u := x.up
-	if x.ownsAllTasks() {
-		return x.forward(u.g.opts.Server)
+	talk := x.conversation
+	if talk.ownsAllTasks() {
+		return x.forward(talk.up.g.opts.Server)
 	}
 	servers := map[string]bool{}
-	u.mu.Lock()
-	for _, t := range u.tasks.byID {
-		if t.owner == x.client {
-			servers[t.server] = true
-		}
+	talk.mu.Lock()
+	for _, t := range talk.tasks.byID {
+		servers[t.server] = true
 	}
-	u.mu.Unlock()
+	talk.mu.Unlock()
+	delete(servers, "")
 	var own []json.RawMessage
 	for _, server := range slices.Sorted(maps.Keys(servers)) {
-		ctx, cancel := context.WithTimeout(x.ctx, errandWait)
-		items, _ := u.fetch(ctx, server, taskList) // a server that is away has lost its tasks
+		ctx, cancel := context.WithTimeout(x.ctx, sideWait)
+		items, _, _ := talk.fetch(ctx, server, x.Method) // a server that is away has lost its tasks
 		cancel()
 		for _, item := range items {
-			ownID := objectOf(item).text("taskId")
-			item = u.withClientsTaskID(server, item)
-			if t, _ := u.findTask(objectOf(item).text("taskId")); t == (task{server, ownID, x.client}) {
-				own = append(own, item)
+			if talk.hasTask(server, rawjson.TextAt(item, "taskId")) {
+				own = append(own, talk.withClientsTaskID(server, item))
 			}
 		}
 	}
-	return object{"tasks": array(own)}.encode(), nil
+	return object{"tasks": rawjson.Array(own...)}.Encode(), nil
 }

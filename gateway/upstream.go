@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 )
@@ -19,84 +17,74 @@ import (
 const (
 	// longestCall stands in for no timeout at all. The client gives up when it sees fit.
 	longestCall = 24 * time.Hour
-	// listPoll is how often the supervisor's lists are checked for changes.
-	listPoll = 200 * time.Millisecond
+	// sideWait bounds what the gateway asks of a server on the side, so that a sick one holds nothing up.
+	sideWait = 5 * time.Second
 	// queueLength bounds the notifications that wait for a client, or for the servers.
 	queueLength = 256
 )
 
-// sharedCapabilities is what a server that several clients share is told. It has no roots, since a server
+// sharedCapabilities is what an instance that several clients share is told. It has no roots, since a server
 // would keep one client's for all.
 var sharedCapabilities = json.RawMessage(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}}}`)
 
-// An introduction is what the servers are told of their client.
-type introduction struct {
-	era                config.Protocol
-	capabilities, info json.RawMessage
-	// sole is the only client that there will be, if there is such a one.
-	sole *client
-}
-
-// An upstream is one supervisor, and what the gateway must remember to share it among clients.
+// An upstream is the gateway's supervisor, and what it must remember about the servers.
 // mu guards the maps, and is never held while the supervisor or a client is called.
 type upstream struct {
-	introduction
 	g       *Gateway
 	sup     *mcpkeep.Supervisor
 	life    context.Context
 	end     context.CancelFunc
 	entries atomic.Pointer[config.Config]
 	started time.Time
-	// lastAnnouncement is when a server last said that its tools have changed. Each notice stores a new pointer.
-	lastAnnouncement atomic.Pointer[time.Time]
-	// serversChanged is set when a server has come, gone or been started again, until the clients are told.
-	serversChanged atomic.Bool
+	// There is either sole, the conversation on stdio, or anonymous, that of the modern HTTP clients who name none.
+	sole, anonymous *conversation
+
 	// guessed is set once a client has been told capabilities that the server itself had yet to declare.
 	guessed atomic.Bool
+	// nudged holds a token while there may be news for a listener.
+	nudged chan struct{}
 
-	// outbox holds the sole client's notifications, on their way to the servers.
-	outbox chan *message
-
-	mu        sync.Mutex
-	listeners map[*listener]struct{}
+	mu            sync.Mutex
+	conversations map[string]*conversation // by their ids
+	listeners     map[*listener]struct{}
 	// hasStarted holds the servers that have been seen ready.
 	hasStarted map[string]bool
-	// tools holds, by their merged names, the tools that are or were on offer.
-	tools        map[string]toolRoute
-	toolsVersion uint64
-	// lists holds each server's latest list of each kind, which stands in while the server is away.
-	lists         map[listKey][]json.RawMessage
-	overdueLists  map[listKey]bool // those that are being fetched in the background
-	tasks         taskTable
-	conversations map[string]*namedConversation
-	hellos        map[string]hello
-	// logLevels holds the level that each server has been asked for.
-	logLevels map[string]string
+	// lists holds each instance's latest list of each kind, which stands in while the server is away.
+	lists        map[listKey][]json.RawMessage
+	overdueLists map[listKey]bool // those that are being fetched in the background
 }
 
-func newUpstream(g *Gateway, cfg *config.Config, as introduction) (*upstream, error) {
+// newUpstream starts the servers for the client on stdio, which introduces itself to them, or if that is nil
+// for HTTP. There the main instances prefer the legacy era, in which they can ask questions of any client.
+func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) (*upstream, error) {
 	u := &upstream{
-		introduction: as, g: g, started: time.Now(), outbox: make(chan *message, queueLength),
-		listeners: map[*listener]struct{}{}, tools: map[string]toolRoute{},
-		lists: map[listKey][]json.RawMessage{}, logLevels: map[string]string{},
-		conversations: map[string]*namedConversation{}, hellos: map[string]hello{},
-		hasStarted: map[string]bool{}, overdueLists: map[listKey]bool{},
+		g: g, started: time.Now(), nudged: make(chan struct{}, 1),
+		conversations: map[string]*conversation{}, listeners: map[*listener]struct{}{}, hasStarted: map[string]bool{},
+		lists: map[listKey][]json.RawMessage{}, overdueLists: map[listKey]bool{},
 	}
 	opts := g.opts.Supervisor
-	opts.Relay = &mcpkeep.Relay{Capabilities: as.capabilities, Answer: u.relay, PreferLegacy: as.era == config.Legacy}
-	opts.Approve, opts.OnNotification = u.approve, u.hear
-	opts.OnTransition = u.noteTransition
-	var info mcp.Implementation
-	if opts.Client == nil && json.Unmarshal(as.info, &info) == nil && info.Name != "" {
-		opts.Client = &info
+	if sole != nil {
+		u.sole = newConversation(u, as, sole)
+		opts.Relay, opts.Client = u.sole.relay(as), cmp.Or(opts.Client, as.implementation())
+	} else {
+		answer := func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error) {
+			return u.answer(ctx, nil, server, method, params)
+		}
+		opts.Relay = &mcpkeep.Relay{Capabilities: sharedCapabilities, PreferLegacy: true, Answer: answer}
 	}
+	opts.Approve, opts.OnTransition = u.approve, u.noteTransition
+	opts.OnNotification = func(n mcpkeep.Notification) { u.hear(u.sole, n) }
 	u.entries.Store(u.fit(cfg))
 	var err error
-	if u.sup, err = mcpkeep.New(u.entries.Load(), &opts); err != nil {
+	if u.sup, err = mcpkeep.New(nil, &opts); err != nil { // with no servers yet, since their functions use u.sup
 		return nil, err
 	}
 	u.life, u.end = context.WithCancel(g.life)
-	return u, nil
+	if sole == nil {
+		u.anonymous = u.begin(u.life, introduction{modern: true, capabilities: sharedCapabilities}, nil)
+		u.anonymous.isAnonymous = true
+	}
+	return u, u.sup.Apply(u.life, u.entries.Load())
 }
 
 // fit returns the config that the supervisor is given.
@@ -108,6 +96,11 @@ func (u *upstream) fit(cfg *config.Config) *config.Config {
 			continue
 		}
 		entry.Tools.NoResources, entry.Tools.NoPrompts = true, true // the client gets the real ones
+		entry.Instance = cmp.Or(entry.Instance, config.PerConversation)
+		// The gateway has one user, and on stdio one conversation.
+		if entry.Instance == config.PerUser || entry.Instance == config.PerConversation && u.sole != nil {
+			entry.Instance = config.Shared
+		}
 		fitted.Servers[name] = entry
 	}
 	return &fitted
@@ -126,10 +119,7 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.tools, func(_ string, route toolRoute) bool { return isGone(route.server) })
 	maps.DeleteFunc(u.lists, func(key listKey, _ []json.RawMessage) bool { return isGone(key.server) })
-	maps.DeleteFunc(u.hellos, func(server string, _ hello) bool { return isGone(server) })
-	maps.DeleteFunc(u.logLevels, func(server, _ string) bool { return isGone(server) })
 	maps.DeleteFunc(u.hasStarted, func(server string, _ bool) bool { return isGone(server) })
 	return err
 }
@@ -153,58 +143,4 @@ func patience(entry *config.Server) []mcpkeep.CallOption {
 		return []mcpkeep.CallOption{mcpkeep.WithMaxTimeout(longestCall)}
 	}
 	return []mcpkeep.CallOption{mcpkeep.WithTimeout(longestCall)}
-}
-
-// A hello is what a server said of itself. It is immutable.
-type hello struct {
-	object
-	raw          json.RawMessage
-	capabilities object
-	isModern     bool
-}
-
-// describe reads a server's handshake only when that has changed, since every call needs it.
-func (u *upstream) describe(ctx context.Context, server string) (hello, error) {
-	raw, err := u.sup.Describe(ctx, server)
-	if err != nil {
-		return hello{}, err
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	h := u.hellos[server]
-	if !bytes.Equal(h.raw, raw) {
-		members := objectOf(raw)
-		isModern := members.has("supportedVersions") && !members.has("protocolVersion")
-		h = hello{members, raw, members.child("capabilities"), isModern}
-		u.hellos[server] = h
-	}
-	return h, nil
-}
-
-func (h hello) offers(capability string) bool { return h.capabilities.has(capability) }
-
-// known returns what the servers have said of themselves, without those that are parked or stopped.
-// It waits for none, and wakes none.
-func (u *upstream) known(ctx context.Context) map[string]hello {
-	ended := withoutWaiting(ctx)
-	hellos := map[string]hello{}
-	for _, status := range u.sup.Status() {
-		if status.Protocol == "" || isDown(status.State) {
-			continue
-		}
-		if h, err := u.describe(ended, status.Server); err == nil {
-			hellos[status.Server] = h
-		}
-	}
-	return hellos
-}
-
-// offering returns the known servers that have a capability, in no order.
-func (u *upstream) offering(ctx context.Context, capability string) (servers []string) {
-	for server, h := range u.known(ctx) {
-		if h.offers(capability) {
-			servers = append(servers, server)
-		}
-	}
-	return servers
 }

@@ -3,7 +3,7 @@
 //
 //	mcp.client.operation.duration  histogram, in seconds, by server, tool and outcome
 //	mcpkeep.transitions            counter, by server, event and the states from and to
-//	mcpkeep.server.state           gauge, 1 for each server's state and 0 for the others
+//	mcpkeep.server.state           gauge, by server and state: how many of its instances are in that state
 package otelkeep
 
 import (
@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.opentelemetry.io/otel"
@@ -24,6 +23,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -44,7 +44,7 @@ type Providers struct {
 	Propagator propagation.TextMapPropagator
 }
 
-// New is [mcpkeep.New] with telemetry. The options' own OnTransition and Intercept still run.
+// New is [mcpkeep.New] with telemetry. The options' own OnTransition, OnCall and Intercept still run.
 // The state gauge is reported until the supervisor is closed.
 func New(cfg *config.Config, opts *mcpkeep.Options, providers Providers) (*mcpkeep.Supervisor, error) {
 	meter := cmp.Or(providers.Meter, otel.GetMeterProvider()).Meter(scope)
@@ -58,9 +58,15 @@ func New(cfg *config.Config, opts *mcpkeep.Options, providers Providers) (*mcpke
 	own := *cmp.Or(opts, &mcpkeep.Options{})
 	instrumented := own
 	instrumented.Intercept = calls{
-		tracer: cmp.Or(providers.Tracer, otel.GetTracerProvider()).Tracer(scope), duration: duration, own: own,
+		tracer: cmp.Or(providers.Tracer, otel.GetTracerProvider()).Tracer(scope), own: own.Intercept,
 		propagator: cmp.Or[propagation.TextMapPropagator](providers.Propagator, propagation.TraceContext{}),
 	}.intercept
+	instrumented.OnCall = func(ctx context.Context, call mcpkeep.CallRecord) {
+		recordDuration(ctx, duration, call)
+		if own.OnCall != nil {
+			own.OnCall(ctx, call)
+		}
+	}
 	instrumented.OnTransition = func(t mcpkeep.Transition) {
 		transitions.Add(context.Background(), 1, metric.WithAttributes(
 			serverKey.String(t.Server),
@@ -85,14 +91,17 @@ func New(cfg *config.Config, opts *mcpkeep.Options, providers Providers) (*mcpke
 func observeStates(sup *mcpkeep.Supervisor, meter metric.Meter, gauge metric.Int64ObservableGauge) error {
 	all := states.Spec().States
 	registration, err := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+		instances := map[string]map[states.State]int64{}
 		for _, status := range sup.Status() {
+			if instances[status.Server] == nil {
+				instances[status.Server] = map[states.State]int64{}
+			}
+			instances[status.Server][status.State]++
+		}
+		for server, counts := range instances {
 			for _, state := range all {
-				value := int64(0)
-				if state == status.State {
-					value = 1
-				}
-				series := metric.WithAttributes(serverKey.String(status.Server), stateKey.String(string(state)))
-				observer.ObserveInt64(gauge, value, series)
+				series := metric.WithAttributes(serverKey.String(server), stateKey.String(string(state)))
+				observer.ObserveInt64(gauge, counts[state], series)
 			}
 		}
 		return nil
@@ -112,70 +121,86 @@ func observeStates(sup *mcpkeep.Supervisor, meter metric.Meter, gauge metric.Int
 	return nil
 }
 
-// calls puts a span around each call, outside the host's own interceptor.
+// calls puts a span around each tool call, outside the host's own interceptor, which may be nil.
 type calls struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
-	duration   metric.Float64Histogram
-	own        mcpkeep.Options
+	own        func(context.Context, *mcpkeep.Request, mcpkeep.Handler) (*mcpkeep.Response, error)
 }
 
-func (c calls) intercept(ctx context.Context, server, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
-	attrs := []attribute.KeyValue{serverKey.String(server), attribute.String("mcp.method.name", "tools/call")}
-	ctx, span := c.tracer.Start(ctx, "tools/call "+tool, trace.WithSpanKind(trace.SpanKindClient),
-		trace.WithAttributes(attrs...), trace.WithAttributes(toolKey.String(tool)))
+func (c calls) intercept(ctx context.Context, request *mcpkeep.Request, next mcpkeep.Handler) (*mcpkeep.Response, error) {
+	if request.Method != jsonrpc.CallTool {
+		return c.call(ctx, request, next)
+	}
+	tool := request.Tool()
+	ctx, span := c.tracer.Start(ctx, jsonrpc.CallTool+" "+tool,
+		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attributesOf(request.Server, tool)...))
 	defer span.End()
+	response, err := c.call(ctx, request, c.withTraceContext(next))
 
-	start := time.Now()
-	result, err := c.call(ctx, server, tool, c.withTraceContext(next))
-	took := time.Since(start)
-
-	outcome, errorType := classify(result, err)
-	attrs = append(attrs, attribute.String("mcpkeep.outcome", outcome))
-	if errorType != "" {
-		attrs = append(attrs, attribute.String("error.type", errorType))
-		span.SetStatus(codes.Error, errorType)
+	detail := &mcpkeep.Error{Cause: other}
+	errors.As(err, &detail)
+	outcome := mcpkeep.OutcomeOf(jsonrpc.CallTool, response, err)
+	span.SetAttributes(outcomeAttributes(outcome, detail.Cause)...)
+	if outcome != mcpkeep.OutcomeOK {
+		span.SetStatus(codes.Error, errorType(outcome, detail.Cause))
 	}
-	span.SetAttributes(attrs...)
-	if errorType == fault.UnknownTool { // a made-up name must not make a new series
-		tool = other
-	}
-	c.duration.Record(ctx, took.Seconds(), metric.WithAttributes(append(attrs, toolKey.String(tool))...))
-	return result, err
+	return response, err
 }
 
-func (c calls) call(ctx context.Context, server, tool string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
-	if c.own.Intercept == nil {
-		return next(ctx, nil)
+func (c calls) call(ctx context.Context, request *mcpkeep.Request, next mcpkeep.Handler) (*mcpkeep.Response, error) {
+	if c.own == nil {
+		return next(ctx, request)
 	}
-	return c.own.Intercept(ctx, server, tool, next)
+	return c.own(ctx, request, next)
 }
 
 // withTraceContext adds the current span to _meta. The host's own keys win.
-func (c calls) withTraceContext(next mcpkeep.CallFunc) mcpkeep.CallFunc {
-	return func(ctx context.Context, extra mcp.Meta) (*mcp.CallToolResult, error) {
-		carrier, meta := propagation.MapCarrier{}, mcp.Meta{}
+func (c calls) withTraceContext(next mcpkeep.Handler) mcpkeep.Handler {
+	return func(ctx context.Context, request *mcpkeep.Request) (*mcpkeep.Response, error) {
+		carrier, traced := propagation.MapCarrier{}, *request
 		c.propagator.Inject(ctx, carrier)
+		traced.Meta = mcp.Meta{}
 		for key, value := range carrier {
-			meta[key] = value
+			traced.Meta[key] = value
 		}
-		maps.Copy(meta, extra)
-		return next(ctx, meta)
+		maps.Copy(traced.Meta, request.Meta)
+		return next(ctx, &traced)
 	}
 }
 
-func classify(result *mcp.CallToolResult, err error) (outcome, errorType string) {
-	detail := &mcpkeep.Error{Cause: other}
-	errors.As(err, &detail)
-	switch {
-	case err == nil && result != nil && result.IsError:
-		return "tool_error", "tool_error"
-	case err == nil:
-		return "ok", ""
-	case errors.Is(err, mcpkeep.ErrNotSent):
-		return "not_sent", detail.Cause
-	case errors.Is(err, mcpkeep.ErrOutcomeUnknown):
-		return "unknown", detail.Cause
+func recordDuration(ctx context.Context, duration metric.Float64Histogram, call mcpkeep.CallRecord) {
+	if call.Method != jsonrpc.CallTool {
+		return
 	}
-	return "server_error", detail.Cause
+	// A made-up name must not make a new series.
+	if call.Cause == fault.UnknownName {
+		call.Server = other
+	}
+	if call.Cause == fault.UnknownTool || call.Cause == fault.UnknownName {
+		call.Tool = other
+	}
+	attrs := append(attributesOf(call.Server, call.Tool), outcomeAttributes(call.Outcome, call.Cause)...)
+	duration.Record(ctx, call.Duration.Seconds(), metric.WithAttributes(attrs...))
+}
+
+func attributesOf(server, tool string) []attribute.KeyValue {
+	return []attribute.KeyValue{
+		serverKey.String(server), attribute.String("mcp.method.name", jsonrpc.CallTool), toolKey.String(tool),
+	}
+}
+
+func outcomeAttributes(outcome mcpkeep.Outcome, cause string) []attribute.KeyValue {
+	attrs := []attribute.KeyValue{attribute.String("mcpkeep.outcome", string(outcome))}
+	if outcome == mcpkeep.OutcomeOK {
+		return attrs
+	}
+	return append(attrs, attribute.String("error.type", errorType(outcome, cause)))
+}
+
+func errorType(outcome mcpkeep.Outcome, cause string) string {
+	if outcome == mcpkeep.OutcomeToolError {
+		return string(outcome)
+	}
+	return cause
 }

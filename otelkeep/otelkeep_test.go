@@ -63,8 +63,9 @@ func TestSpansAndMetrics(t *testing.T) {
 		sup, err := otelkeep.New(cfg, &mcpkeep.Options{
 			Transport:    func(context.Context, string) (mcp.Transport, error) { return server.InMemory(), nil },
 			OnTransition: func(mcpkeep.Transition) { heard++ },
-			Intercept: func(ctx context.Context, _, _ string, next mcpkeep.CallFunc) (*mcp.CallToolResult, error) {
-				return next(ctx, mcp.Meta{"tenant": "own"})
+			Intercept: func(ctx context.Context, r *mcpkeep.Request, next mcpkeep.Handler) (*mcpkeep.Response, error) {
+				r.Meta["tenant"] = "own"
+				return next(ctx, r)
 			},
 		}, otelkeep.Providers{
 			Tracer: trace.NewTracerProvider(trace.WithSpanProcessor(spans)),

@@ -123,3 +123,7 @@ func (b *Budget) jitter(nominal, limit time.Duration) Delay {
 	low, high := nominal-spread, min(nominal+spread, limit)
 	return Delay{Nominal: nominal, Jittered: low + rand.N(max(high-low, 0)+1)}
 }
+
+// Doubled returns the delay that follows last, for something that is tried again with no budget: first after
+// a zero, and then twice as long each time, up to limit.
+func Doubled(last, first, limit time.Duration) time.Duration { return min(max(2*last, first), limit) }

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -137,7 +136,7 @@ func (w *web) refusal(resp *http.Response, id int64, hadSession bool) SendResult
 	case isTransportCode(code) && (sessionLost || !isOurs):
 	case isTransportCode(code):
 		sent.Delivery = MayHaveRun // a handler may use these codes too
-	case isOurs || code == sdkrpc.CodeInternalError:
+	case isOurs || code == jsonrpc.CodeInternalError:
 		sent.Delivery, sent.SessionInDoubt = MayHaveRun, false
 		if sessionLost {
 			sent.Failure = httpnet.StatusFailure(resp, false, answer.Error.Message)
@@ -151,7 +150,7 @@ func (w *web) refusal(resp *http.Response, id int64, hadSession bool) SendResult
 func isTransportCode(code int64) bool {
 	const serverError, sessionNotFound = -32000, -32001
 	return slices.Contains([]int64{
-		sdkrpc.CodeParseError, sdkrpc.CodeInvalidRequest, serverError, sessionNotFound,
+		jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, serverError, sessionNotFound,
 		mcp.CodeHeaderMismatch, mcp.CodeUnsupportedProtocolVersion,
 	}, code)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/retry"
 )
 
 // notifications is the GET on which a legacy Streamable HTTP server speaks unasked. It is reopened
@@ -119,7 +120,7 @@ func (n *notifications) keepOpen(ctx context.Context) {
 		if !timing.Sleep(ctx, max(pause, wait, at.retry)) {
 			return
 		}
-		pause = min(max(2*pause, c.Waits.StreamRetry), c.Waits.StreamRetryMax)
+		pause = retry.Doubled(pause, c.Waits.StreamRetry, c.Waits.StreamRetryMax)
 	}
 }
 

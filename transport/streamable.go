@@ -16,10 +16,6 @@ import (
 )
 
 const (
-	// VersionHeader names the protocol version of a request.
-	VersionHeader = "Mcp-Protocol-Version"
-	sessionHeader = "Mcp-Session-Id"
-
 	// maxIdleResumes bounds the resumptions in a row of one reply that bring no new event.
 	maxIdleResumes = 5
 )
@@ -59,7 +55,7 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) SendResult {
 	session := c.session.Load()
 	hasSession := session != nil && !out.Stateless
 	if hasSession {
-		post.header[sessionHeader] = *session
+		post.header[jsonrpc.SessionHeader] = *session
 	}
 	answered := c.stream.watchForBlocking()
 	resp, delivery, failure := c.do(ctx, post) //nolint:bodyclose // each way of reading it closes it
@@ -70,7 +66,7 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) SendResult {
 	if resp.StatusCode >= http.StatusBadRequest {
 		return c.refusal(resp, out.ID, hasSession)
 	}
-	given := resp.Header[sessionHeader]
+	given := resp.Header[jsonrpc.SessionHeader]
 	beginsSession := len(given) > 0 && session == nil && !out.Stateless
 	if beginsSession {
 		c.session.CompareAndSwap(nil, new(given[:1:1]))
@@ -162,10 +158,10 @@ func (c *Streamable) finishBody(body io.ReadCloser) {
 func (c *Streamable) sessionHeaders() http.Header {
 	header := http.Header{}
 	if session := c.session.Load(); session != nil {
-		header[sessionHeader] = *session
+		header[jsonrpc.SessionHeader] = *session
 	}
 	if version := c.version.Load(); version != nil {
-		header.Set(VersionHeader, *version)
+		header.Set(jsonrpc.VersionHeader, *version)
 	}
 	return header
 }

@@ -46,7 +46,9 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 		return fmt.Errorf("--http: %w", err)
 	}
 	routes := http.NewServeMux()
-	routes.Handle("/mcp", g.Handler(token, append(flags.hosts, host)...))
+	handler := g.Handler(token, append(flags.hosts, host)...)
+	routes.Handle("/mcp", handler)
+	routes.Handle("/mcp/conversation/{name}", handler)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: headerWait, IdleTimeout: idleWait}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()

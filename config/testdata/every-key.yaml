@@ -12,6 +12,8 @@ mcp_servers:
     max_timeout: 1h
     protocol: legacy
     lazy: true
+    instance: conversation
+    max_instances: 17
     trust: untrusted
     timeout: 11
     connect_timeout: 12

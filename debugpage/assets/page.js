@@ -32,6 +32,8 @@ async function ask(server) {
   ]);
   if (!hasDiagram()) setDiagram(await (await get("lifecycle.svg")).text());
   const now = new Date(program.now);
+  // A caller's own instance goes by its label, which the routes take in place of a server's name.
+  for (const status of statuses) if (status.instance) status.server += `@${status.instance}`;
   return { now, refusal: program.config_error, statuses, server, transitions, receivedAt: performance.now() };
 }
 

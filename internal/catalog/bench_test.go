@@ -27,6 +27,6 @@ func BenchmarkList(b *testing.B) {
 			b.Fatal(err)
 		}
 		list.Finish()
-		declared("s").Set("s", &config.Server{}, &list, quiet)
+		declared("s").Set(Key{Server: "s"}, &config.Server{}, &list, quiet)
 	}
 }

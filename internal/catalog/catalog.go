@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"log/slog"
 	"maps"
@@ -24,44 +25,57 @@ type Item struct {
 
 // Catalog is safe for concurrent use.
 //
-// One lock, mu, guards the catalog and all its shelves, and is never held during I/O. So Set,
+// One lock, mu, guards the catalog and all its servers, and is never held during I/O. So Set,
 // Remove and every query are fit for a server's loop. The disk is used by Declare and Accept, on
 // their callers' goroutines, and by the background pass in disk.go.
 type Catalog struct {
 	disk *disk // nil without a state directory
 
 	mu       sync.RWMutex
-	servers  map[string]*shelf
-	removed  []*shelf            // the servers that are only remembered, oldest first
+	servers  map[string]*serverTools
+	removed  []*serverTools      // the servers that are only remembered, oldest first
 	names    map[string]*record  // by the name that a model sees
 	prefixes map[string][]string // the servers whose names begin so, sorted
 	version  uint64
-	count    int
+	changed  chan struct{} // closed when version next grows; nil while nobody waits
 }
 
-// A shelf is all that is known of one server.
-type shelf struct {
+// A serverTools is all that is known of one server.
+type serverTools struct {
 	server  string
 	removed bool
 	records map[string]*record // by the server's own name for the tool
 	logger  *slog.Logger
 
-	// What is on offer. The slice is replaced and never changed, so readers may keep it.
-	items       []Item
-	itemsDigest listing.Digest
+	// views holds what each instance offers, by its name. That of "" is for every caller who has no instance.
+	views map[string]*view
 
 	// What was last logged.
 	dropped, filterWarnings []string
 
 	pins      *pins.Set
-	saveError error                    // why the first pins are not in a file yet
-	pinned    *offer                   // the current one, kept only while the entry has tools.pin
-	withheld  map[string]*listing.Tool // by the server's own name
+	saveError error // why the first pins are not in a file yet
 }
+
+// A view is what one instance of a server offers.
+type view struct {
+	// The slice is replaced and never changed, so readers may keep it.
+	items  []Item
+	digest listing.Digest
+
+	pinned   *filteredList            // the current one, kept only while the entry has tools.pin
+	withheld map[string]*listing.Tool // by the server's own name
+}
+
+// Key names one instance of a server. Its Instance is empty for the one that lists the tools for everybody.
+type Key struct{ Server, Instance string }
+
+// viewOf returns an instance's own view, or else everybody's.
+func (s *serverTools) viewOf(instance string) *view { return cmp.Or(s.views[instance], s.views[""]) }
 
 // A record is what is remembered of one tool, even while the server does not list it.
 type record struct {
-	shelf    *shelf
+	owner    *serverTools
 	remote   string
 	name     string // empty for a tool that only an earlier run has seen
 	contract contract
@@ -72,52 +86,68 @@ type record struct {
 
 // New returns an empty catalog that stores nothing.
 func New() *Catalog {
-	return &Catalog{servers: map[string]*shelf{}, names: map[string]*record{}, prefixes: map[string][]string{}}
+	return &Catalog{servers: map[string]*serverTools{}, names: map[string]*record{}, prefixes: map[string][]string{}}
 }
 
-// Set replaces a declared server's tools in one step. A nil list withdraws them.
+// Set replaces the tools of one instance of a declared server, in one step. A nil list withdraws them.
 // What is new or changed, and looks wrong, is logged.
-func (c *Catalog) Set(server string, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
-	var o *offer
+func (c *Catalog) Set(key Key, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
+	var o *filteredList
 	if list != nil {
-		o = newOffer(server, entry, list) // the costly part, so outside the lock
+		o = filter(key.Server, entry, list) // the costly part, so outside the lock
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.servers[server]
+	s := c.servers[key.Server]
 	if s == nil || s.removed {
 		return
 	}
+	if s.views[key.Instance] == nil {
+		s.views[key.Instance] = &view{digest: s.views[""].digest} // which its caller has seen until now
+	}
+	v := s.views[key.Instance]
 	if o == nil {
-		c.withdraw(s)
+		c.withdraw(v)
 		return
 	}
-	s.logger = logger
+	if key.Instance == "" || s.logger == nil {
+		s.logger = logger
+	}
 	c.giveNames(s, o)
-	c.noteChanges(s, o)
+	c.noteChanges(s, o, key.Instance == "")
 	s.reportFlaws(o)
-	c.applyPinning(s, o)
-	c.publish(s, o)
+	c.applyPinning(s, v, o)
+	c.publish(s, v, o)
 }
 
-func (c *Catalog) withdraw(s *shelf) {
-	s.pinned, s.withheld = nil, nil
-	c.replaceItems(s, nil, listing.Digest{})
+// Drop forgets the list of a caller's own instance, so that the caller sees everybody's again.
+func (c *Catalog) Drop(key Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.servers[key.Server]; s != nil && s.views[key.Instance] != nil {
+		c.replaceItems(s.views[key.Instance], nil, s.views[""].digest)
+		delete(s.views, key.Instance)
+	}
+}
+
+func (c *Catalog) withdraw(v *view) {
+	v.pinned, v.withheld = nil, nil
+	c.replaceItems(v, nil, listing.Digest{})
 }
 
 // publish offers the tools that neither a filter nor a pin holds back.
-func (c *Catalog) publish(s *shelf, o *offer) {
+func (c *Catalog) publish(s *serverTools, v *view, o *filteredList) {
 	items := make([]Item, 0, len(o.candidates))
 	hash := sha256.New()
 	for i := range o.candidates {
 		tool := &o.candidates[i]
-		if !tool.forModel || s.withheld[tool.Name] != nil {
+		r := s.records[tool.Name]
+		if !tool.forModel || v.withheld[tool.Name] != nil || r == nil {
 			continue
 		}
-		r := s.records[tool.Name]
 		items = append(items, Item{
 			Name: r.name, Server: s.server, Tool: tool.Tool,
-			Changed: r.changed, Cached: o.list.Cached, Parallel: o.parallel,
+			Changed: r.changed || tool.differsFrom(r, o), Cached: o.list.Cached, Parallel: o.parallel,
 		})
 		hash.Write(tool.digests.Whole[:])
 	}
@@ -125,19 +155,22 @@ func (c *Catalog) publish(s *shelf, o *offer) {
 	if len(items) > 0 {
 		digest = listing.Digest(hash.Sum(nil))
 	}
-	c.replaceItems(s, items, digest)
+	c.replaceItems(v, items, digest)
 }
 
-func (c *Catalog) replaceItems(s *shelf, items []Item, digest listing.Digest) {
-	if digest != s.itemsDigest {
+func (c *Catalog) replaceItems(v *view, items []Item, digest listing.Digest) {
+	if digest != v.digest {
 		c.version++
+		if c.changed != nil {
+			close(c.changed)
+			c.changed = nil
+		}
 	}
-	c.count += len(items) - len(s.items)
-	s.items, s.itemsDigest = items, digest
+	v.items, v.digest = items, digest
 }
 
 // reportFlaws logs what is wrong with a list or its filters, once and not at each listing.
-func (s *shelf) reportFlaws(o *offer) {
+func (s *serverTools) reportFlaws(o *filteredList) {
 	if len(o.list.Dropped) > 0 && !slices.Equal(o.list.Dropped, s.dropped) {
 		s.logger.Warn("tools were dropped", "reasons", strings.Join(o.list.Dropped, "; "))
 	}
@@ -155,18 +188,28 @@ func (c *Catalog) Lookup(name string) (server, remote string, ok bool) {
 	if r == nil || r.appOnly {
 		return "", "", false
 	}
-	return r.shelf.server, r.remote, true
+	return r.owner.server, r.remote, true
 }
 
-// Shelves returns each server's tools, by server name, and their total. They must not be changed.
-func (c *Catalog) Shelves() (shelves [][]Item, total int) {
+// Items returns the tools that one caller is offered, by server. instances holds the names of the caller's own.
+func (c *Catalog) Items(instances map[string]string) []Item {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	shelves = make([][]Item, 0, len(c.servers))
+	lists := make([][]Item, 0, len(c.servers))
 	for _, server := range slices.Sorted(maps.Keys(c.servers)) {
-		shelves = append(shelves, c.servers[server].items)
+		lists = append(lists, c.servers[server].viewOf(instances[server]).items)
 	}
-	return shelves, c.count
+	return slices.Concat(lists...)
+}
+
+// Changed returns a channel that is closed when Version next grows.
+func (c *Catalog) Changed() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.changed == nil {
+		c.changed = make(chan struct{})
+	}
+	return c.changed
 }
 
 // Version changes whenever the offered names or definitions do.
@@ -176,12 +219,12 @@ func (c *Catalog) Version() uint64 {
 	return c.version
 }
 
-// Count returns how many tools a server offers.
-func (c *Catalog) Count(server string) int {
+// Count returns how many tools an instance offers.
+func (c *Catalog) Count(key Key) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if s := c.servers[server]; s != nil {
-		return len(s.items)
+	if s := c.servers[key.Server]; s != nil {
+		return len(s.viewOf(key.Instance).items)
 	}
 	return 0
 }

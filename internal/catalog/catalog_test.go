@@ -34,12 +34,11 @@ func declared(servers ...string) *Catalog {
 }
 
 func (c *Catalog) offer(server string, tools ...string) {
-	c.Set(server, &config.Server{}, listOf(tools...), quiet)
+	c.Set(Key{Server: server}, &config.Server{}, listOf(tools...), quiet)
 }
 
 func (c *Catalog) items() []Item {
-	shelves, _ := c.Shelves()
-	return slices.Concat(shelves...)
+	return c.Items(nil)
 }
 
 type rawNames struct{ server, tool string }
@@ -146,7 +145,7 @@ func TestNamesAreLegalUniqueAndIndependentOfConnectOrder(t *testing.T) {
 func TestTheFirstHolderKeepsAName(t *testing.T) {
 	c := declared("a_b")
 	c.offer("a_b", "x_y")
-	c.Set("a_b", &config.Server{}, nil, quiet)
+	c.Set(Key{Server: "a_b"}, &config.Server{}, nil, quiet)
 	c.Declare("a-b")
 	c.offer("a-b", "x_y") // each newcomer would have won a tie
 	c.offer("a_b", "x-y")
@@ -199,7 +198,7 @@ func TestChangedAndVersion(t *testing.T) {
 			set := func(tool string) uint64 {
 				l := &listing.Listing{}
 				l.Add([]byte(tool))
-				catalog.Set("s", &config.Server{}, l, slog.New(slog.NewTextHandler(&log, nil)))
+				catalog.Set(Key{Server: "s"}, &config.Server{}, l, slog.New(slog.NewTextHandler(&log, nil)))
 				return catalog.Version()
 			}
 			first, second, third := set(before), set(c.after), set(c.after)
@@ -209,7 +208,7 @@ func TestChangedAndVersion(t *testing.T) {
 			if warnings := strings.Count(log.String(), "changed"); catalog.items()[0].Changed != c.changed || (warnings == 1) != c.changed {
 				t.Errorf("Changed is %t, after %d warnings", catalog.items()[0].Changed, warnings)
 			}
-			if catalog.Set("s", &config.Server{}, nil, quiet); catalog.Version() <= third || catalog.Count("s") != 0 {
+			if catalog.Set(Key{Server: "s"}, &config.Server{}, nil, quiet); catalog.Version() <= third || catalog.Count(Key{Server: "s"}) != 0 {
 				t.Error("withdrawing the tools made no new version")
 			}
 		})
@@ -232,7 +231,7 @@ func TestWhatIsOffered(t *testing.T) {
 	} {
 		l, catalog := listOf("z", "get_prompt"), declared("s")
 		l.Resources, l.Prompts = c.resources, c.prompts
-		catalog.Set("s", &config.Server{Tools: c.filters}, l, quiet)
+		catalog.Set(Key{Server: "s"}, &config.Server{Tools: c.filters}, l, quiet)
 		var names []string
 		for _, item := range catalog.items() {
 			if names = append(names, item.Tool.Name); item.InputSchema != nil && !json.Valid(item.InputSchema) {
@@ -265,7 +264,7 @@ func TestRemovedServersAreForgottenOldestFirst(t *testing.T) {
 	if _, _, known := c.Lookup("mcp__back__t"); !known {
 		t.Error("a server that came back was forgotten")
 	}
-	if c.Count("s0") != 0 || c.Warnings("s0") != nil || c.Withheld("s0") != nil {
+	if c.Count(Key{Server: "s0"}) != 0 || c.Warnings("s0") != nil || c.Withheld(Key{Server: "s0"}) != nil {
 		t.Error("a forgotten server has tools or warnings")
 	}
 }
@@ -280,7 +279,7 @@ func TestSeenFormatVersion1Opens(t *testing.T) {
 	c.Declare("s")
 	list := listOf("edited", "same")
 	list.Tools[0].Description = "New."
-	c.Set("s", &config.Server{}, list, quiet)
+	c.Set(Key{Server: "s"}, &config.Server{}, list, quiet)
 	if items := c.items(); !items[0].Changed || items[1].Changed {
 		t.Errorf("%+v", items)
 	}

@@ -13,24 +13,21 @@ import (
 type contract [16]byte
 
 // noteChanges compares each tool with what was last seen under its name, in this run or an earlier one.
-func (c *Catalog) noteChanges(s *shelf, o *offer) {
+// Only everybody's list is remembered, or else two callers' lists would each be a change from the other.
+func (c *Catalog) noteChanges(s *serverTools, o *filteredList, isEverybodys bool) {
 	learnt := false
 	for _, tool := range o.candidates {
 		if !tool.forModel {
 			continue
 		}
 		r := s.records[tool.Name]
-		current := contract(tool.digests.Contract[:len(contract{})])
-		firstSight := r.contract == contract{}
-		// The cache may be older than what was last seen, so only the live server can show a change.
-		// A utility tool differs from one release of ours to the next, which is no news of the server.
-		changed := !firstSight && r.contract != current && !o.list.Cached && !tool.utility
+		firstSight, changed := r.contract == contract{}, isEverybodys && tool.differsFrom(r, o)
 		if changed {
 			r.changed, r.reported = true, false
 			s.logger.Warn("a tool's definition changed", "tool", r.name)
 		}
 		if firstSight || changed {
-			r.contract = current
+			r.contract = tool.contract()
 			learnt = true
 		}
 		if !r.reported && len(tool.Findings) > 0 {
@@ -42,6 +39,15 @@ func (c *Catalog) noteChanges(s *shelf, o *offer) {
 	if learnt {
 		c.saveContractsSoon(s)
 	}
+}
+
+func (t *candidate) contract() contract { return contract(t.digests.Contract[:len(contract{})]) }
+
+// differsFrom reports whether a tool of the list is not as it was last seen. The cache may be older than that,
+// so only the live server can show a change. A utility tool differs from one release of ours to the next,
+// which is no news of the server.
+func (t *candidate) differsFrom(r *record, o *filteredList) bool {
+	return r.contract != contract{} && r.contract != t.contract() && !o.list.Cached && !t.utility
 }
 
 const (
@@ -56,7 +62,7 @@ type seenFile struct {
 }
 
 // loadContracts takes a file that it cannot use as absent, since it only serves a hint.
-func (c *Catalog) loadContracts(s *shelf) {
+func (c *Catalog) loadContracts(s *serverTools) {
 	var file seenFile
 	data, err := textfile.ReadFile(c.disk.seenPath(s.server), maxSeenBytes)
 	if err != nil || json.Unmarshal(data, &file) != nil || file.Version != seenVersion {
@@ -68,12 +74,12 @@ func (c *Catalog) loadContracts(s *shelf) {
 		digest, err := hex.DecodeString(text)
 		wellFormed := err == nil && len(digest) == len(contract{})
 		if wellFormed && s.records[remote] == nil {
-			s.records[remote] = &record{shelf: s, remote: remote, contract: contract(digest)}
+			s.records[remote] = &record{owner: s, remote: remote, contract: contract(digest)}
 		}
 	}
 }
 
-func (c *Catalog) saveContracts(s *shelf) {
+func (c *Catalog) saveContracts(s *serverTools) {
 	c.mu.RLock()
 	logger := s.logger
 	file := seenFile{Version: seenVersion, Tools: make(map[string]string, len(s.records))}

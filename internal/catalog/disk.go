@@ -14,7 +14,7 @@ import (
 // pinPoll is the time between looks at the pin files, for what another process has accepted.
 const pinPoll = time.Second
 
-// A disk does a catalog's I/O in the background. Work is never queued as data: a shelf is marked,
+// A disk does a catalog's I/O in the background. Work is never queued as data: a server is marked,
 // and a pass then stores it as it is by that time. So a slow disk costs no memory.
 //
 // Passes run one at a time, on a goroutine that exists only while one is due.
@@ -71,7 +71,7 @@ func (c *Catalog) passSoon() {
 	}
 }
 
-func (c *Catalog) saveContractsSoon(s *shelf) {
+func (c *Catalog) saveContractsSoon(s *serverTools) {
 	if c.disk != nil {
 		c.disk.newContracts[s.server] = true
 		c.passSoon()
@@ -102,11 +102,11 @@ func (c *Catalog) pass() {
 	}
 }
 
-func (c *Catalog) dueWork() (pinned, learnt []*shelf) {
+func (c *Catalog) dueWork() (pinned, learnt []*serverTools) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range c.servers {
-		if s.pinned != nil || s.pins.Unsaved() {
+		if s.isPinned() || s.pins.Unsaved() {
 			pinned = append(pinned, s)
 		}
 		if c.disk.newContracts[s.server] {

@@ -37,12 +37,12 @@ func prefixOf(server string) string { return "mcp" + separator + legal(server) +
 
 // giveNames names each tool that a model may see and that has no name yet. The plain names go out
 // first, in the list's order, so that a hashed one never displaces one.
-func (c *Catalog) giveNames(s *shelf, o *offer) {
+func (c *Catalog) giveNames(s *serverTools, o *filteredList) {
 	var needHashes []*record
 	for _, tool := range o.candidates {
 		r := s.records[tool.Name]
 		if r == nil && tool.forModel {
-			r = &record{shelf: s, remote: tool.Name}
+			r = &record{owner: s, remote: tool.Name}
 			s.records[tool.Name] = r
 		}
 		if r == nil {
@@ -71,7 +71,7 @@ func (c *Catalog) assign(r *record, name string) {
 	c.names[name] = r
 }
 
-func (c *Catalog) forgetUnlisted(s *shelf, o *offer) {
+func (c *Catalog) forgetUnlisted(s *serverTools, o *filteredList) {
 	listed := make(map[string]*record, len(o.candidates))
 	for _, tool := range o.candidates {
 		if r := s.records[tool.Name]; r != nil {

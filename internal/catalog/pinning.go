@@ -19,10 +19,10 @@ const pinLockWait = 5 * time.Second
 // ErrUnknownServer is Accept's error for a server that is not declared.
 var ErrUnknownServer = errors.New("no such server")
 
-// applyPinning decides which of a new offer's tools are withheld.
-func (c *Catalog) applyPinning(s *shelf, o *offer) {
+// applyPinning decides which of a new list's tools are withheld.
+func (c *Catalog) applyPinning(s *serverTools, v *view, o *filteredList) {
 	if !o.filters.Pin {
-		s.pinned, s.withheld = nil, nil
+		v.pinned, v.withheld = nil, nil
 		return
 	}
 	// The first list is taken on trust, as ssh takes a new host's key. It must be the live server's,
@@ -33,36 +33,45 @@ func (c *Catalog) applyPinning(s *shelf, o *offer) {
 		s.logger.Info("the tools were pinned on first use", "tools", len(o.list.Tools))
 		c.passSoon()
 	}
-	wasWatched := s.pinned != nil
-	s.pinned = o
+	wasWatched := s.isPinned()
+	v.pinned = o
 	if trouble := c.pinTrouble(s); trouble != "" && !wasWatched {
 		s.logger.Warn(trouble)
 	}
-	s.decideWithheld()
+	s.decideWithheld(v)
 	c.schedulePoll()
 }
 
-// decideWithheld compares the pinned offer with the pins. It covers the tools that the filters leave
+func (s *serverTools) isPinned() bool {
+	for _, v := range s.views {
+		if v.pinned != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// decideWithheld compares the pinned list with the pins. It covers the tools that the filters leave
 // out too, since a raw request is not filtered.
-func (s *shelf) decideWithheld() {
-	before := s.withheld
-	s.withheld = nil
+func (s *serverTools) decideWithheld(v *view) {
+	before := v.withheld
+	v.withheld = nil
 	if s.pins == nil { // first use is yet to come
 		return
 	}
-	s.withheld = map[string]*listing.Tool{}
+	v.withheld = map[string]*listing.Tool{}
 	var news []string
-	for _, tool := range s.pinned.candidates {
+	for _, tool := range v.pinned.candidates {
 		if tool.utility || s.pins.Accepts(tool.Name, tool.digests.Whole) {
 			continue
 		}
 		// A cache may be older than an acceptance. If its tools were withheld for that, no call would
 		// ever come to wake the server. The live list is checked before any call is sent.
-		if s.pinned.list.Cached && s.pins.OnceAccepted(tool.Name, tool.digests.Whole) {
+		if v.pinned.list.Cached && s.pins.OnceAccepted(tool.Name, tool.digests.Whole) {
 			continue
 		}
-		s.withheld[tool.Name] = tool.Tool
-		if before[tool.Name] == nil && Allowed(s.pinned.filters, tool.Name) {
+		v.withheld[tool.Name] = tool.Tool
+		if before[tool.Name] == nil && Allowed(v.pinned.filters, tool.Name) {
 			news = append(news, tool.Name)
 		}
 	}
@@ -74,23 +83,24 @@ func (s *shelf) decideWithheld() {
 }
 
 // replacePins puts other pins in force. The caller holds mu.
-func (c *Catalog) replacePins(s *shelf, set *pins.Set, saveError error) {
+func (c *Catalog) replacePins(s *serverTools, set *pins.Set, saveError error) {
 	troubleBefore := c.pinTrouble(s)
 	s.pins, s.saveError = set, saveError
-	if s.pinned == nil {
-		return
-	}
 	if trouble := c.pinTrouble(s); trouble != "" && troubleBefore == "" {
 		s.logger.Warn(trouble)
 	}
-	s.decideWithheld()
-	c.publish(s, s.pinned)
+	for _, v := range s.views {
+		if v.pinned != nil {
+			s.decideWithheld(v)
+			c.publish(s, v, v.pinned)
+		}
+	}
 }
 
 // pinTrouble says why a pinned server's pins do not work as they should, if they do not.
-func (c *Catalog) pinTrouble(s *shelf) string {
+func (c *Catalog) pinTrouble(s *serverTools) string {
 	switch {
-	case s.pinned == nil:
+	case !s.isPinned():
 		return ""
 	case c.disk == nil:
 		return "tools.pin: there is no state directory, so the pins last only as long as this supervisor"
@@ -103,14 +113,14 @@ func (c *Catalog) pinTrouble(s *shelf) string {
 	}
 }
 
-func (c *Catalog) pinsOf(s *shelf) *pins.Set {
+func (c *Catalog) pinsOf(s *serverTools) *pins.Set {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return s.pins
 }
 
 // reloadPins takes up what another process has stored.
-func (c *Catalog) reloadPins(s *shelf) {
+func (c *Catalog) reloadPins(s *serverTools) {
 	known := c.pinsOf(s)
 	stored := c.disk.pinFile(s.server).Refresh(known)
 	if stored == known {
@@ -125,7 +135,7 @@ func (c *Catalog) reloadPins(s *shelf) {
 }
 
 // saveFirstPins stores the pins of first use. If that fails they still hold, and the next poll tries again.
-func (c *Catalog) saveFirstPins(s *shelf) {
+func (c *Catalog) saveFirstPins(s *serverTools) {
 	first := c.pinsOf(s)
 	if !first.Unsaved() {
 		return
@@ -175,7 +185,7 @@ func (c *Catalog) Accept(ctx context.Context, server string, tools []listing.Too
 	return nil
 }
 
-func (c *Catalog) swapPins(s *shelf, expected, set *pins.Set) (swapped bool) {
+func (c *Catalog) swapPins(s *serverTools, expected, set *pins.Set) (swapped bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.pins != expected {
@@ -187,26 +197,26 @@ func (c *Catalog) swapPins(s *shelf, expected, set *pins.Set) (swapped bool) {
 
 // Withholds reports whether a pin forbids calling a tool, by the list that was last Set. Every
 // route to tools/call must ask just before it sends, once the connection's own list has been Set.
-func (c *Catalog) Withholds(server, tool string) bool {
+func (c *Catalog) Withholds(key Key, tool string) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	s := c.servers[server]
-	return s != nil && s.withheld[tool] != nil
+	s := c.servers[key.Server]
+	return s != nil && s.viewOf(key.Instance).withheld[tool] != nil
 }
 
 // Withheld returns the server's own names for the tools that pass its filters but not its pins.
-func (c *Catalog) Withheld(server string) []string {
+func (c *Catalog) Withheld(key Key) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if s := c.servers[server]; s != nil {
-		return s.withheldNames()
+	if s := c.servers[key.Server]; s != nil {
+		return s.viewOf(key.Instance).withheldNames()
 	}
 	return nil
 }
 
-func (s *shelf) withheldNames() (names []string) {
-	for name := range s.withheld {
-		if Allowed(s.pinned.filters, name) {
+func (v *view) withheldNames() (names []string) {
+	for name := range v.withheld {
+		if Allowed(v.pinned.filters, name) {
 			names = append(names, name)
 		}
 	}
@@ -221,14 +231,21 @@ type Unaccepted struct {
 	Pins   *pins.Set
 }
 
-// AllWithheld returns what Withheld names, for every server in order.
+// AllWithheld returns what Withheld names, for every server in order, with each definition once.
 func (c *Catalog) AllWithheld() (all []Unaccepted) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, server := range slices.Sorted(maps.Keys(c.servers)) {
 		s := c.servers[server]
-		for _, name := range s.withheldNames() {
-			all = append(all, Unaccepted{Server: server, Tool: s.withheld[name], Pins: s.pins})
+		seen := map[listing.Digest]bool{}
+		for _, instance := range slices.Sorted(maps.Keys(s.views)) {
+			v := s.views[instance]
+			for _, name := range v.withheldNames() {
+				if digest := v.withheld[name].Digests().Whole; !seen[digest] {
+					seen[digest] = true
+					all = append(all, Unaccepted{Server: server, Tool: v.withheld[name], Pins: s.pins})
+				}
+			}
 		}
 	}
 	return all

@@ -12,7 +12,7 @@ const (
 // them, so it must not be called on a server's loop, or under a lock that calls need.
 func (c *Catalog) Declare(servers ...string) {
 	for _, server := range servers {
-		s, isNew := c.shelve(server)
+		s, isNew := c.declare(server)
 		if c.disk == nil {
 			continue
 		}
@@ -23,16 +23,16 @@ func (c *Catalog) Declare(servers ...string) {
 	}
 }
 
-func (c *Catalog) shelve(server string) (s *shelf, isNew bool) {
+func (c *Catalog) declare(server string) (s *serverTools, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s = c.servers[server]
 	if s != nil {
 		s.removed = false
-		c.removed = slices.DeleteFunc(c.removed, func(other *shelf) bool { return other == s })
+		c.removed = slices.DeleteFunc(c.removed, func(other *serverTools) bool { return other == s })
 		return s, false
 	}
-	s = &shelf{server: server, records: map[string]*record{}}
+	s = &serverTools{server: server, records: map[string]*record{}, views: map[string]*view{"": {}}}
 	c.servers[server] = s
 	prefix := prefixOf(server)
 	at, _ := slices.BinarySearch(c.prefixes[prefix], server)
@@ -50,7 +50,10 @@ func (c *Catalog) Remove(server string) {
 	if s == nil || s.removed {
 		return
 	}
-	c.withdraw(s)
+	for _, v := range s.views {
+		c.withdraw(v)
+	}
+	s.views = map[string]*view{"": {}}
 	s.removed = true
 	s.dropped, s.filterWarnings = nil, nil
 	if !s.pins.Unsaved() {
@@ -70,7 +73,7 @@ func (c *Catalog) removedTools() (count int) {
 	return count
 }
 
-func (c *Catalog) forget(s *shelf) {
+func (c *Catalog) forget(s *serverTools) {
 	delete(c.servers, s.server)
 	for _, r := range s.records {
 		delete(c.names, r.name)

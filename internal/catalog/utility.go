@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // Utility is a tool of ours that gives a model a server's resources or prompts.
@@ -20,8 +20,11 @@ type Utility struct {
 	listing.Tool
 	forPrompts bool
 	required   func(utilityArgs) string
-	run        func(context.Context, *mcp.ClientSession, utilityArgs) ([]mcp.Content, error)
+	run        func(context.Context, Send, utilityArgs) (content []json.RawMessage, err error)
 }
+
+// Send makes one request of the server. Its error is a *jsonrpc.Error if the server refused.
+type Send func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 
 type utilityArgs struct {
 	Cursor    string                     `json:"cursor"`
@@ -81,116 +84,109 @@ func UtilityFor(filters config.Tools, list *listing.Listing, name string) *Utili
 	return nil
 }
 
-// Bind checks the arguments, and returns the request that fills in result.
-func (u *Utility) Bind(
-	arguments json.RawMessage, result *mcp.CallToolResult,
-) (func(context.Context, *mcp.ClientSession) error, error) {
+// Bind checks the arguments, and returns the work that makes the tool's result.
+func (u *Utility) Bind(arguments json.RawMessage) (func(context.Context, Send) (json.RawMessage, error), error) {
 	var args utilityArgs
+	if arguments == nil {
+		arguments = json.RawMessage("{}")
+	}
 	// Keys match exactly, so that a second "URI" cannot replace the "uri" that was approved.
 	_, err := fastjson.Parse(arguments, &args, fastjson.DontMatchCaseInsensitiveStructFields)
 	lacksRequired := u.required != nil && u.required(args) == ""
 	if err != nil || lacksRequired {
 		return nil, fmt.Errorf("the arguments of %s do not match its schema, %s", u.Name, u.InputSchema)
 	}
-	return func(ctx context.Context, session *mcp.ClientSession) (err error) {
-		result.Content, err = u.run(ctx, session, args)
-		return err
+	return func(ctx context.Context, send Send) (json.RawMessage, error) {
+		content, err := u.run(ctx, send, args)
+		if err != nil {
+			return nil, err
+		}
+		return rawjson.Object{"content": rawjson.Array(content...)}.Encode(), nil
 	}, nil
 }
 
-// A page is what a listing utility returns.
-type page struct {
-	NextCursor string                  `json:"nextCursor,omitempty"`
-	Prompts    []*mcp.Prompt           `json:"prompts,omitzero"`
-	Resources  []*mcp.Resource         `json:"resources,omitzero"`
-	Templates  []*mcp.ResourceTemplate `json:"resourceTemplates,omitempty"`
+// onePage fetches the page that the model has asked for, and returns it as the model is to see it.
+func onePage(ctx context.Context, send Send, method, cursor string) (rawjson.Object, error) {
+	var params json.RawMessage
+	if cursor != "" {
+		params = rawjson.With(nil, "cursor", rawjson.Quote(cursor))
+	}
+	page, err := send(ctx, method, params)
+	items, _ := jsonrpc.Items(method, page)
+	shown := rawjson.Object{jsonrpc.Lookup(method).Items: rawjson.Array(items...)}
+	if next := rawjson.TextAt(page, "nextCursor"); next != "" {
+		shown["nextCursor"] = rawjson.Quote(next)
+	}
+	return shown, err
 }
 
-func (p page) content() ([]mcp.Content, error) {
-	text, err := json.Marshal(p)
-	return []mcp.Content{&mcp.TextContent{Text: string(text)}}, err
+func asText(page rawjson.Object) []json.RawMessage {
+	return []json.RawMessage{jsonrpc.TextBlock(string(page.Encode()))}
 }
 
 // listResources has the templates on the first page. It asks for them last, so that a server that
 // mishandles the method does not cost the resources.
-func listResources(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
-	result, err := session.ListResources(ctx, &mcp.ListResourcesParams{Cursor: args.Cursor})
+func listResources(ctx context.Context, send Send, args utilityArgs) ([]json.RawMessage, error) {
+	page, err := onePage(ctx, send, jsonrpc.ListResources, args.Cursor)
 	refusal, _ := errors.AsType[*jsonrpc.Error](err)
 	hasOnlyTemplates := refusal != nil && refusal.Code == jsonrpc.CodeMethodNotFound
 	if err != nil && !hasOnlyTemplates {
 		return nil, err
 	}
-	listed := page{Resources: []*mcp.Resource{}}
-	if args.Cursor == "" {
-		listed.Templates = listTemplates(ctx, session)
+	if args.Cursor != "" {
+		return asText(page), nil
 	}
-	if err == nil {
-		listed.NextCursor, listed.Resources = result.NextCursor, append(listed.Resources, result.Resources...)
+	if templates := listTemplates(ctx, send); templates != nil {
+		page["resourceTemplates"] = rawjson.Array(templates...)
 	}
-	return listed.content()
+	return asText(page), nil
 }
 
 // listTemplates returns what it can get in a few seconds, since many servers that have resources refuse
 // the method, or ignore it.
-func listTemplates(ctx context.Context, session *mcp.ClientSession) (templates []*mcp.ResourceTemplate) {
-	const maxPages, patience = 10, 5 * time.Second
+func listTemplates(ctx context.Context, send Send) (templates []json.RawMessage) {
+	const mostBytes, patience = 1 << 20, 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	params := &mcp.ListResourceTemplatesParams{}
-	for range maxPages {
-		result, err := session.ListResourceTemplates(ctx, params)
-		if err != nil {
-			break
-		}
-		templates = append(templates, result.ResourceTemplates...)
-		if result.NextCursor == "" || result.NextCursor == params.Cursor {
-			break
-		}
-		params.Cursor = result.NextCursor
+	fetch := func(params json.RawMessage) (json.RawMessage, error) { return send(ctx, jsonrpc.ListTemplates, params) }
+	for page := range jsonrpc.Pages(mostBytes, fetch) {
+		items, _ := jsonrpc.Items(jsonrpc.ListTemplates, page)
+		templates = append(templates, items...)
 	}
 	return templates
 }
 
-func listPrompts(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
-	result, err := session.ListPrompts(ctx, &mcp.ListPromptsParams{Cursor: args.Cursor})
-	if err != nil {
-		return nil, err
-	}
-	return page{NextCursor: result.NextCursor, Prompts: append([]*mcp.Prompt{}, result.Prompts...)}.content()
+func listPrompts(ctx context.Context, send Send, args utilityArgs) ([]json.RawMessage, error) {
+	page, err := onePage(ctx, send, jsonrpc.ListPrompts, args.Cursor)
+	return asText(page), err
 }
 
-func readResource(ctx context.Context, session *mcp.ClientSession, args utilityArgs) ([]mcp.Content, error) {
-	result, err := session.ReadResource(ctx, &mcp.ReadResourceParams{URI: args.URI})
-	if err != nil {
-		return nil, err
-	}
-	var content []mcp.Content
-	for _, resource := range result.Contents {
-		if resource != nil {
-			content = append(content, &mcp.EmbeddedResource{Resource: resource})
+func readResource(ctx context.Context, send Send, args utilityArgs) (content []json.RawMessage, _ error) {
+	result, err := send(ctx, jsonrpc.ReadResource, jsonrpc.URIParams(args.URI))
+	for _, resource := range rawjson.ElementsOf(rawjson.Get(result, "contents")) {
+		if !rawjson.Absent(resource) {
+			content = append(content, rawjson.Object{"type": rawjson.Quote("resource"), "resource": resource}.Encode())
 		}
 	}
-	return content, nil
+	return content, err
 }
 
-func getPrompt(ctx context.Context, session *mcp.ClientSession, args utilityArgs) (content []mcp.Content, err error) {
-	params := &mcp.GetPromptParams{Name: args.Name, Arguments: map[string]string{}}
-	for name, raw := range args.Arguments {
-		text := string(raw) // models often give a number where the protocol wants text
-		if text == "null" { // and null for what they mean to leave out
-			continue
-		}
-		_ = json.Unmarshal(raw, &text)
-		params.Arguments[name] = text
-	}
-	result, err := session.GetPrompt(ctx, params)
-	if err != nil {
-		return nil, err
-	}
-	for _, message := range result.Messages {
-		if message != nil && message.Content != nil {
-			content = append(content, &mcp.TextContent{Text: "[" + string(message.Role) + "]"}, message.Content)
+func getPrompt(ctx context.Context, send Send, args utilityArgs) (content []json.RawMessage, _ error) {
+	arguments := rawjson.Object{}
+	for name, value := range args.Arguments {
+		switch _, isText := rawjson.Text(value); {
+		case isText:
+			arguments[name] = value
+		case !rawjson.Absent(value): // models often give a number where the protocol wants text, and null for nothing
+			arguments[name] = rawjson.Quote(string(value))
 		}
 	}
-	return content, nil
+	params := rawjson.Object{"name": rawjson.Quote(args.Name), "arguments": arguments.Encode()}
+	result, err := send(ctx, jsonrpc.GetPrompt, params.Encode())
+	for _, message := range rawjson.ElementsOf(rawjson.Get(result, "messages")) {
+		if block := rawjson.Get(message, "content"); !rawjson.Absent(block) {
+			content = append(content, jsonrpc.TextBlock("["+rawjson.TextAt(message, "role")+"]"), block)
+		}
+	}
+	return content, err
 }

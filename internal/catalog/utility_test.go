@@ -7,57 +7,43 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-func librarySession(t *testing.T) *mcp.ClientSession {
-	server := mcp.NewServer(&mcp.Implementation{Name: "library"}, &mcp.ServerOptions{PageSize: 1})
-	for _, name := range []string{"a", "b"} {
-		read := func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "text of " + name}}}, nil
-		}
-		server.AddResource(&mcp.Resource{Name: name, URI: "doc:" + name}, read)
+// library answers as a server with two pages of resources, and a prompt that shows its arguments.
+func library(_ context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	switch method {
+	case jsonrpc.ListResources:
+		return []byte(`{"resources":[{"uri":"doc:a","size":"12"},{"name":"nameless"}],"nextCursor":"b"}`), nil
+	case jsonrpc.ReadResource:
+		return fmt.Appendf(nil, `{"contents":[{"text":"text of %s"}]}`, rawjson.TextAt(params, "uri")), nil
+	case jsonrpc.GetPrompt:
+		return fmt.Appendf(nil, `{"messages":[{"role":"user","content":%s}]}`, rawjson.Get(params, "arguments")), nil
 	}
-	get := func(_ context.Context, r *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-		content := &mcp.TextContent{Text: fmt.Sprint(r.Params.Arguments)}
-		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
-	}
-	server.AddPrompt(&mcp.Prompt{Name: "p"}, get)
-	near, far := mcp.NewInMemoryTransports()
-	if _, err := server.Connect(t.Context(), far, nil); err != nil {
-		t.Fatal(err)
-	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "host"}, nil).Connect(t.Context(), near, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = session.Close() })
-	return session
+	return nil, jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "no such method")
 }
 
 func TestUtilityArguments(t *testing.T) {
 	const refused = "do not match its schema"
-	session := librarySession(t)
 	for _, c := range []struct{ tool, arguments, want string }{
 		{"list_resources", `{}`, "nextCursor"},
 		{"list_resources", `{"cursor":null}`, "doc:a"},
 		{"list_prompts", `{"cursor":7}`, refused},
 		{"read_resource", `{}`, refused},
-		{"read_resource", `{"uri":"doc:a","URI":"doc:b"}`, "text of a"},
+		{"read_resource", `{"uri":"doc:a","URI":"doc:b"}`, "text of doc:a"},
 		{"get_prompt", `{"arguments":{}}`, refused},
 		{"get_prompt", `{"name":"p","arguments":{"a":"null","b":9007199254740993,"c":null}}`,
-			"map[a:null b:9007199254740993]"},
+			`{"a":"null","b":"9007199254740993"}`},
 	} {
-		var result mcp.CallToolResult
+		var content json.RawMessage
 		utility := UtilityFor(config.Tools{}, &listing.Listing{Resources: true, Prompts: true}, c.tool)
-		request, err := utility.Bind([]byte(c.arguments), &result)
+		request, err := utility.Bind([]byte(c.arguments))
 		if err == nil {
-			err = request(t.Context(), session)
+			content, err = request(t.Context(), library)
 		}
-		content, _ := json.Marshal(result.Content)
 		if got := fmt.Sprint(string(content), err); !strings.Contains(got, c.want) {
 			t.Errorf("%s %s: %s, want %s", c.tool, c.arguments, got, c.want)
 		}

@@ -13,8 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/child/activity"
@@ -49,13 +47,24 @@ type Reply struct {
 	// Result is as the server wrote it. Its inside has not been checked.
 	Result json.RawMessage
 	// Error is the server's own, if it sent one. Failure is then set too.
-	Error    *sdkrpc.Error
+	Error    *jsonrpc.Error
 	Failure  *fault.Error
 	Delivery transport.Delivery
 	// SessionInDoubt is as in transport.SendResult.
 	SessionInDoubt bool
 	// ID is the request's.
 	ID int64
+}
+
+// Err returns the server's own error if it sent one, and otherwise the failure, if there is one.
+func (r *Reply) Err() error {
+	switch {
+	case r.Error != nil:
+		return r.Error
+	case r.Failure != nil:
+		return r.Failure
+	}
+	return nil
 }
 
 // Answered reports whether the server dealt with the request, and gave a result or an error of its own.
@@ -248,7 +257,7 @@ func (r *Reply) take(answer *jsonrpc.Message) {
 }
 
 // ServerFailure is the failure that stands for a server's own error.
-func ServerFailure(err *sdkrpc.Error) *fault.Error {
+func ServerFailure(err *jsonrpc.Error) *fault.Error {
 	return fault.New(fault.Request, fault.ServerError, "%s (JSON-RPC error %d)", err.Message, err.Code)
 }
 
@@ -273,7 +282,7 @@ func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Rep
 // cancel tells the server, in the background, that a request has been given up.
 func (c *Client) cancel(id int64) {
 	params := fmt.Appendf(nil, `{"requestId":%d,"reason":"the client no longer waits for it"}`, id)
-	c.Background(func(ctx context.Context) { c.Notify(ctx, Request{Method: methodCancelled, Params: params}) })
+	c.Background(func(ctx context.Context) { c.Notify(ctx, Request{Method: jsonrpc.Cancelled, Params: params}) })
 }
 
 // Background runs work in the background, until the client closes. It reports false, and does nothing,

@@ -1,15 +1,14 @@
 package client
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"strconv"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -40,28 +39,15 @@ func (c *Client) encode(r *Request, id int64) transport.Outgoing {
 	if terms == nil {
 		terms = c.terms.Load()
 	}
-	meta := rawjson.Inside(c.metaOf(r, terms, id))
-	params := rawjson.Inside(r.Params)
-	var room [128]byte // most heads fit, and so cost no allocation
-	head := append(room[:0], `{"jsonrpc":"2.0",`...)
+	var number json.RawMessage
 	if id != 0 {
-		head = append(head, `"id":`...)
-		head = strconv.AppendInt(head, id, 10)
-		head = append(head, ',')
+		number = strconv.AppendInt(nil, id, 10)
 	}
-	head = append(head, `"method":`...)
-	head = rawjson.AppendText(head, r.Method)
-	head = append(head, `,"params":{`...)
-	var afterMeta []byte
-	if len(meta) > 0 {
-		head = append(head, `"_meta":{`...)
-		afterMeta = []byte("},")
-		if len(params) == 0 {
-			afterMeta = []byte("}")
-		}
+	params := r.Params
+	if params == nil {
+		params = json.RawMessage("{}") // some servers refuse a request without them
 	}
-	line := bytes.Join([][]byte{head, meta, afterMeta, params, []byte("}}\n")}, nil)
-	body := line[:len(line)-1] // which leaves room for a transport's newline
+	body := jsonrpc.EncodeRequest(number, r.Method, params, c.metaOf(r, terms, id))
 	return transport.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
 }
 
@@ -88,22 +74,18 @@ func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
 	}
 	header := make(http.Header, 8) // which the transport's own then fit into
 	if terms.version != nil {
-		header[transport.VersionHeader] = terms.version
+		header[jsonrpc.VersionHeader] = terms.version
 	}
 	if terms.Modern && r.Method != "" {
-		AddRouting(header, r)
+		jsonrpc.AddRouting(header, r.Method, r.Name, r.Params)
+		maps.Copy(header, r.Header)
 	}
 	return header
 }
 
 // encodeResponse answers a request of the server's, whose id goes back as it was written.
 func (c *Client) encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Error) transport.Outgoing {
-	member := "result"
-	if refusal != nil {
-		member = "error"
-		result, _ = rawjson.Encode(refusal) // it has only a code and a message
-	}
-	body := rawjson.With(rawjson.With([]byte(`{"jsonrpc":"2.0"}`), "id", id), member, result)
+	body := jsonrpc.EncodeResponse(id, result, refusal)
 	terms := c.terms.Load()
 	return transport.Outgoing{Body: body, Header: c.headerOf(&Request{}, terms), Stateless: terms.Modern}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
@@ -83,7 +84,7 @@ func (s sink) Blocked() {
 		answered := make(chan struct{})
 		go func() {
 			defer close(answered)
-			c.Send(ctx, Request{Method: methodPing, Uncancelled: true})
+			c.Send(ctx, Request{Method: jsonrpc.Ping, Uncancelled: true})
 		}()
 		c.transport.(*transport.Streamable).TestStream(answered)
 		cancel()

@@ -12,7 +12,7 @@ import (
 
 // Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
 func Open(ctx context.Context, cfg Config) (*Client, *fault.Error) {
-	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: lastLegacyVersion}
+	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: jsonrpc.LastLegacyVersion}
 	machine := handshakes.Table.Start()
 	for event := handshakes.Begin; !machine.State().Final(); {
 		step, err := machine.Fire(event, h.holds)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -22,11 +21,6 @@ import (
 )
 
 // This file sends the handshake's messages, and says which event each reply is.
-
-const (
-	methodDiscover = "server/discover"
-	methodPing     = "ping"
-)
 
 // A probe is one server/discover. It has a goroutine of its own, since it stays open while the greeting
 // overtakes it: a late answer shows that the server was only slow.
@@ -43,7 +37,7 @@ func (p *probe) discovered() bool {
 		return false
 	}
 	offered := versionsIn(rawjson.Get(p.reply.Result, "supportedVersions"))
-	return slices.Contains(offered, modernVersion) && json.Valid(p.reply.Result)
+	return slices.Contains(offered, jsonrpc.ModernVersion) && json.Valid(p.reply.Result)
 }
 
 func (p *probe) outcome() ProbeOutcome {
@@ -52,7 +46,7 @@ func (p *probe) outcome() ProbeOutcome {
 		return ProbeDeclined
 	case p.reply.Error == nil:
 		return ProbeOther
-	case p.reply.Error.Code == sdkrpc.CodeInvalidParams:
+	case p.reply.Error.Code == jsonrpc.CodeInvalidParams:
 		return ProbeCalledInvalid
 	}
 	return ProbeDeclined
@@ -63,7 +57,7 @@ func (h *handshake) sendProbe() handshakes.Event {
 	ctx, cancel := context.WithCancel(h.ctx)
 	p := &probe{cancel: cancel, done: make(chan struct{})}
 	h.probe = p
-	request := Request{Method: methodDiscover, Terms: c.modernTerms(""), Uncancelled: true}
+	request := Request{Method: jsonrpc.Discover, Terms: c.modernTerms(""), Uncancelled: true}
 	over := h.cfg.DialHooks.Probing()
 	go func() {
 		defer close(p.done)
@@ -82,9 +76,9 @@ func (h *handshake) sendProbe() handshakes.Event {
 
 // invitesRetry reports whether a server has refused the probe's version, and lists a modern one that we
 // speak. The protocol has the request made again with that, and not the greeting.
-func invitesRetry(refusal *sdkrpc.Error) bool {
+func invitesRetry(refusal *jsonrpc.Error) bool {
 	return refusal != nil && refusal.Code == mcp.CodeUnsupportedProtocolVersion &&
-		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), modernVersion)
+		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), jsonrpc.ModernVersion)
 }
 
 // awaitProbe gives the probe its time, which starts only once the server has read it.
@@ -137,7 +131,7 @@ func (h *handshake) eventOfProbe() handshakes.Event {
 		h.probeFailure = f
 	}
 	if h.holds(handshakes.ModernOnly) {
-		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", modernVersion)
+		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server does not speak protocol %s", jsonrpc.ModernVersion)
 	}
 	return handshakes.Declined
 }
@@ -186,7 +180,7 @@ func (h *handshake) greet() handshakes.Event {
 		ClientInfo      *mcp.Implementation `json:"clientInfo"`
 		Capabilities    json.RawMessage     `json:"capabilities"`
 	}{h.version, h.cfg.Client, h.cfg.Inbound.Capabilities()}) // plain data
-	reply := c.Send(h.ctx, Request{Method: "initialize", Params: params, Uncancelled: true})
+	reply := c.Send(h.ctx, Request{Method: jsonrpc.Initialize, Params: params, Uncancelled: true})
 	h.failure = reply.Failure
 	if p := h.probe; p != nil && p.overtaken {
 		timing.Await(p.done, h.cfg.Waits.LateDiscover)
@@ -219,8 +213,8 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) handshakes.Event {
 	case !slices.Contains(mcp.SupportedProtocolVersions(), named):
 		h.cfg.Tolerated.Add(jsonrpc.OddVersion)
 	}
-	if version >= modernVersion { // it has only echoed a version that has no initialize
-		version = lastLegacyVersion
+	if version >= jsonrpc.ModernVersion { // it has only echoed a version that has no initialize
+		version = jsonrpc.LastLegacyVersion
 	}
 	if h.probeFailure != nil && h.probeFailure.Class == fault.AuthFailed {
 		h.cfg.Tolerated.Add(jsonrpc.ProbeUnauthorized)
@@ -236,7 +230,7 @@ func (h *handshake) eventOfRefusal(reply *Reply) handshakes.Event {
 			h.offered = bestLegacy(offered, h.version)
 			speaks := "it speaks " + strings.Join(offered, ", ")
 			if len(offered) == 0 {
-				h.offered, speaks = firstVersion, "it names none"
+				h.offered, speaks = jsonrpc.FirstVersion, "it names none"
 			}
 			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol,
 				"no common protocol version: %s (%s)", refusal.Message, speaks)
@@ -264,7 +258,7 @@ func (h *handshake) confirm() {
 	// The wait is long enough to find out a stream that blocks the server, which takes three steps.
 	brief, cancel := timing.WithTimeout(h.ctx, 4*h.cfg.Waits.StreamBlock)
 	defer cancel()
-	failure := c.Notify(brief, Request{Method: "notifications/initialized"}).Failure
+	failure := c.Notify(brief, Request{Method: jsonrpc.Initialized}).Failure
 	wasIgnored := brief.Err() != nil && h.ctx.Err() == nil && h.holds(handshakes.Remote)
 	switch {
 	case failure == nil:
@@ -309,21 +303,21 @@ func (h *handshake) verdict() *fault.Error {
 func (c *Client) modernTerms(logLevel string) *Terms {
 	capabilities := c.cfg.Inbound.Capabilities()
 	hostChoseThem := c.cfg.Inbound.Hosts()[0].Capabilities != nil
-	if c.info.Offers("extensions", tasksExtension) && !hostChoseThem {
-		capabilities = rawjson.With(capabilities, "extensions", []byte(`{"`+tasksExtension+`":{}}`))
+	if c.info.Offers("extensions", jsonrpc.TasksExtension) && !hostChoseThem {
+		capabilities = rawjson.With(capabilities, "extensions", []byte(`{"`+jsonrpc.TasksExtension+`":{}}`))
 	}
 	clientInfo, _ := rawjson.Encode(c.cfg.Client) // plain data
 	meta := rawjson.With(nil, mcp.MetaKeyClientCapabilities, capabilities)
 	meta = rawjson.With(meta, mcp.MetaKeyClientInfo, clientInfo)
-	meta = rawjson.With(meta, mcp.MetaKeyProtocolVersion, rawjson.Quote(modernVersion))
+	meta = rawjson.With(meta, mcp.MetaKeyProtocolVersion, rawjson.Quote(jsonrpc.ModernVersion))
 	if logLevel != "" && c.info.Offers("logging") {
 		meta = rawjson.With(meta, mcp.MetaKeyLogLevel, rawjson.Quote(logLevel))
 	}
-	return newTerms(modernVersion, meta)
+	return newTerms(jsonrpc.ModernVersion, meta)
 }
 
 func (c *Client) agreeModern(ctx context.Context, result json.RawMessage) {
-	c.info = readServerInfo(result, modernVersion, c.cfg.Tolerated)
+	c.info = readServerInfo(result, jsonrpc.ModernVersion, c.cfg.Tolerated)
 	c.terms.Store(c.modernTerms(c.cfg.Inbound.LogLevel(ctx)))
 }
 
@@ -334,5 +328,5 @@ func (c *Client) SetLogLevel(ctx context.Context, level string) Reply {
 		return Reply{Result: json.RawMessage("{}")}
 	}
 	params := rawjson.With(nil, "level", rawjson.Quote(level))
-	return c.Send(ctx, Request{Method: "logging/setLevel", Params: params})
+	return c.Send(ctx, Request{Method: jsonrpc.SetLogLevel, Params: params})
 }

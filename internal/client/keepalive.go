@@ -27,7 +27,7 @@ func (c *Client) Keepalive(ctx context.Context) *fault.Error {
 			return f
 		}
 	}
-	list := c.page(ctx, nil)
+	list := c.listPage(ctx, nil)
 	hasNoTools := !c.info.Offers("tools") && list.Answered() // then even a refusal is an answer
 	switch {
 	case list.Failure == nil || hasNoTools:
@@ -51,9 +51,9 @@ func (c *Client) Keepalive(ctx context.Context) *fault.Error {
 func (c *Client) ping(ctx context.Context) Reply {
 	ctx, cancel := timing.WithTimeout(ctx, c.cfg.Waits.Keepalive/3)
 	defer cancel()
-	method := methodPing
+	method := jsonrpc.Ping
 	if c.info.Modern {
-		method = methodDiscover
+		method = jsonrpc.Discover
 	}
 	return c.Send(ctx, Request{Method: method, Uncancelled: true})
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -20,10 +19,6 @@ import (
 )
 
 const (
-	methodCancelled = "notifications/cancelled"
-	relatedTaskKey  = "io.modelcontextprotocol/related-task"
-	// maxIDBytes bounds the id of a server's request, which is kept for a while.
-	maxIDBytes = 256
 	// quotesToTrust is how many responses after other text, each with no better one behind it, show that a
 	// server writes its replies that way.
 	quotesToTrust = 2
@@ -129,18 +124,18 @@ func (c *Client) receiveErrorWithoutID(m jsonrpc.Message) {
 
 func (c *Client) receiveNotification(m jsonrpc.Message, during int64) {
 	switch m.Method {
-	case "notifications/progress":
+	case jsonrpc.Progress:
 		if !c.isRelayedProgress(m.Params) {
 			c.receiveProgress(m.Params)
 			return
 		}
-	case methodCancelled:
+	case jsonrpc.Cancelled:
 		c.receiveCancellation(m.Params, during)
 		return
-	case "notifications/subscriptions/acknowledged":
+	case jsonrpc.Acknowledged:
 		c.receiveAcknowledgement(m.Params, during)
 		return
-	case "notifications/tools/list_changed":
+	case jsonrpc.ToolsChanged:
 		c.toolsChanged()
 	}
 	const longestMethod = 256
@@ -220,11 +215,11 @@ func (c *Client) receiveAcknowledgement(params json.RawMessage, during int64) {
 }
 
 func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
-	if len(m.ID) > maxIDBytes || !json.Valid(m.ID) {
+	if len(m.ID) > jsonrpc.MaxIDBytes || !json.Valid(m.ID) {
 		c.cfg.DialHooks.Noise()
 		return
 	}
-	origin := c.originOf(during, rawjson.TextAt(m.Params, "_meta", relatedTaskKey, "taskId"))
+	origin := c.originOf(during, rawjson.TextAt(m.Params, "_meta", jsonrpc.RelatedTaskKey, "taskId"))
 	// The question has its call's values, but may outlive it: the server may have meant it for no call.
 	parent := context.Background()
 	if origin.Peer != nil {
@@ -253,12 +248,12 @@ func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
 	}
 }
 
-func (c *Client) answer(ctx context.Context, origin inbound.Origin, m jsonrpc.Message) (json.RawMessage, *sdkrpc.Error) {
+func (c *Client) answer(ctx context.Context, origin inbound.Origin, m jsonrpc.Message) (json.RawMessage, *jsonrpc.Error) {
 	if m.Failure != nil {
-		return nil, &sdkrpc.Error{Code: sdkrpc.CodeInvalidRequest, Message: m.Failure.Error()}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: m.Failure.Error()}
 	}
 	if m.Params != nil && !json.Valid(m.Params) {
-		return nil, &sdkrpc.Error{Code: sdkrpc.CodeInvalidParams, Message: "the params are not valid JSON"}
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the params are not valid JSON"}
 	}
 	return c.cfg.Inbound.Answer(ctx, origin, &c.pauses, m.Method, m.Params)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // A legacy server asks for its roots in its own time, takes them in on the side, and never says when it
@@ -29,13 +30,13 @@ func (c *Client) AnnounceRoots(ctx context.Context) {
 		return
 	}
 	before := c.cfg.Inbound.RootsAsked(c.Pauses())
-	if c.Notify(ctx, Request{Method: "notifications/roots/list_changed"}).Failure == nil {
+	if c.Notify(ctx, Request{Method: jsonrpc.RootsChanged}).Failure == nil {
 		c.awaitRootsTaken(ctx, before)
 	}
 }
 
 func (c *Client) awaitRootsTaken(ctx context.Context, askedBefore int) {
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Discover)
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Optional)
 	defer cancel()
 	patience, cancel := context.WithTimeout(ctx, rootsPatience)
 	defer cancel()
@@ -43,7 +44,7 @@ func (c *Client) awaitRootsTaken(ctx context.Context, askedBefore int) {
 		return
 	}
 	if c.info.Offers("tools") {
-		c.page(ctx, nil) // a round trip, so that the grace begins when the server has read the answer
+		c.listPage(ctx, nil) // a round trip, so that the grace begins when the server has read the answer
 	}
 	timing.Sleep(ctx, rootsGrace)
 }

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
@@ -15,13 +14,8 @@ import (
 // This file is the second home of tolerance: what a server says of itself.
 
 const (
-	modernVersion     = "2026-07-28"
-	lastLegacyVersion = "2025-11-25"
-	firstVersion      = "2024-11-05"
 	// draftVersion was never published, but the first servers speak it.
 	draftVersion = "2024-10-07"
-
-	tasksExtension = "io.modelcontextprotocol/tasks"
 
 	// mostMended bounds the capabilities that are mended, since each costs a copy of them all.
 	mostMended = 32
@@ -48,7 +42,7 @@ func truthy(value []byte) bool {
 
 func readServerInfo(result json.RawMessage, version string, tolerated *jsonrpc.Tolerated) ServerInfo {
 	h := ServerInfo{
-		Raw: result, Version: version, Modern: version == modernVersion,
+		Raw: result, Version: version, Modern: version == jsonrpc.ModernVersion,
 		Implementation: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
 		Capabilities: rawjson.Get(result, "capabilities"),
 	}
@@ -96,7 +90,7 @@ var (
 
 // versionsOffered returns the versions that a refusal of initialize names, other than the one refused.
 // Few servers put them where the protocol says. It reports false if the refusal is about something else.
-func versionsOffered(refusal *sdkrpc.Error, refused string) (offered []string, isAboutVersion bool) {
+func versionsOffered(refusal *jsonrpc.Error, refused string) (offered []string, isAboutVersion bool) {
 	if listed := versionsIn(rawjson.Get(refusal.Data, "supported")); len(listed) > 0 {
 		return listed, true
 	}
@@ -111,7 +105,7 @@ func versionsOffered(refusal *sdkrpc.Error, refused string) (offered []string, i
 // bestLegacy returns the latest legacy version among those offered, other than the one refused, or "".
 func bestLegacy(offered []string, refused string) (best string) {
 	for _, version := range offered {
-		if speaksLegacy(version) && version < modernVersion && version != refused {
+		if speaksLegacy(version) && version < jsonrpc.ModernVersion && version != refused {
 			best = max(best, version)
 		}
 	}

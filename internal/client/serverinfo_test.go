@@ -6,8 +6,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
@@ -15,14 +13,14 @@ import (
 
 // checkServerInfo reads any bytes as a server's answer to the greeting, and as its refusal.
 func checkServerInfo(t *testing.T, data []byte) {
-	offered, _ := versionsOffered(&sdkrpc.Error{Message: string(data), Data: data}, lastLegacyVersion)
-	best := bestLegacy(offered, lastLegacyVersion)
-	isUsable := slices.Contains(offered, best) && best >= draftVersion && best < modernVersion && best != lastLegacyVersion
+	offered, _ := versionsOffered(&jsonrpc.Error{Message: string(data), Data: data}, jsonrpc.LastLegacyVersion)
+	best := bestLegacy(offered, jsonrpc.LastLegacyVersion)
+	isUsable := slices.Contains(offered, best) && best >= draftVersion && best < jsonrpc.ModernVersion && best != jsonrpc.LastLegacyVersion
 	if best != "" && !isUsable {
 		t.Fatalf("%s led to version %q", data, best)
 	}
 
-	info := readServerInfo(data, lastLegacyVersion, &jsonrpc.Tolerated{})
+	info := readServerInfo(data, jsonrpc.LastLegacyVersion, &jsonrpc.Tolerated{})
 	var sent, mended map[string]json.RawMessage
 	_ = json.Unmarshal(rawjson.Get(data, "capabilities"), &sent) // it may be anything
 	members := 0

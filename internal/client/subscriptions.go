@@ -9,17 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
-
-// MethodUpdated is the notification that a subscription to a resource brings.
-const MethodUpdated = "notifications/resources/updated"
 
 // A subscription is one thing that the server has been asked to tell of. A goroutine of the session's
 // asks again until the server agrees, and in the modern era whenever its stream ends.
@@ -86,7 +83,7 @@ func (c *Client) repeat(ctx context.Context, sub *subscription, ask attempt, acc
 		if !again || !timing.Sleep(ctx, pause) {
 			return
 		}
-		pause = min(max(2*pause, waits.StreamRetry), waits.StreamRetryMax)
+		pause = retry.Doubled(pause, waits.StreamRetry, waits.StreamRetryMax)
 	}
 }
 
@@ -115,7 +112,7 @@ func (c *Client) listening(filter json.RawMessage, needed string) attempt {
 		defer cancel()
 		var declined atomic.Bool
 		reply := c.Send(ctx, Request{
-			Method: "subscriptions/listen", Params: rawjson.With(nil, "notifications", filter),
+			Method: jsonrpc.Listen, Params: rawjson.With(nil, "notifications", filter),
 			Acknowledged: func(params json.RawMessage) {
 				granted := rawjson.Get(params, "notifications", needed)
 				if needed != "" && len(rawjson.Inside(granted)) == 0 {
@@ -192,7 +189,7 @@ func (c *Client) subscribing(uri string) attempt {
 	return func(ctx context.Context, accepted func()) (Reply, bool) {
 		ctx, cancel := context.WithTimeout(ctx, c.cfg.Server.Timeout)
 		defer cancel()
-		reply := c.Send(ctx, Request{Method: "resources/subscribe", Params: paramsOf(uri)})
+		reply := c.Send(ctx, Request{Method: jsonrpc.Subscribe, Params: jsonrpc.URIParams(uri)})
 		if reply.Failure == nil {
 			accepted()
 		}
@@ -214,9 +211,9 @@ func (c *Client) Unsubscribe(uri string) {
 	c.Background(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Notice)
 		defer cancel()
-		c.Send(ctx, Request{Method: "resources/unsubscribe", Params: paramsOf(uri)})
+		c.Send(ctx, Request{Method: jsonrpc.Unsubscribe, Params: jsonrpc.URIParams(uri)})
 		if slices.Contains(c.subscribed(), uri) { // a new subscription may have overtaken that, and been ended by it
-			c.Send(ctx, Request{Method: "resources/subscribe", Params: paramsOf(uri)})
+			c.Send(ctx, Request{Method: jsonrpc.Subscribe, Params: jsonrpc.URIParams(uri)})
 			c.tellMissed(uri)
 		}
 	})
@@ -228,7 +225,7 @@ func (c *Client) takeUnwanted(uri string) *subscription {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, host := range c.cfg.Inbound.Hosts() {
-		if slices.Contains(host.Standing().Subscriptions, uri) {
+		if slices.Contains(host.SessionState().Subscriptions, uri) {
 			return nil
 		}
 	}
@@ -240,7 +237,7 @@ func (c *Client) takeUnwanted(uri string) *subscription {
 // Restore asks for the subscriptions of earlier connections, and tells their subscribers of the gap.
 // It waits only a moment for the server to agree, so that one that is slow to do so is still usable.
 func (c *Client) Restore(ctx context.Context, uris []string) {
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Discover)
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Optional)
 	defer cancel()
 	for _, uri := range uris {
 		if failure := c.Subscribe(ctx, uri).Failure; failure != nil {
@@ -259,8 +256,6 @@ func (c *Client) subscribed() []string {
 }
 
 func (c *Client) tellMissed(uri string) {
-	gap := inbound.Notification{Method: MethodUpdated, Params: paramsOf(uri), Missed: true}
+	gap := inbound.Notification{Method: jsonrpc.ResourceUpdated, Params: jsonrpc.URIParams(uri), Missed: true}
 	c.cfg.Inbound.Hear(inbound.Origin{}, gap)
 }
-
-func paramsOf(uri string) json.RawMessage { return rawjson.With(nil, "uri", rawjson.Quote(uri)) }

@@ -2,10 +2,11 @@ package client
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -39,7 +40,7 @@ func (c *Client) fetchUndeclared(ctx context.Context) (*listing.Listing, *fault.
 	if c.cfg.Memory.toolless.Load() {
 		return c.emptyListing(), nil
 	}
-	brief, cancel := context.WithTimeout(ctx, c.cfg.Waits.Discover)
+	brief, cancel := context.WithTimeout(ctx, c.cfg.Waits.Optional)
 	defer cancel()
 	tools, failure := c.fetch(brief)
 	switch {
@@ -64,28 +65,25 @@ func (c *Client) emptyListing() *listing.Listing {
 func (c *Client) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
 	tools := c.emptyListing()
 	limit := c.cfg.Server.MaxMessageBytes
-	seen, size := map[string]bool{}, 0
-	var cursor *string
-	for {
-		reply := c.page(ctx, cursor)
-		meantAsTheEnd := cursor != nil && *cursor == "" && reply.Error != nil
-		if meantAsTheEnd {
+	var failure *fault.Error
+	fetch := func(params json.RawMessage) (json.RawMessage, error) {
+		reply := c.listPage(ctx, params)
+		failure = reply.Failure
+		return reply.Result, reply.Err()
+	}
+	for page, err := range jsonrpc.Pages(limit, fetch) {
+		if errors.Is(err, jsonrpc.ErrTooManyPages) {
+			tools.Drop("pages past the limit of %d, or of %d bytes in all", jsonrpc.MaxPages, limit)
 			break
 		}
-		if reply.Failure != nil {
-			return nil, reply.Failure
+		if err != nil {
+			return nil, failure
 		}
-		var err error
-		if cursor, err = tools.AddPage(reply.Result); err != nil {
+		isFull, err := tools.AddPage(page)
+		if err != nil {
 			return nil, fault.From(err, fault.Request, fault.BadReply)
 		}
-		if cursor == nil || seen[*cursor] {
-			break
-		}
-		seen[*cursor] = true
-		size += len(reply.Result)
-		if len(seen) == listing.MaxPages || size > limit {
-			tools.Drop("pages past the limit of %d, or of %d bytes in all", listing.MaxPages, limit)
+		if isFull {
 			break
 		}
 	}
@@ -97,12 +95,8 @@ func (c *Client) fetch(ctx context.Context) (*listing.Listing, *fault.Error) {
 	return tools, nil
 }
 
-func (c *Client) page(ctx context.Context, cursor *string) Reply {
-	request := Request{Method: "tools/list"}
-	if cursor != nil {
-		request.Params = rawjson.With(nil, "cursor", rawjson.Quote(*cursor))
-	}
-	return c.Send(ctx, request)
+func (c *Client) listPage(ctx context.Context, params json.RawMessage) Reply {
+	return c.Send(ctx, Request{Method: jsonrpc.ListTools, Params: params})
 }
 
 // dropBadMirrors leaves out the tools that misuse x-mcp-header, as protocol 2026-07-28 demands.
@@ -111,7 +105,7 @@ func (c *Client) dropBadMirrors(tools *listing.Listing) {
 		return
 	}
 	tools.Tools = slices.DeleteFunc(tools.Tools, func(t listing.Tool) bool {
-		err := CheckMirrors(t.InputSchema)
+		err := jsonrpc.CheckMirrors(t.InputSchema)
 		if err != nil {
 			tools.Drop("tool %.100q: its x-mcp-header annotations are invalid: %v", t.Name, err)
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
@@ -31,6 +33,9 @@ type Owner struct {
 	Config func() *config.Config
 	// Pooled connections serve several supervisors, so they never carry the login of one.
 	Pooled bool
+	// Personal is set if the instance is one caller's own. Client, if not nil, is how that caller introduces itself.
+	Personal bool
+	Client   *mcp.Implementation
 }
 
 // authState holds the OAuth client for the entry as it was last resolved, or nil if it has none.
@@ -204,7 +209,7 @@ func (c *Connector) LogOut(ctx context.Context) error {
 	return auth.Logout(ctx)
 }
 
-// AwaitLogin implements driver.World.
+// AwaitLogin implements server.World.
 func (c *Connector) AwaitLogin(ctx context.Context) bool {
 	auth := c.currentAuth()
 	return auth != nil && auth.AwaitLogin(ctx)

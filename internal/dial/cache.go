@@ -29,7 +29,7 @@ func (c *Connector) cacheKey(server config.Server) string {
 		statefile.Digest(filters.Include...), statefile.Digest(filters.Exclude...))
 }
 
-// Cached implements driver.World.
+// Cached implements server.World.
 func (c *Connector) Cached(ctx context.Context) *listing.Listing {
 	if !c.server.Lazy || c.StateDir == "" || c.IgnoreCache {
 		return nil

@@ -1,5 +1,5 @@
 // Package dial is one server's side of the real world: it resolves the entry, dials it, and
-// keeps what is learnt from one dial to the next. It implements driver.World.
+// keeps what is learnt from one dial to the next. It implements server.World.
 package dial
 
 import (
@@ -25,7 +25,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // Shared is what all the servers of one supervisor have in common. The functions may be nil.
@@ -69,7 +68,7 @@ type Connector struct {
 	*Shared
 	// These two, and Inbound.Hosts, are set before the first dial. SetUp may be nil.
 	Owner Owner
-	SetUp func(driver.Leg) *fault.Error
+	SetUp func(context.Context, *client.Client, *timing.Pauses) *fault.Error
 
 	Inbound   *inbound.Handler
 	Stderr    *stderrlog.Log
@@ -136,7 +135,7 @@ func (c *Connector) update(change func(*Info)) {
 
 func (c *Connector) enter(step string) { c.update(func(i *Info) { i.Step = step }) }
 
-// Enabled implements driver.World.
+// Enabled implements server.World.
 func (c *Connector) Enabled() bool {
 	_, enabled := c.current()
 	return enabled
@@ -145,13 +144,13 @@ func (c *Connector) Enabled() bool {
 // Subscriptions returns the URIs of the resources that any host wants updates of.
 func (c *Connector) Subscriptions() (uris []string) {
 	for _, host := range c.Inbound.Hosts() {
-		uris = append(uris, host.Standing().Subscriptions...)
+		uris = append(uris, host.SessionState().Subscriptions...)
 	}
 	slices.Sort(uris)
 	return slices.Compact(uris)
 }
 
-// Subscribed implements driver.World.
+// Subscribed implements server.World.
 func (c *Connector) Subscribed() bool { return len(c.Subscriptions()) > 0 }
 
 // resolve returns the entry as the config's source and the host's resolver have it now.
@@ -184,5 +183,5 @@ func WithProfile(server config.Server, profile string) config.Server {
 	return server
 }
 
-// Close implements driver.World.
+// Close implements server.World.
 func (c *Connector) Close() { c.closeAuth() }

@@ -8,18 +8,25 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
+
+// Lifecycle is what a dial needs of the machine that has asked for it. *server.Dial documents the methods.
+type Lifecycle interface {
+	Attended() bool
+	Pauses() *timing.Pauses
+	AwaitTurn(ctx context.Context, turn <-chan struct{}) bool
+	Respawned()
+}
 
 // A dial is one attempt to connect. It implements client.DialHooks.
 type dial struct {
 	*Connector
-	*driver.Dial
+	Lifecycle
 	first bool
 	// entry is as it was resolved, and server has the helper's headers too.
 	entry, server config.Server
@@ -28,15 +35,15 @@ type dial struct {
 	transport     config.Transport // of the latest dialer
 }
 
-// Dial implements driver.World.
-func (c *Connector) Dial(ctx context.Context, lifecycle *driver.Dial) (driver.Conn, *listing.Listing, *fault.Error) {
-	d := &dial{Connector: c, Dial: lifecycle, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
+// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
+func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *listing.Listing, *fault.Error) {
+	d := &dial{Connector: c, Lifecycle: lifecycle, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
 	c.dialled = true
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
 	if failure := d.prepare(ctx); failure != nil {
 		return nil, nil, failure
 	}
-	if d.first {
+	if d.first && !c.Owner.Personal { // the main instance has installed it
 		unlock := c.lockFirstStart(ctx, d.entry, d.Pauses())
 		defer unlock()
 	}
@@ -47,9 +54,9 @@ func (c *Connector) Dial(ctx context.Context, lifecycle *driver.Dial) (driver.Co
 			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
 		}
 	}
-	var live *conn
+	var live *Conn
 	var tools *listing.Listing
-	failure := c.withLogin(ctx, d.server, d.Attended, d.Pauses(), func(auth jsonrpc.Authorizer) (failure *fault.Error) {
+	failure := c.withLogin(ctx, d.server, d.Attended(), d.Pauses(), func(auth jsonrpc.Authorizer) (failure *fault.Error) {
 		live, tools, failure = d.connect(ctx, auth)
 		return failure
 	})
@@ -62,7 +69,7 @@ func (c *Connector) Dial(ctx context.Context, lifecycle *driver.Dial) (driver.Co
 
 // prepare settles what to connect to.
 func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
-	if d.entry, failure = d.resolve(ctx, !d.first); failure != nil {
+	if d.entry, failure = d.resolve(ctx, !d.first || d.Owner.Personal); failure != nil {
 		return failure
 	}
 	if failure = d.refuseMalware(ctx, d.entry, d.Pauses()); failure != nil {
@@ -79,9 +86,9 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 }
 
 // connect shakes hands, and readies the connection for calls.
-func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*conn, *listing.Listing, *fault.Error) {
+func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *listing.Listing, *fault.Error) {
 	s, failure := client.Open(ctx, client.Config{
-		Server: d.server, Client: d.Client, Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
+		Server: d.server, Client: cmp.Or(d.Owner.Client, d.Client), Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
 		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: d,
 	})
 	if failure != nil {
@@ -91,7 +98,7 @@ func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*conn, *li
 	const longestInstructions = 32 << 10
 	instructions := d.Secrets.Excerpt(info.Instructions, longestInstructions)
 	d.update(func(i *Info) { i.Protocol, i.Instructions, i.ServerInfo = info.Version, instructions, info.Raw })
-	live := &conn{Client: s, connector: d.Connector, entry: d.entry}
+	live := &Conn{Client: s, connector: d.Connector, entry: d.entry}
 	tools, failure := d.makeReady(ctx, live)
 	if failure != nil {
 		d.Discarded(s.Close())
@@ -102,14 +109,12 @@ func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*conn, *li
 }
 
 // makeReady lists the tools last, since a set-up may change them.
-func (d *dial) makeReady(ctx context.Context, live *conn) (*listing.Listing, *fault.Error) {
+func (d *dial) makeReady(ctx context.Context, live *Conn) (*listing.Listing, *fault.Error) {
 	subscriptions := d.Subscriptions() // before the set-up adds its own, which have missed nothing
 	live.AwaitRoots(ctx)               // which may decide what can be set up and subscribed to
 	if d.SetUp != nil {
 		d.enter(StepSetUp)
-		peer := &inbound.Peer{Host: d.Inbound.Hosts()[0], Context: ctx, Pauses: d.Pauses()}
-		leg := driver.Leg{Context: ctx, Conn: live, Peer: peer, Waits: d.Waits, Report: func(*client.Reply) {}}
-		if failure := d.SetUp(leg); failure != nil {
+		if failure := d.SetUp(ctx, live.Client, d.Pauses()); failure != nil {
 			return nil, failure
 		}
 	}
@@ -139,14 +144,18 @@ func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error 
 		"the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
 }
 
-// A conn is a session whose tool lists are redacted and cached.
-type conn struct {
+// Conn is a client whose tool lists are redacted and cached.
+type Conn struct {
 	*client.Client
 	connector *Connector
 	entry     config.Server
 }
 
-func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
+// Unwrap returns the client itself.
+func (k *Conn) Unwrap() *client.Client { return k.Client }
+
+// List fetches the tools, and stores them for a lazy entry.
+func (k *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	tools, failure := k.Client.List(ctx)
 	if failure != nil {
 		return nil, failure
@@ -159,7 +168,8 @@ func (k *conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	return tools, nil
 }
 
-func (k *conn) Close() error {
+// Close ends the connection.
+func (k *Conn) Close() error {
 	err := k.Client.Close()
 	k.connector.Stderr.Flush()
 	k.connector.update(func(i *Info) { i.PID = 0 })

@@ -25,7 +25,7 @@ func (s *shown) As(target any) bool {
 	return isExit && errors.As(s.cause, target)
 }
 
-// Explain implements driver.World.
+// Explain implements server.World.
 func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 	if _, already := failure.Err.(*shown); already { //nolint:errorlint // only the outermost counts
 		return failure

@@ -1,4 +1,5 @@
-// Package jsonrpc reads JSON-RPC messages from lines and event streams. It knows no method's meaning.
+// Package jsonrpc is the protocol's vocabulary, which the client and the gateway share: messages and their
+// framing, versions, HTTP headers, paging, and one table of methods. It makes no request itself.
 //
 // It is the first of the three homes of tolerance: an envelope that is not quite right is read if its
 // meaning is plain, and the message says how it deviated.
@@ -9,8 +10,6 @@ import (
 	"encoding/json"
 	"regexp"
 	"strconv"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
@@ -38,7 +37,7 @@ type Message struct {
 
 	// A response has exactly one of these. Failure says why it, or a request, cannot be used.
 	Result  json.RawMessage
-	Error   *jsonrpc.Error
+	Error   *Error
 	Failure *fault.Error
 
 	// Quoted marks a response with other text on its line. It may be a log that only quotes one.
@@ -214,8 +213,8 @@ func (m *Message) readOutcome(e *envelope, depth int) {
 }
 
 // ReadError reads a JSON-RPC error. A malformed one is a failure that quotes it.
-func ReadError(data []byte) (*jsonrpc.Error, *fault.Error) {
-	var serverError jsonrpc.Error
+func ReadError(data []byte) (*Error, *fault.Error) {
+	var serverError Error
 	isReadable := rawjson.IsObject(data) && json.Unmarshal(data, &serverError) == nil
 	if !isReadable || serverError.Code == 0 && serverError.Message == "" {
 		return nil, fault.New(fault.Request, fault.BadReply, "the server reported a malformed error: %s", data)

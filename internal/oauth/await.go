@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/retry"
 )
 
 // The longest gaps between two reads of the store, in units of Waits.LoginPoll. A store that tells of
@@ -87,6 +88,6 @@ func (c *Client) nextGap(watched bool) time.Duration {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lookAgain = min(max(2*c.lookAgain, c.Waits.LoginPoll), longest)
+	c.lookAgain = retry.Doubled(c.lookAgain, c.Waits.LoginPoll, longest)
 	return c.lookAgain
 }

@@ -29,7 +29,7 @@ func (c *Client) startRenewal(stale string) *task {
 		defer c.mu.Unlock()
 		c.renewal = nil
 		if err != nil {
-			c.retryAt = time.Now().Add(c.Waits.Doubt)
+			c.retryAt = time.Now().Add(c.Waits.RefreshRetry)
 		}
 		return err
 	})

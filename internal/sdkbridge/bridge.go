@@ -12,52 +12,57 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Lender carries out what a lent session is asked to do.
 type Lender interface {
-	// Perform makes one request on a leg.
-	Perform(driver.Leg, client.Request) client.Reply
+	// Send makes one whole call on the connection.
+	Send(context.Context, client.Request) client.Reply
 	// Keep makes a lasting subscription for a caller that does not wait to hear how that went, and Drop
 	// ends one. Kept returns the URIs of those that Drop could end.
-	Keep(conn driver.CallConn, uri string)
-	Drop(conn driver.CallConn, uri string)
+	Keep(uri string)
+	Drop(uri string)
 	Kept() []string
 }
 
 // Lend runs use with a session. The reply sums up its requests: it may have run if any of them may have.
 // If use fails, the failure is its last request's, or else the host's own.
-func Lend(leg driver.Leg, lender Lender, use func(context.Context, *mcp.ClientSession) error) client.Reply {
-	b := &bridge{leg: leg, lender: lender, responses: make(chan *jsonrpc.Response), closed: make(chan struct{})}
+func Lend(
+	ctx context.Context, conn *client.Client, lender Lender, use func(context.Context, *mcp.ClientSession) error,
+) client.Reply {
+	b := &bridge{
+		loan: ctx, conn: conn, lender: lender, responses: make(chan *sdkrpc.Response), closed: make(chan struct{}),
+	}
 	// This ends the session too. Its own Close would wait for requests that the host has left, and would
 	// look like an Unsubscribe of everything.
 	defer func() { _ = b.Close() }()
-	subscriptions := newListens(leg, lender, b.closed)
+	subscriptions := newListens(ctx, lender, b.closed)
 	lent, err := b.open(subscriptions.middleware)
 	if err != nil {
 		return client.Reply{Failure: fault.From(err, fault.Request, fault.BadReply)}
 	}
-	if leg.Conn.ServerInfo().Modern {
+	if conn.ServerInfo().Modern {
 		subscriptions.inherit(lent)
 		defer subscriptions.finish()
 	}
-	return b.sumUp(use(leg.Context, lent))
+	return b.sumUp(use(ctx, lent))
 }
 
 // A bridge is the connection of one lent session. The SDK's writers make the requests, each on its own
 // goroutine, and its reader takes the responses. mu guards the tally.
 type bridge struct {
-	leg       driver.Leg
+	loan      context.Context
+	conn      *client.Client
 	lender    Lender
-	responses chan *jsonrpc.Response
+	responses chan *sdkrpc.Response
 	closed    chan struct{}
 	closeOnce sync.Once
 
@@ -74,7 +79,7 @@ func (b *bridge) open(middleware mcp.Middleware) (*mcp.ClientSession, error) {
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // our own call answers the questions
 	})
 	sdk.AddSendingMiddleware(middleware)
-	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.leg.Conn.ServerInfo())}
+	options := &mcp.ClientSessionOptions{ProtocolVersion: versionForSDK(b.conn.ServerInfo())}
 	lent, err := sdk.Connect(context.Background(), b, options)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -113,14 +118,14 @@ func (c causes) Unwrap() []error { return c[:] }
 // Connect implements mcp.Transport, and the rest mcp.Connection.
 func (b *bridge) Connect(context.Context) (mcp.Connection, error) { return b, nil }
 
-func (b *bridge) SessionID() string { return b.leg.Conn.SessionID() }
+func (b *bridge) SessionID() string { return b.conn.SessionID() }
 
 func (b *bridge) Close() error {
 	b.closeOnce.Do(func() { close(b.closed) })
 	return nil
 }
 
-func (b *bridge) Read(context.Context) (jsonrpc.Message, error) {
+func (b *bridge) Read(context.Context) (sdkrpc.Message, error) {
 	select {
 	case response := <-b.responses:
 		return response, nil
@@ -129,17 +134,17 @@ func (b *bridge) Read(context.Context) (jsonrpc.Message, error) {
 	}
 }
 
-func (b *bridge) Write(ctx context.Context, message jsonrpc.Message) error {
-	request, isRequest := message.(*jsonrpc.Request)
+func (b *bridge) Write(ctx context.Context, message sdkrpc.Message) error {
+	request, isRequest := message.(*sdkrpc.Request)
 	// Our own client has greeted the server, and tells it when a request is given up.
-	if !isRequest || request.Method == "notifications/initialized" || request.Method == "notifications/cancelled" {
+	if !isRequest || jsonrpc.IsNotification(request.Method) && jsonrpc.Lookup(request.Method).Reserved {
 		return nil
 	}
 	reply := b.answer(ctx, request)
 	if !request.IsCall() {
 		return nil
 	}
-	response := &jsonrpc.Response{ID: request.ID, Result: reply.Result}
+	response := &sdkrpc.Response{ID: request.ID, Result: reply.Result}
 	switch {
 	case reply.Error != nil:
 		response.Error = reply.Error
@@ -153,25 +158,23 @@ func (b *bridge) Write(ctx context.Context, message jsonrpc.Message) error {
 	return nil
 }
 
-func (b *bridge) answer(ctx context.Context, request *jsonrpc.Request) client.Reply {
+func (b *bridge) answer(ctx context.Context, request *sdkrpc.Request) client.Reply {
 	b.mu.Lock()
 	connected := b.connected
 	b.mu.Unlock()
 	if !connected {
-		return client.Reply{Result: helloForSDK(b.leg.Conn.ServerInfo())}
+		return client.Reply{Result: infoForSDK(b.conn.ServerInfo())}
 	}
 	// The request ends with the host's context for it, and with the loan's.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stop := context.AfterFunc(b.leg.Context, cancel)
+	stop := context.AfterFunc(b.loan, cancel)
 	defer stop()
-	leg := b.leg
-	leg.Context = ctx
 	meta := rawjson.Without(rawjson.Get(request.Params, "_meta"),
 		mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities)
 	b.tally(func() { b.underWay++ })
 	params := rawjson.Without(request.Params, "_meta")
-	reply := b.lender.Perform(leg, client.Request{Method: request.Method, Params: params, Meta: meta})
+	reply := b.lender.Send(ctx, client.Request{Method: request.Method, Params: params, Meta: meta})
 	b.tally(func() {
 		b.underWay--
 		b.sent++
@@ -195,8 +198,8 @@ func versionForSDK(info *client.ServerInfo) string {
 	return slices.Min(mcp.SupportedProtocolVersions())
 }
 
-// helloForSDK answers both initialize and server/discover, without the parts that the SDK would refuse.
-func helloForSDK(info *client.ServerInfo) json.RawMessage {
+// infoForSDK answers both initialize and server/discover, without the parts that the SDK would refuse.
+func infoForSDK(info *client.ServerInfo) json.RawMessage {
 	version := rawjson.Quote(versionForSDK(info))
 	answer := rawjson.With(nil, "protocolVersion", version)
 	answer = rawjson.With(answer, "supportedVersions", slices.Concat([]byte("["), version, []byte("]")))

@@ -5,8 +5,6 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	driver "github.com/mcpkeep/mcpkeep/internal/server"
 )
 
 // listens turns a modern session's Subscribe and Unsubscribe into lasting ones.
@@ -16,7 +14,7 @@ import (
 // for a URI that the session has no such request for. So those goroutines are held in a middleware, and
 // each session begins with one for every subscription of earlier loans.
 type listens struct {
-	leg       driver.Leg
+	loan      context.Context
 	lender    Lender
 	loanEnded <-chan struct{}
 	// inheriting counts the goroutines of earlier loans' subscriptions that have yet to begin.
@@ -29,9 +27,9 @@ type listens struct {
 	open map[string]map[context.Context]struct{}
 }
 
-func newListens(leg driver.Leg, lender Lender, loanEnded <-chan struct{}) *listens {
+func newListens(loan context.Context, lender Lender, loanEnded <-chan struct{}) *listens {
 	return &listens{
-		leg: leg, lender: lender, loanEnded: loanEnded, turn: make(chan struct{}, 1),
+		loan: loan, lender: lender, loanEnded: loanEnded, turn: make(chan struct{}, 1),
 		inherited: map[string]bool{}, open: map[string]map[context.Context]struct{}{},
 	}
 }
@@ -44,7 +42,7 @@ func (l *listens) inherit(lent *mcp.ClientSession) {
 	}
 	l.inheriting.Add(len(uris))
 	for _, uri := range uris {
-		if lent.Subscribe(l.leg.Context, &mcp.SubscribeParams{URI: uri}) != nil {
+		if lent.Subscribe(l.loan, &mcp.SubscribeParams{URI: uri}) != nil {
 			l.inheriting.Done()
 		}
 	}
@@ -85,7 +83,7 @@ func (l *listens) begin(request context.Context, uri string) {
 		delete(l.inherited, uri)
 		l.inheriting.Done()
 	case isFirst:
-		l.lender.Keep(l.leg.Conn, uri)
+		l.lender.Keep(uri)
 	}
 }
 
@@ -99,7 +97,7 @@ func (l *listens) sweep(uri string) {
 	}
 	if requests != nil && len(requests) == 0 {
 		delete(l.open, uri)
-		l.lender.Drop(l.leg.Conn, uri)
+		l.lender.Drop(uri)
 	}
 }
 
@@ -107,7 +105,7 @@ func (l *listens) sweep(uri string) {
 func (l *listens) finish() {
 	select {
 	case l.turn <- struct{}{}:
-	case <-l.leg.Context.Done():
+	case <-l.loan.Done():
 		return
 	}
 	for uri := range l.open {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/retry"
@@ -22,13 +23,15 @@ var errTimeout = errors.New("timeout")
 // caller's, at its timeout, or when the connection is dropped.
 type attempt struct {
 	context.Context
-	cancel     context.CancelCauseFunc
+	cancel context.CancelCauseFunc
+	client *client.Client
+	// connection and call are nil in a set-up's attempt, which comes before there is a gate.
 	connection *connection
 	call       *call
 	peer       inbound.Peer
 	ended      bool
 
-	// timeout is the plan's, and total is how far progress may extend this attempt.
+	// timeout is the call's, and total is how far progress may extend this attempt.
 	deadline       timing.Deadline
 	timeout, total time.Duration
 
@@ -41,7 +44,7 @@ type attempt struct {
 
 // beginAttempt reports false if the connection's gate turns the call away.
 func (c *call) beginAttempt(conn *connection, limit, total time.Duration) bool {
-	a := &attempt{connection: conn, call: c, peer: c.plan.For, timeout: c.plan.Timeout, total: total}
+	a := &attempt{client: conn.client, connection: conn, call: c, peer: c.peer, timeout: c.out.Timeout, total: total}
 	a.Context, a.cancel = context.WithCancelCause(c.ctx)
 	a.peer.Context, a.peer.Pauses = c.ctx, &a.deadline.Own
 	if report := a.peer.Progress; report != nil || total > limit {
@@ -73,12 +76,22 @@ func (a *attempt) end() {
 	a.cancel(errDropped)
 }
 
-func (a *attempt) leg() Leg {
-	conn := a.connection
-	return Leg{
-		Context: a.Context, Conn: conn.live, Peer: &a.peer, Waits: conn.instance.cfg.Waits,
-		Tools: conn.tools.Load().Listing, Report: a.report,
+// sendNow sends one request at once, with no gate before it, and reports what its reply shows of the connection.
+func (a *attempt) sendNow(ctx context.Context, request client.Request) client.Reply {
+	request.Peer = &a.peer
+	reply := a.client.Send(ctx, request)
+	if a.connection != nil {
+		a.report(&reply)
 	}
+	return reply
+}
+
+// findTool returns nil during a dial, which has no list yet.
+func (a *attempt) findTool(name string) *listing.Tool {
+	if a.connection == nil {
+		return nil
+	}
+	return a.connection.tools.Load().Find(name)
 }
 
 // allowed is how long the server may work on the call.
@@ -94,8 +107,6 @@ func (a *attempt) progressed() {
 	conn.deadlines.Extend(&a.deadline, a.timeout, a.total)
 }
 
-func (a *attempt) sleep(wait time.Duration) { timing.Sleep(a.Context, wait) }
-
 func (a *attempt) markSent(onWire bool) {
 	conn := a.connection
 	conn.mu.Lock()
@@ -108,14 +119,14 @@ func (a *attempt) markSent(onWire bool) {
 // Retry-After began or the policy changed while it waited: the caller must then begin again.
 func (a *attempt) sendInTurn(request client.Request) (reply client.Reply, admitted bool) {
 	conn := a.connection
-	if a.call.plan.Unqueued {
+	if a.call.out.unqueued {
 		return a.send(request), true
 	}
 	taken, waited := conn.takeSlot(a.Context)
 	if !taken {
 		return a.gaveUpWaiting()
 	}
-	if conn.failure.Load() != nil || conn.instance.throttledFor() > 0 || a.call.planIsOutdated() {
+	if conn.failure.Load() != nil || conn.instance.throttledFor() > 0 || a.call.policyHasChanged() {
 		conn.freeSlot()
 		return reply, false
 	}
@@ -135,7 +146,7 @@ func (a *attempt) sendInTurn(request client.Request) (reply client.Reply, admitt
 func (a *attempt) gaveUpWaiting() (reply client.Reply, admitted bool) {
 	switch ctx := a.call.ctx; {
 	case ctx.Err() != nil:
-		reply.Failure = ContextFailure(ctx, "while the call waited for its turn")
+		reply.Failure = contextFailure(ctx, "while the call waited for its turn")
 	case a.timedOut():
 		reply.Failure = fault.New(fault.Request, fault.Busy,
 			"earlier requests went unanswered for %s, so no slot came free (max_concurrent_calls is %d): %w",
@@ -158,15 +169,15 @@ func (a *attempt) sendWithPermit(request client.Request, permit retry.Permit, wa
 
 func (a *attempt) send(request client.Request) (reply client.Reply) {
 	a.markSent(true)
-	if run := a.call.plan.Run; run != nil {
-		reply = run(a.leg())
+	if handle := a.call.out.handler; handle != nil {
+		reply = handle(a)
 	} else {
 		request.Peer = &a.peer
-		request.Timeout = min(a.allowed(), a.call.plan.Due) // a caller's own may be a day
-		reply = a.connection.live.Send(a.Context, request)
+		request.Timeout = min(a.allowed(), a.call.out.due) // a caller's own may be a day
+		reply = a.client.Send(a.Context, request)
 	}
 	if a.wasCutShort(&reply) {
-		reply.Failure = a.ending()
+		reply.Failure = a.whyEnded()
 	}
 	a.connection.mu.Lock()
 	a.onWire = false
@@ -187,15 +198,15 @@ func (a *attempt) wasCutShort(reply *client.Reply) bool {
 	return false
 }
 
-// ending says why the attempt's context has ended.
-func (a *attempt) ending() *fault.Error {
+// whyEnded says why the attempt's context has ended.
+func (a *attempt) whyEnded() *fault.Error {
 	switch cause := context.Cause(a.Context); {
 	case errors.Is(cause, errTimeout):
 		return timeoutFailure(a.timeout)
 	case errors.Is(cause, errDropped) && a.call.ctx.Err() == nil:
 		return a.connection.dropReason
 	}
-	return ContextFailure(a.call.ctx, "while the call was under way")
+	return contextFailure(a.call.ctx, "while the call was under way")
 }
 
 func timeoutFailure(timeout time.Duration) *fault.Error {
@@ -213,7 +224,7 @@ func (a *attempt) report(reply *client.Reply) {
 	if answered {
 		conn.callAnswers++
 		conn.noteAnswer(a.sentAt)
-		if !a.call.plan.Unqueued {
+		if !a.call.out.unqueued {
 			conn.timeouts = streak{}
 		}
 	} else if abandoned {
@@ -224,7 +235,7 @@ func (a *attempt) report(reply *client.Reply) {
 	switch {
 	case isShut:
 	case f == nil:
-		isProof := answered && !a.call.plan.Unqueued // a ping's answer says nothing of calls
+		isProof := answered && !a.call.out.unqueued // a ping's answer says nothing of calls
 		if isProof && !conn.served.Load() && conn.served.CompareAndSwap(false, true) {
 			conn.instance.raise(event{name: states.CallServed, epoch: conn.epoch})
 		}
@@ -259,7 +270,7 @@ func (a *attempt) verdictOf(reply *client.Reply, waitedForSlot bool) retry.Verdi
 
 func (a *attempt) verdictOfTimeout(waitedForSlot bool) retry.Verdict {
 	switch {
-	case !a.timedOut(), a.timeout < a.call.plan.Due: // the caller gave the server less than it is due
+	case !a.timedOut(), a.timeout < a.call.out.due: // the caller gave the server less than it is due
 		return retry.Inconclusive
 	case !waitedForSlot:
 		a.connection.noteTimeout(a)

@@ -7,83 +7,96 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/states"
-	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// Caller is one call, as its supervisor sees it.
-type Caller interface {
-	// Prepare checks the call against the live server, before each attempt, and may ask a person.
-	Prepare(ctx context.Context, tools *listing.Listing, info *client.ServerInfo, plan *Plan) *fault.Error
-	// Interrupt is closed when the call should stop waiting for a connection.
-	Interrupt() <-chan struct{}
-}
-
-// Plan is what to send, and for whom.
-type Plan struct {
-	Call
-	// Run, if not nil, makes the requests in place of Call's. Its reply sums them up.
-	Run func(Leg) client.Reply
-	// Unqueued requests are bookkeeping, which must not wait behind a call: they skip the slots and the breaker.
-	Unqueued bool
-	// Due is the timeout that the config gives the call, where Timeout may be the caller's own.
-	// MaxTimeout, if longer than Timeout, is how far progress may extend it.
-	Due, MaxTimeout time.Duration
-	// For lacks its context and its clock, which each attempt has its own of.
-	For inbound.Peer
-}
-
-// Outcome is how a call ended. Its failure has not been explained yet.
-type Outcome struct {
-	Ended
-	// Connection is the id of the last one on which the call may have run, or 0. A later one's is higher.
-	Connection uint64
-	// Interrupted calls were never sent, and may be made again on the server that replaces this one.
-	Interrupted bool
-}
-
-// Call makes a call, on the caller's goroutine.
-func (in *Instance) Call(ctx context.Context, caller Caller) Outcome {
-	c := &call{instance: in, ctx: ctx, caller: caller}
-	defer c.endAttempt()
-	outcome := Run(c, c.try(nil))
-	return Outcome{
-		Ended: outcome, Connection: c.ranOn,
-		Interrupted: c.interrupted && outcome.State == calls.NotSent,
-	}
-}
-
-// A call finds connections for one caller, as often as the call's table asks. It implements Line.
+// A call is one request on one instance, from its first wait to its outcome. It stays on the caller's goroutine.
 type call struct {
 	instance *Instance
 	ctx      context.Context
-	caller   Caller
-	plan     Plan
-	// revision is that of the policy that the plan was made under. It binds until a later round has begun.
+	lease    *Lease
+	request  *Request
+	// peer lacks its context and its clock, which each attempt has its own of.
+	peer inbound.Peer
+	// interrupt is closed when the call should stop waiting for a connection.
+	interrupt <-chan struct{}
+	// authorize checks the call against the live server before each attempt, and fills in out. It may ask a person.
+	authorize func(*call, *connection) *fault.Error
+	approved  bool
+
+	out outgoing
+	// revision is that of the policy that out was made under. It binds until a later round has begun.
 	revision     uint64
 	inLaterRound bool
-
-	// attempt is the latest, and is nil until a gate has let the call in.
+	// attempt is the latest, and is nil until a gate has let the call in. A nested call is made within
+	// another's attempt, and so has that one connection, and no gate before it.
 	attempt *attempt
-	ranOn   uint64
+	nested  bool
+	// waited is the time spent waiting for the latest connection.
+	waited time.Duration
+	// ranOn is the id of the last connection on which the call may have run, or 0, and protocol its version.
+	ranOn    uint64
+	protocol string
 	// refused is set while the latest reply is a refusal of our own, and interrupted if it is that one.
 	refused, interrupted bool
+
+	following
 }
 
-func (c *call) Call() *Call                            { return &c.plan.Call }
-func (c *call) Resend(header http.Header) client.Reply { return c.try(header) }
-func (c *call) LastLeg() Leg                           { return c.attempt.leg() }
-func (c *call) Ending() *fault.Error                   { return c.attempt.ending() }
-func (c *call) Progressed()                            { c.attempt.progressed() }
+// outgoing is what to send, and how far to follow it.
+type outgoing struct {
+	client.Request
+	// handler, if not nil, makes the requests in place of Request. Its reply sums them up.
+	handler func(*attempt) client.Reply
+	// safe allows a resend even if the first may have run.
+	safe bool
+	// pinned forbids a resend under a definition that was fetched just for it.
+	pinned bool
+	// unqueued is as in jsonrpc.Method.
+	unqueued bool
+	// A result that asks for input, or that is a task, is the answer if these are set.
+	keepsInput, keepsTasks bool
+	// due is the timeout that the config gives the call, where Timeout may be the caller's own.
+	// maxTimeout, if longer than Timeout, is how far progress may extend it.
+	due, maxTimeout time.Duration
+}
 
-// Passing holds when the connection failed or the request broke. A 5xx or a timeout may only happen again.
-func (c *call) Passing(reply *client.Reply) bool {
+func (c *call) run() ending {
+	defer c.endAttempt()
+	return c.follow(c.try(nil))
+}
+
+// attemptContext ends with the call, at its timeout, or with the latest attempt's connection.
+func (c *call) attemptContext() context.Context {
+	if c.nested {
+		return c.ctx
+	}
+	return c.attempt.Context
+}
+
+// whyEnded says why that context has ended.
+func (c *call) whyEnded() *fault.Error {
+	if c.nested {
+		return contextFailure(c.ctx, "while the call was under way")
+	}
+	return c.attempt.whyEnded()
+}
+
+// mayPass reports whether another try may fare better: the connection failed, or the request broke.
+// A 5xx or a timeout may only happen again.
+func (c *call) mayPass(reply *client.Reply) bool {
 	f := reply.Failure
-	return !c.refused && (f.Class != fault.Request || f.Cause == fault.ConnectionBroken)
+	return !c.nested && !c.refused && (f.Class != fault.Request || f.Cause == fault.ConnectionBroken)
+}
+
+// progressed notes that the server has shown that it is still working on the call.
+func (c *call) progressed() {
+	if !c.nested {
+		c.attempt.progressed()
+	}
 }
 
 func (c *call) endAttempt() {
@@ -92,14 +105,18 @@ func (c *call) endAttempt() {
 	}
 }
 
-// try sends the call as its caller made it. Being turned away at a gate, and trying again, is no
-// attempt: nothing has left.
+// try sends the call as its caller made it, with these headers unless they are nil. Being turned away at a
+// gate, and coming back, is all one try: nothing has left.
 func (c *call) try(header http.Header) client.Reply {
+	if c.nested {
+		c.out.Header = header
+		return c.attempt.sendNow(c.ctx, c.out.Request)
+	}
 	isRepeat := c.ranOn != 0 && header == nil
-	var waited time.Duration
+	c.waited = 0
 	for {
 		c.endAttempt()
-		snapshot, failure := c.awaitConnection(&waited)
+		snapshot, failure := c.awaitConnection()
 		if failure == nil {
 			failure = c.prepare(snapshot.connection, header, isRepeat)
 		}
@@ -107,35 +124,35 @@ func (c *call) try(header http.Header) client.Reply {
 			c.refused = true
 			return client.Reply{Failure: failure}
 		}
-		if !c.beginAttempt(snapshot.connection, c.plan.Timeout, c.plan.MaxTimeout) {
-			c.awaitChange(snapshot, nil)
+		if !c.beginAttempt(snapshot.connection, c.out.Timeout, c.out.maxTimeout) { // so a newer snapshot is on its way
+			c.instance.awaitUntil(c.ctx, nil, func(s *Snapshot) bool { return s != snapshot })
 			continue
 		}
-		if reply, admitted := c.send(c.plan.Request); admitted {
+		if reply, admitted := c.sendInTurn(c.out.Request); admitted {
 			return reply
 		}
 	}
 }
 
 func (c *call) prepare(conn *connection, header http.Header, isRepeat bool) *fault.Error {
-	c.plan, c.revision = Plan{}, c.instance.revision.Load()
-	if failure := c.caller.Prepare(c.ctx, conn.usedTools(), conn.live.ServerInfo(), &c.plan); failure != nil {
+	c.out, c.revision = outgoing{}, c.instance.revision.Load()
+	if failure := c.authorize(c, conn); failure != nil {
 		return failure
 	}
-	if isRepeat && !c.plan.Safe {
+	if isRepeat && !c.out.safe {
 		return fault.New(fault.Request, fault.UnknownTool, "the server no longer says that the tool is safe to repeat")
 	}
 	if header != nil {
-		c.plan.Header = header
+		c.out.Header = header
 	}
 	return nil
 }
 
-func (c *call) planIsOutdated() bool {
+func (c *call) policyHasChanged() bool {
 	return !c.inLaterRound && c.revision != c.instance.revision.Load()
 }
 
-func (c *call) send(request client.Request) (reply client.Reply, admitted bool) {
+func (c *call) sendInTurn(request client.Request) (reply client.Reply, admitted bool) {
 	a := c.attempt
 	reply, admitted = a.sendInTurn(request)
 	c.refused = a.sentAt.IsZero()
@@ -145,131 +162,63 @@ func (c *call) send(request client.Request) (reply client.Reply, admitted bool) 
 	return reply, admitted
 }
 
-// Send sends a later round, on the connection of the last if that is still there.
-func (c *call) Send(request client.Request) client.Reply {
+// sendRound sends a later round, on the connection of the last if that is still there.
+func (c *call) sendRound(request client.Request) client.Reply {
+	if c.nested {
+		return c.attempt.sendNow(c.ctx, request)
+	}
 	c.inLaterRound = true
 	for {
-		if _, failure := c.Leg(); failure != nil {
+		if failure := c.carryOver(); failure != nil {
 			return client.Reply{Failure: failure}
 		}
-		if reply, admitted := c.send(request); admitted {
+		if reply, admitted := c.sendInTurn(request); admitted {
 			return reply
 		}
-		if wait := c.instance.throttledFor(); wait > 0 {
-			c.attempt.sleep(wait)
-		}
+		timing.Sleep(c.attempt.Context, c.instance.throttledFor())
 	}
 }
 
-// Leg carries a call that has begun over to a new connection, for as long as its timeout lasts.
-// Even a parked server may come back with the call's task.
-func (c *call) Leg() (Leg, *fault.Error) {
-	last := c.attempt
-	if last.Err() == nil && last.connection.usable() {
-		return last.leg(), nil
+// carryOver gives a call that has begun a new attempt, if its connection has gone. It waits for as long as
+// the call's timeout lasts, since even a parked server may come back with the call's task.
+func (c *call) carryOver() (failure *fault.Error) {
+	last, in := c.attempt, c.instance
+	switch {
+	case c.attemptContext().Err() == nil && (c.nested || last.connection.usable()):
+		return nil
+	case c.ctx.Err() != nil || c.nested || last.timedOut():
+		return c.whyEnded()
 	}
 	left, used := last.connection.deadlines.Left(&last.deadline)
-	if c.ctx.Err() != nil || last.timedOut() {
-		return Leg{}, last.ending()
-	}
 	c.endAttempt()
 	since := time.Now()
-	timeout := time.NewTimer(left)
-	defer timeout.Stop()
-	for {
-		snapshot, waited := c.instance.Snapshot(), time.Since(since)
-		switch {
+	in.await(c.ctx, nil, func(s *Snapshot) time.Duration {
+		switch waited := time.Since(since); {
 		case c.ctx.Err() != nil:
-			return Leg{}, ContextFailure(c.ctx, "while the call waited for a new connection")
+			failure = contextFailure(c.ctx, "while the call waited for a new connection")
 		case waited >= left:
-			return Leg{}, timeoutFailure(c.plan.Timeout)
-		case snapshot.State == states.Stopped:
-			return Leg{}, snapshot.Refusal()
-		case snapshot.State == states.Dormant:
-			c.instance.demand()
-		case snapshot.connection != nil && c.beginAttempt(snapshot.connection, left-waited, last.total-used-waited):
+			failure = timeoutFailure(c.out.Timeout)
+		case s.State == states.Stopped:
+			failure = s.Refusal()
+		case s.connection != nil && c.beginAttempt(s.connection, left-waited, last.total-used-waited):
 			c.attempt.markSent(false)
-			c.ranOn = snapshot.connection.id
-			return c.attempt.leg(), nil
+			c.ranOn = s.connection.id
+		default:
+			if s.State == states.Dormant {
+				in.demand()
+			}
+			return left - waited
 		}
-		select {
-		case <-snapshot.Changed:
-		case <-timeout.C:
-		case <-c.ctx.Done():
-		}
-	}
+		return stopWaiting
+	})
+	return failure
 }
 
-// awaitConnection returns a snapshot that has a connection, once any Retry-After is over. It adds its time to waited.
-func (c *call) awaitConnection(waited *time.Duration) (*Snapshot, *fault.Error) {
-	in := c.instance
-	for {
-		snapshot, throttled := in.Snapshot(), in.throttledFor()
-		switch {
-		case c.ctx.Err() != nil:
-			return nil, ContextFailure(c.ctx, "before the call was sent"+snapshot.Why())
-		case snapshot.connection != nil && throttled == 0 && !snapshot.waitIsFree:
-			return snapshot, nil
-		case timing.IsClosed(c.caller.Interrupt()):
-			c.interrupted = true
-			return nil, fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
-		case snapshot.Refusing():
-			return nil, snapshot.Refusal()
-		case snapshot.State == states.Dormant && throttled == 0:
-			in.demand()
-		}
-		wait, failure := c.nextWait(snapshot, throttled, *waited)
-		if failure != nil {
-			return nil, failure
-		}
-		since, timer := time.Now(), time.NewTimer(wait)
-		c.awaitChange(snapshot, timer.C)
-		timer.Stop()
-		if !snapshot.waitIsFree {
-			*waited += time.Since(since)
-		}
+// contextFailure is the failure of a call whose caller's context has ended.
+func contextFailure(ctx context.Context, while string) *fault.Error {
+	cause := fault.Cancelled
+	if ctx.Err() == context.DeadlineExceeded {
+		cause = fault.CallerDeadline
 	}
-}
-
-// nextWait returns how long to wait before looking again, or why waiting is of no use.
-func (c *call) nextWait(snapshot *Snapshot, throttled, waited time.Duration) (time.Duration, *fault.Error) {
-	patience := c.instance.Patience(snapshot)
-	left := patience - waited
-	deadline, hasDeadline := c.ctx.Deadline()
-	outlastsTheCall := throttled > left || hasDeadline && throttled > time.Until(deadline)
-	switch {
-	case throttled > 0 && outlastsTheCall:
-		failure := fault.New(fault.Request, fault.RateLimited,
-			"the server asked for no requests for another %s", throttled.Round(time.Second))
-		failure.RetryAfter = throttled
-		return 0, failure
-	case throttled > 0:
-		return throttled, nil
-	case left <= 0:
-		return 0, fault.New(fault.Request, fault.NotReady, "no connection within %s%s", patience, snapshot.Why())
-	}
-	return left, nil
-}
-
-// awaitChange returns when there is a newer snapshot, or at timeout. With no timeout the caller has been
-// turned away at a gate, and so a newer one is on its way.
-func (c *call) awaitChange(snapshot *Snapshot, timeout <-chan time.Time) {
-	var interrupt <-chan struct{}
-	if timeout != nil {
-		interrupt = c.caller.Interrupt()
-	}
-	select {
-	case <-snapshot.Changed:
-	case <-timeout:
-	case <-interrupt:
-	case <-c.ctx.Done():
-	}
-}
-
-// Patience is how long a call waits for a connection in the snapshot's state.
-func (in *Instance) Patience(snapshot *Snapshot) time.Duration {
-	if snapshot.State == states.Connecting {
-		return max(in.cfg.Waits.Connection, in.cfg.Server.ConnectTimeout)
-	}
-	return in.cfg.Waits.Connection
+	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
 }

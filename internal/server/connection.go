@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -26,12 +27,13 @@ var lastConnectionID atomic.Uint64
 // A connection is a live connection, and the gate in front of it.
 //
 // Calls come in on their own goroutines. The connection reports on its own, through the methods of
-// session.Events. Both hand anything that needs a decision to the loop, as an event.
+// client.Events. Both hand anything that needs a decision to the loop, as an event.
 // mu guards the gate and the health, and is taken before the lock of deadlines, never after it.
 type connection struct {
 	instance *Instance
 	epoch    *epoch
-	live     Conn
+	live     Live
+	client   *client.Client
 	id       uint64
 	born     time.Time
 	gone     chan struct{} // closed once conn is
@@ -77,10 +79,10 @@ const (
 	shut      // for good
 )
 
-func (in *Instance) newConnection(e *epoch, live Conn, gone chan struct{}) *connection {
+func (in *Instance) newConnection(e *epoch, live Live, gone chan struct{}) *connection {
 	cfg, now := &in.cfg.Server, time.Now()
 	conn := &connection{
-		instance: in, epoch: e, live: live, id: lastConnectionID.Add(1), born: now, gone: gone,
+		instance: in, epoch: e, live: live, client: live.Unwrap(), id: lastConnectionID.Add(1), born: now, gone: gone,
 		slots: make(chan struct{}, cfg.MaxConcurrentCalls), attempts: map[*attempt]struct{}{},
 		health: health{lastAnswer: now, lastEnd: now},
 	}
@@ -188,11 +190,12 @@ func (conn *connection) Failed(failure *fault.Error) {
 	}
 }
 
-// Throttled implements session.Events.
+// Throttled implements client.Events.
 func (conn *connection) Throttled(wait time.Duration) { conn.instance.throttle(wait) }
 
 // ToolsChanged merges the notices that come before the next fetch begins.
 func (conn *connection) ToolsChanged() {
+	conn.instance.announcedAt.Store(new(time.Now()))
 	if conn.changed.CompareAndSwap(false, true) {
 		conn.instance.raise(event{name: states.ToolsChanged, epoch: conn.epoch})
 	}

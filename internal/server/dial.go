@@ -18,8 +18,7 @@ var errConnectTimeout = fmt.Errorf("connect_timeout: %w", context.DeadlineExceed
 
 // Dial is one dial, as the world sees it. It runs on a goroutine of its own.
 type Dial struct {
-	// Attended is set if a person may be prompted.
-	Attended bool
+	attended bool
 
 	instance *Instance
 	epoch    *epoch
@@ -30,6 +29,9 @@ type Dial struct {
 	turn    <-chan struct{}
 	resumed chan struct{}
 }
+
+// Attended reports whether a person may be prompted.
+func (d *Dial) Attended() bool { return d.attended }
 
 // Pauses stops the dial's clock, for a wait that is not the server's doing.
 func (d *Dial) Pauses() *timing.Pauses { return &d.deadline.Own }
@@ -71,7 +73,7 @@ func (d *Dial) resume() { close(d.resumed) }
 func (in *Instance) dial(attended bool) {
 	in.nextEpoch()
 	in.next.Dials++
-	d := &Dial{Attended: attended, instance: in, epoch: in.epoch, resumed: make(chan struct{})}
+	d := &Dial{attended: attended, instance: in, epoch: in.epoch, resumed: make(chan struct{})}
 	in.epoch.dial = d
 	previousGone, gone := in.lastGone, make(chan struct{})
 	in.lastGone = gone
@@ -90,7 +92,7 @@ func (d *Dial) run(gone chan struct{}) {
 		close(gone)
 		return
 	}
-	conn, tools, failure := d.runInTime()
+	live, tools, failure := d.runInTime()
 	inTime := d.over.CompareAndSwap(false, true)
 	switch {
 	case failure != nil:
@@ -101,13 +103,13 @@ func (d *Dial) run(gone chan struct{}) {
 		}
 		close(gone)
 	case !inTime:
-		in.closeConn(conn, gone)
+		in.closeLive(live, gone)
 	default:
 		in.mailbox.Push(func() {
 			if e == in.epoch {
-				e.connection, in.latestTools = in.newConnection(e, conn, gone), tools
+				e.connection, in.latestTools = in.newConnection(e, live, gone), tools
 			} else {
-				go in.closeConn(conn, gone)
+				go in.closeLive(live, gone)
 			}
 			in.step(event{name: states.DialOK, epoch: e})
 		})
@@ -115,7 +117,7 @@ func (d *Dial) run(gone chan struct{}) {
 }
 
 // runInTime reports the timeout when it falls, and not when the dial has finished cleaning up.
-func (d *Dial) runInTime() (Conn, *listing.Listing, *fault.Error) {
+func (d *Dial) runInTime() (Live, *listing.Listing, *fault.Error) {
 	in := d.instance
 	ctx, cancel := context.WithCancelCause(d.epoch.ctx)
 	defer cancel(nil)
@@ -134,9 +136,9 @@ func (d *Dial) runInTime() (Conn, *listing.Listing, *fault.Error) {
 	return in.cfg.World.Dial(ctx, d)
 }
 
-func (in *Instance) closeConn(conn Conn, gone chan<- struct{}) {
+func (in *Instance) closeLive(live Live, gone chan<- struct{}) {
 	defer close(gone)
-	if err := conn.Close(); err != nil {
+	if err := live.Close(); err != nil {
 		in.stuck.Store(&err)
 		in.cfg.Logger.Warn("a connection did not close cleanly", "error", err)
 	}
@@ -144,10 +146,10 @@ func (in *Instance) closeConn(conn Conn, gone chan<- struct{}) {
 
 func (in *Instance) drop(ev event) {
 	stopping := ev.name == states.Stop
-	if l := in.epoch.connection; l != nil {
+	if conn := in.epoch.connection; conn != nil {
 		// An HTTP call's own request may outlive the session, and say whether it ran.
 		patient := in.cfg.Server.URL != "" && !stopping
-		in.dropConnection(l, dropReason(ev), patient)
+		in.dropConnection(conn, dropReason(ev), patient)
 	} else if stopping && in.lastDropped != nil {
 		in.lastDropped.shut(false)
 	}
@@ -155,15 +157,15 @@ func (in *Instance) drop(ev event) {
 	in.nextEpoch()
 }
 
-func (in *Instance) dropConnection(l *connection, reason *fault.Error, patient bool) {
-	l.dropReason, in.lastDropped = reason, l
-	quiet := l.shut(patient)
-	l.deadlines.Close()
+func (in *Instance) dropConnection(conn *connection, reason *fault.Error, patient bool) {
+	conn.dropReason, in.lastDropped = reason, conn
+	quiet := conn.shut(patient)
+	conn.deadlines.Close()
 	go func() {
 		if patient && !timing.Await(quiet, in.cfg.Waits.LearnFate) {
-			l.shut(false)
+			conn.shut(false)
 		}
-		in.closeConn(l.live, l.gone)
+		in.closeLive(conn.live, conn.gone)
 	}()
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
@@ -22,70 +22,15 @@ const (
 	maxTaskRounds = 100
 )
 
-// Call is a request, and how far to follow it.
-type Call struct {
-	client.Request
-	// Safe allows a resend even if the first may have run.
-	Safe bool
-	// Pinned forbids a resend under a definition that was fetched just for it.
-	Pinned bool
-	// A result that asks for input, or that is a task, is the answer if these are set.
-	KeepsInput, KeepsTasks bool
-	Canceller              Canceller
-}
-
-// Line is how a call reaches its server.
-type Line interface {
-	// Call returns the call as it was last sent.
-	Call() *Call
-	// Leg returns the connection in use. If that has gone it waits for another, and fails only when the
-	// call is over: its context or its timeout has ended, or the server has stopped.
-	Leg() (Leg, *fault.Error)
-	// LastLeg returns the connection that was last used, though it may have gone.
-	LastLeg() Leg
-	// Ending says why that leg's context has ended.
-	Ending() *fault.Error
-	// Send sends a further request of the call, in its turn.
-	Send(client.Request) client.Reply
-	// Resend sends the call again, with these headers unless they are nil. It waits for a connection.
-	Resend(http.Header) client.Reply
-	// Passing reports whether another try may fare better than the reply did.
-	Passing(*client.Reply) bool
-	// Progressed notes that the server has shown that it is still working on the call.
-	Progressed()
-}
-
-// Ended is how a call ended. Its failure is nil if it has a result.
-type Ended struct {
+// An ending is how a call ended. Its failure is nil if it has a result, and has not been explained yet.
+type ending struct {
 	client.Reply
-	// State is one of the table's final states.
-	State calls.State
+	// state is one of the table's final states.
+	state calls.State
 }
 
-// Run follows a call whose first reply has come.
-func Run(line Line, first client.Reply) Ended {
-	event, reply := eventOf(line, first)
-	if event == calls.Answer {
-		return Ended{reply, calls.Answered} // the table's first row, without the cost of a machine
-	}
-	c := &course{line: line, reply: reply}
-	defer c.task.release()
-	machine := calls.Table.Start()
-	for !machine.State().Final() {
-		step, err := machine.Fire(event, c.holds)
-		if err != nil {
-			return Ended{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
-		}
-		for _, effect := range step.Effects {
-			event = c.carryOut(effect)
-		}
-	}
-	return c.outcome(machine.State())
-}
-
-// A course is the state of one call that needs the table. It stays on the call's goroutine.
-type course struct {
-	line Line
+// following is what a call remembers once it needs the table.
+type following struct {
 	// reply is the latest, and before the one that led to a resend.
 	reply, before client.Reply
 
@@ -95,12 +40,32 @@ type course struct {
 	task    task
 }
 
-func (c *course) holds(guard calls.Guard) bool {
+// follow takes a call from its first reply to its outcome, as the call's table directs.
+func (c *call) follow(first client.Reply) ending {
+	var event calls.Event
+	if event, c.reply = c.eventOf(first); event == calls.Answer {
+		return ending{c.reply, calls.Answered} // the table's first row, without the cost of a machine
+	}
+	defer c.task.release()
+	machine := calls.Table.Start()
+	for !machine.State().Final() {
+		step, err := machine.Fire(event, c.holds)
+		if err != nil {
+			return ending{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
+		}
+		for _, effect := range step.Effects {
+			event = c.carryOut(effect)
+		}
+	}
+	return c.outcome(machine.State())
+}
+
+func (c *call) holds(guard calls.Guard) bool {
 	switch guard {
 	case calls.Passing:
-		return c.line.Passing(&c.reply)
+		return c.mayPass(&c.reply)
 	case calls.Repeatable:
-		return c.line.Call().Safe && c.line.Passing(&c.reply)
+		return c.out.safe && c.mayPass(&c.reply)
 	case calls.NewHeaders:
 		return c.headers != nil
 	case calls.RoundsLeft:
@@ -110,32 +75,32 @@ func (c *course) holds(guard calls.Guard) bool {
 }
 
 // carryOut returns the event that the effect ends in.
-func (c *course) carryOut(effect calls.Effect) (event calls.Event) {
+func (c *call) carryOut(effect calls.Effect) (event calls.Event) {
 	switch effect {
 	case calls.Resend:
 		c.before = c.reply
-		event, c.reply = eventOf(c.line, c.line.Resend(c.headers))
+		event, c.reply = c.eventOf(c.try(c.headers))
 	case calls.Relist:
 		c.relist()
 		event = calls.Relisted
 	case calls.Ask:
 		event = c.askForRound()
 	case calls.SendInput:
-		event, c.reply = eventOf(c.line, c.line.Send(c.nextRound()))
+		event, c.reply = c.eventOf(c.sendRound(c.nextRound()))
 	case calls.Poll:
 		event = c.poll()
 	case calls.AnswerTask:
 		event = c.answerTask()
 	case calls.CancelTask:
-		c.line.Call().Canceller.CancelTask(c.task.TaskRef)
+		c.lease.cancelTask(c.task.taskRef)
 	}
 	return event
 }
 
-func (c *course) outcome(state calls.State) Ended {
+func (c *call) outcome(state calls.State) ending {
 	reply := c.reply
 	if state != calls.Unknown {
-		return Ended{reply, state}
+		return ending{reply, state}
 	}
 	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
 	switch {
@@ -147,7 +112,7 @@ func (c *course) outcome(state calls.State) Ended {
 		reply = c.before // it says why the outcome is unknown
 	}
 	reply.Delivery = transport.MayHaveRun
-	return Ended{reply, state}
+	return ending{reply, state}
 }
 
 // failed is the reply of a call that the server has begun.
@@ -156,11 +121,10 @@ func failed(failure *fault.Error) client.Reply {
 }
 
 // eventOf says which event a reply is. It returns the reply too, since an unusable result becomes a failure.
-func eventOf(line Line, reply client.Reply) (calls.Event, client.Reply) {
-	call := line.Call()
+func (c *call) eventOf(reply client.Reply) (calls.Event, client.Reply) {
 	switch {
 	case reply.Failure == nil:
-		return eventOfResult(call, reply)
+		return c.out.eventOfResult(reply)
 	case hasStaleHeaders(&reply):
 		return calls.StaleHeaders, reply
 	case reply.Answered():
@@ -176,11 +140,8 @@ func hasStaleHeaders(reply *client.Reply) bool {
 		reply.Failure.Status == http.StatusBadRequest
 }
 
-// unfinishable lists the methods whose result may be a question or a task.
-var unfinishable = []string{"tools/call", "prompts/get", "resources/read"}
-
-func eventOfResult(call *Call, reply client.Reply) (calls.Event, client.Reply) {
-	if !slices.Contains(unfinishable, call.Method) {
+func (out *outgoing) eventOfResult(reply client.Reply) (calls.Event, client.Reply) {
+	if !jsonrpc.Lookup(out.Method).MayAsk {
 		return calls.Answer, reply
 	}
 	var kind, task, questions []byte
@@ -201,11 +162,11 @@ func eventOfResult(call *Call, reply client.Reply) (calls.Event, client.Reply) {
 	asks := string(kind) == `"input_required"` || isUntyped && rawjson.IsObject(questions)
 	isTask := string(kind) == `"task"` || isUntyped && !hasContent && rawjson.Get(task, "taskId") != nil
 	switch {
-	case asks && !call.KeepsInput:
+	case asks && !out.keepsInput:
 		return calls.NeedsInput, reply
-	case isTask && !call.KeepsTasks:
+	case isTask && !out.keepsTasks:
 		return calls.TaskStarted, reply
-	case asks, isTask, isUntyped, string(kind) == `"complete"`, call.KeepsInput:
+	case asks, isTask, isUntyped, string(kind) == `"complete"`, out.keepsInput:
 		return calls.Answer, reply
 	}
 	failure := fault.New(fault.Request, fault.BadReply, "the result is of the unknown type %.100s", kind)
@@ -213,29 +174,18 @@ func eventOfResult(call *Call, reply client.Reply) (calls.Event, client.Reply) {
 }
 
 // relist fetches the tool's definition, and notes its headers if they are not those that were sent.
-func (c *course) relist() {
-	call := c.line.Call()
-	leg := c.line.LastLeg()
-	tools, failure := leg.Conn.Relist(leg.Context)
-	if failure != nil || call.Pinned {
+func (c *call) relist() {
+	tools, failure := c.attempt.client.Relist(c.attemptContext())
+	if failure != nil || c.out.pinned {
 		return
 	}
-	tool := tools.Find(call.Name)
+	tool := tools.Find(c.out.Name)
 	if tool == nil {
 		return
 	}
 	headers := http.Header{}
-	maps.Copy(headers, client.ParamHeaders(tool.InputSchema, call.Params))
-	if !maps.EqualFunc(headers, call.Header, slices.Equal) {
+	maps.Copy(headers, jsonrpc.ParamHeaders(tool.InputSchema, c.out.Params))
+	if !maps.EqualFunc(headers, c.out.Header, slices.Equal) {
 		c.headers = headers
 	}
-}
-
-// ContextFailure is the failure of a call whose caller's context has ended.
-func ContextFailure(ctx context.Context, while string) *fault.Error {
-	cause := fault.Cancelled
-	if ctx.Err() == context.DeadlineExceeded {
-		cause = fault.CallerDeadline
-	}
-	return fault.New(fault.Request, cause, "%w %s", ctx.Err(), while)
 }

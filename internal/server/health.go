@@ -63,7 +63,7 @@ func (h *health) noteAbandoned(a *attempt) {
 	sum.allowed = max(sum.allowed, a.allowed())
 }
 
-// LateAnswer implements session.Events. A server that does finish its calls is slow, and not stalled.
+// LateAnswer implements client.Events. A server that does finish its calls is slow, and not stalled.
 func (conn *connection) LateAnswer() {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()

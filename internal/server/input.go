@@ -14,24 +14,23 @@ import (
 )
 
 // askForRound has the host answer the questions in the latest result.
-func (c *course) askForRound() calls.Event {
+func (c *call) askForRound() calls.Event {
 	c.rounds++
-	leg := c.line.LastLeg()
-	answers, failure := ask(leg, rawjson.Get(c.reply.Result, "inputRequests"))
+	answers, failure := c.ask(rawjson.Get(c.reply.Result, "inputRequests"))
 	if failure == nil {
 		c.answers = answers
 		return calls.InputReady
 	}
-	if leg.Context.Err() != nil {
-		failure = c.line.Ending()
+	if c.attemptContext().Err() != nil {
+		failure = c.whyEnded()
 	}
 	c.reply = failed(failure)
 	return calls.InputFailed
 }
 
 // nextRound is the call again, with the answers and the state that the server gave for them.
-func (c *course) nextRound() client.Request {
-	request := c.line.Call().Request
+func (c *call) nextRound() client.Request {
+	request := c.out.Request
 	request.Params = rawjson.Without(request.Params, "inputResponses", "requestState")
 	if c.answers != nil {
 		request.Params = rawjson.With(request.Params, "inputResponses", c.answers)
@@ -44,7 +43,7 @@ func (c *course) nextRound() client.Request {
 
 // ask puts an object of questions to the host, all at once, and returns their answers under the same
 // keys, or nil if there are none. The first that fails ends those that are still open.
-func ask(leg Leg, questions json.RawMessage) (answers json.RawMessage, _ *fault.Error) {
+func (c *call) ask(questions json.RawMessage) (answers json.RawMessage, _ *fault.Error) {
 	byKey := map[string][]byte{}
 	rawjson.Members(questions, func(key, question []byte) {
 		if len(byKey) <= inbound.MaxOpenRequests {
@@ -58,14 +57,14 @@ func ask(leg Leg, questions json.RawMessage) (answers json.RawMessage, _ *fault.
 	if len(byKey) > 0 && !json.Valid(questions) {
 		return nil, fault.New(fault.Request, fault.BadReply, "the reply is not valid JSON")
 	}
-	ctx, cancel := context.WithCancelCause(leg.Context)
+	ctx, cancel := context.WithCancelCause(c.attemptContext())
 	defer cancel(nil)
 	var mu sync.Mutex // guards answers
 	var asking sync.WaitGroup
 	for key, question := range byKey {
 		asking.Go(func() {
 			method := rawjson.TextAt(question, "method")
-			answer, err := leg.Conn.Answer(ctx, leg.Peer, method, rawjson.Get(question, "params"))
+			answer, err := c.attempt.client.Answer(ctx, &c.attempt.peer, method, rawjson.Get(question, "params"))
 			if err != nil {
 				// Only the text, since a JSON-RPC error in the chain would pass for the server's.
 				cancel(fmt.Errorf("the server's request %.100s could not be answered: %s", method, err.Error()))

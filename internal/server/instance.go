@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,51 +12,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
-	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// World is all the I/O that a server's lifecycle needs. The driver calls it only off the loop, apart
-// from Subscribed.
-type World interface {
-	// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
-	Dial(ctx context.Context, dial *Dial) (Conn, *listing.Listing, *fault.Error)
-	// Cached returns the stored tool list of a lazy server, or nil.
-	Cached(ctx context.Context) *listing.Listing
-	// Enabled reports whether the config's source still wants the server.
-	Enabled() bool
-	// Subscribed reports whether the host waits for updates, which only a connection can bring.
-	Subscribed() bool
-	// AwaitLogin reports true when a new login appears, and false if none can or ctx ends.
-	AwaitLogin(ctx context.Context) bool
-	// Explain returns a failure as it may be shown: redacted, and with what would help.
-	Explain(*fault.Error) *fault.Error
-	// Close follows the last connection's.
-	Close()
-}
-
-// Conn is a live connection. *client.Client documents the methods.
-type Conn interface {
-	CallConn
-	Serve(client.Events)
-	Keepalive(context.Context) *fault.Error
-	Frozen() bool
-	List(context.Context) (*listing.Listing, *fault.Error)
-	Pauses() *timing.Pauses
-	Close() error
-}
-
-// Listener hears from the loop, and must not block.
-type Listener interface {
-	// Tools is given the list to offer, or nil when it is withdrawn.
-	Tools(*listing.Listing)
-	Stepped(Record)
-}
-
-// Config describes one server.
-type Config struct {
+// InstanceConfig describes one instance.
+type InstanceConfig struct {
 	// Server has its defaults filled in.
 	Server config.Server
 	Table  *lifecycle.Table
@@ -67,20 +29,25 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Server is one supervised server.
+// Instance is one running copy of a server.
 //
 // One loop owns the machine, the budget and the timers. It does no I/O and runs no host code. Everyone
 // else reaches it by pushing a function into its mailbox, whose goroutine exists only while there is one.
 // After each step it publishes a snapshot. Calls run on their callers' goroutines, against that snapshot,
 // and never step the machine themselves.
 type Instance struct {
-	cfg      Config
+	cfg InstanceConfig
+	// connector is its world, unless that is a test's.
+	connector *dial.Connector
+	pooling
 	policy   lifecycle.Policy
 	mailbox  *pump.Pump[func()]
 	snapshot atomic.Pointer[Snapshot]
 	history  history
 	// throttledUntil is the end of the server's Retry-After.
 	throttledUntil atomic.Pointer[time.Time]
+	// announcedAt is when the server last said that its tools have changed.
+	announcedAt atomic.Pointer[time.Time]
 	// demanded is set while a demand is in the mailbox.
 	demanded atomic.Bool
 	// revision counts the changes of its callers' policies.
@@ -91,7 +58,7 @@ type Instance struct {
 
 	// listenersMu orders a new listener against the loop's publications.
 	listenersMu sync.Mutex
-	listeners   []Listener
+	listeners   []*Lease
 	published   *listing.Listing
 
 	// The rest belongs to the loop.
@@ -111,8 +78,8 @@ type Instance struct {
 	journal         journal
 }
 
-// New returns a dormant server. It does nothing until Start.
-func New(cfg Config) *Instance {
+// NewInstance returns a dormant one. It does nothing until Start.
+func NewInstance(cfg InstanceConfig) *Instance {
 	r := cfg.Server.Retry
 	in := &Instance{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
 	in.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
@@ -195,11 +162,11 @@ func (in *Instance) Reconnect() {
 	<-stepped
 }
 
-// PolicyChanged has the calls that are prepared, but not yet sent, prepared again.
-func (in *Instance) PolicyChanged() { in.revision.Add(1) }
+// policyChanged has the calls that are authorized, but not yet sent, authorized again.
+func (in *Instance) policyChanged() { in.revision.Add(1) }
 
-// Drain raises drain, with a cause code, for a server that is about to be stopped.
-func (in *Instance) Drain(cause string) { in.raise(event{name: states.Drain, cause: cause}) }
+// drain raises drain, with a cause code, for a server that is about to be stopped.
+func (in *Instance) drain(cause string) { in.raise(event{name: states.Drain, cause: cause}) }
 
 // Stop raises stop, with a cause code. It must follow Start.
 func (in *Instance) Stop(cause string) { in.raise(event{name: states.Stop, cause: cause}) }
@@ -207,8 +174,8 @@ func (in *Instance) Stop(cause string) { in.raise(event{name: states.Stop, cause
 // Done is closed once the server has stopped and left nothing behind.
 func (in *Instance) Done() <-chan struct{} { return in.done }
 
-// Err names what would not stop, if anything.
-func (in *Instance) Err() error {
+// err names what would not stop, if anything.
+func (in *Instance) err() error {
 	if err := in.stuck.Load(); err != nil {
 		return *err
 	}
@@ -218,19 +185,20 @@ func (in *Instance) Err() error {
 // Snapshot returns the latest state.
 func (in *Instance) Snapshot() *Snapshot { return in.snapshot.Load() }
 
-// Attach adds a listener, and tells it of tools that are published or withdrawn.
-func (in *Instance) Attach(conn Listener) (detach func()) {
+// attach has a lease hear of each step, and tells it of tools that are published or withdrawn already.
+func (in *Instance) attach(l *Lease) {
 	in.listenersMu.Lock()
 	defer in.listenersMu.Unlock()
-	in.listeners = append(in.listeners, conn)
+	in.listeners = append(in.listeners, l)
 	if in.published != nil || in.Snapshot().Refusing() {
-		conn.Tools(in.published)
+		l.setTools(in.published)
 	}
-	return func() {
-		in.listenersMu.Lock()
-		defer in.listenersMu.Unlock()
-		in.listeners = slices.DeleteFunc(in.listeners, func(other Listener) bool { return other == conn })
-	}
+}
+
+func (in *Instance) detach(l *Lease) {
+	in.listenersMu.Lock()
+	defer in.listenersMu.Unlock()
+	in.listeners = slices.DeleteFunc(in.listeners, func(other *Lease) bool { return other == l })
 }
 
 // ThrottledUntil returns the end of a running Retry-After, or the zero time.

@@ -7,6 +7,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/listings"
 )
@@ -14,8 +15,9 @@ import (
 // listingState is one connection's listing machine, which the loop steps beside the lifecycle.
 type listingState struct {
 	// machine is nil until the first event, since most servers never change their tools.
-	machine  *fsm.Machine[listings.State, listings.Event, listings.Guard, listings.Effect]
-	failures int // in a row
+	machine *fsm.Machine[listings.State, listings.Event, listings.Guard, listings.Effect]
+	// backOff is the latest pause after a failure, and zero after a success.
+	backOff time.Duration
 }
 
 func (in *Instance) stepListing(conn *connection, ev listings.Event) {
@@ -34,8 +36,10 @@ func (in *Instance) stepListing(conn *connection, ev listings.Event) {
 		case listings.Pause:
 			in.after(states.ToolsListed, in.cfg.Waits.Relist, pauseOver)
 		case listings.BackOff:
-			const mostDoublings = 6
-			in.after(states.ToolsListed, in.cfg.Waits.Doubt<<min(conn.listing.failures-1, mostDoublings), pauseOver)
+			const longest = 64 // times the first
+			first := in.cfg.Waits.ListRetry
+			conn.listing.backOff = retry.Doubled(conn.listing.backOff, first, longest*first)
+			in.after(states.ToolsListed, conn.listing.backOff, pauseOver)
 		}
 	}
 }
@@ -68,23 +72,22 @@ func (conn *connection) fetchTools() {
 
 func (in *Instance) toolsFetched(conn *connection, tools *listing.Listing) {
 	if conn.epoch == in.epoch {
-		in.latestTools, conn.listing.failures = tools, 0
+		in.latestTools, conn.listing.backOff = tools, 0
 		in.stepListing(conn, listings.Fetched)
 	}
 	in.step(event{name: states.ToolsListed, epoch: conn.epoch})
 }
 
 func (in *Instance) fetchFailed(conn *connection, failure *fault.Error) {
-	conn.listing.failures++
-	if conn.listing.failures == 1 {
+	if conn.listing.backOff == 0 {
 		in.cfg.Logger.Warn("listing tools failed; the last good list stays", "error", failure)
 	}
 	in.stepListing(conn, listings.FetchFailed)
 	in.step(event{name: states.ListFailed, failure: failure})
 }
 
-// ToolsUsed says that the tool list is being relied on. If it has outlived its ttlMs, it is fetched again.
-func (in *Instance) ToolsUsed() {
+// toolsUsed says that the tool list is being relied on. If it has outlived its ttlMs, it is fetched again.
+func (in *Instance) toolsUsed() {
 	if conn := in.Snapshot().connection; conn != nil {
 		conn.usedTools()
 	}

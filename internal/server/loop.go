@@ -132,9 +132,9 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 	case states.Drop:
 		in.drop(ev)
 	case states.Publish:
-		in.offer(in.latestTools)
+		in.publishTools(in.latestTools)
 	case states.Withdraw:
-		in.offer(nil)
+		in.publishTools(nil)
 	case states.List:
 		in.stepListing(conn, listings.Notice)
 	case states.Keepalive:
@@ -157,15 +157,15 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 	}
 }
 
-func (in *Instance) offer(tools *listing.Listing) {
+func (in *Instance) publishTools(tools *listing.Listing) {
 	if conn := in.epoch.connection; conn != nil {
 		conn.tools.Store(&fetchedTools{tools, time.Now()})
 	}
 	in.listenersMu.Lock()
 	defer in.listenersMu.Unlock()
 	in.published, in.next.Listing = tools, tools
-	for _, conn := range in.listeners {
-		conn.Tools(tools)
+	for _, l := range in.listeners {
+		l.setTools(tools)
 	}
 }
 

@@ -1,9 +1,13 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -34,3 +38,15 @@ func (in *Instance) resume(at lifecycle.Checkpoint) error {
 
 // RaiseLate raises an event as the loser of a race would: after the step that made it pointless.
 func (in *Instance) RaiseLate(name states.Event) { in.raise(event{name: name}) }
+
+// Rehearse takes a call through the gates, and lets play stand for the server. clock is the call's own.
+func (in *Instance) Rehearse(
+	ctx context.Context, timeout time.Duration, play func(ctx context.Context, clock *timing.Pauses) client.Reply,
+) {
+	c := &call{instance: in, ctx: ctx, authorize: func(c *call, _ *connection) *fault.Error {
+		c.out.Timeout = timeout
+		c.out.handler = func(a *attempt) client.Reply { return play(a.Context, a.peer.Pauses) }
+		return nil
+	}}
+	c.run()
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -23,8 +24,8 @@ type Snapshot struct {
 	Dials, Connections int
 	// Incident is the latest step in which a dial or a connection failed, however long ago, or nil.
 	Incident *Record
-	// Changed is closed when there is a newer snapshot.
-	Changed chan struct{}
+	// changed is closed when there is a newer snapshot.
+	changed chan struct{}
 
 	// connection is nil unless the server is serving.
 	connection *connection
@@ -33,16 +34,16 @@ type Snapshot struct {
 	waitIsFree bool
 }
 
-// Conn returns the live connection, or nil.
-func (s *Snapshot) Conn() CallConn {
+// client returns the live connection, or nil.
+func (s *Snapshot) client() *client.Client {
 	if s.connection == nil {
 		return nil
 	}
-	return s.connection.live
+	return s.connection.client
 }
 
-// Ready reports whether the server is serving, or has its tools listed and will connect on a call.
-func (s *Snapshot) Ready() bool {
+// ready reports whether the server is serving, or has its tools listed and will connect on a call.
+func (s *Snapshot) ready() bool {
 	awaitsACall := s.State == states.Dormant && s.Listing != nil
 	return s.State.Serving() || awaitsACall
 }
@@ -50,8 +51,8 @@ func (s *Snapshot) Ready() bool {
 // Refusing reports whether calls fail at once.
 func (s *Snapshot) Refusing() bool { return s.State == states.Parked || s.State == states.Stopped }
 
-// Why returns the last failure as the end of a sentence, or "".
-func (s *Snapshot) Why() string {
+// why returns the last failure as the end of a sentence, or "".
+func (s *Snapshot) why() string {
 	if s.Failure == nil {
 		return ""
 	}
@@ -98,11 +99,11 @@ func (s *Snapshot) describe(r *Record) {
 // publishSnapshot comes before the listeners hear of a step, so that what they then ask agrees with it.
 func (in *Instance) publishSnapshot() {
 	snapshot := in.next
-	snapshot.Changed = make(chan struct{})
+	snapshot.changed = make(chan struct{})
 	previous := in.snapshot.Swap(&snapshot)
 	in.announceSteps()
 	if previous != nil {
-		close(previous.Changed)
+		close(previous.changed)
 	}
 }
 
@@ -110,8 +111,8 @@ func (in *Instance) announceSteps() {
 	in.listenersMu.Lock()
 	defer in.listenersMu.Unlock()
 	for _, record := range in.unannounced {
-		for _, conn := range in.listeners {
-			conn.Stepped(record)
+		for _, l := range in.listeners {
+			l.stepped(record)
 		}
 	}
 	in.unannounced = nil

@@ -8,12 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
@@ -35,23 +34,23 @@ const (
 // A task is a call that the server runs on its own time. It takes the core tasks of protocol 2025-11-25
 // and the extension of 2026-07-28, which differ in how the result and the questions come.
 type task struct {
-	TaskRef
+	taskRef
 	interval time.Duration
 	nextPoll time.Time
 	refusals int
 
 	// questions holds those that the host has yet to answer, and answers its answers to the others that
-	// the server still shows. delivered is set once the server has taken those, on this leg.
+	// the server still shows. delivered is set once the server has taken those, in this attempt.
 	questions, answers json.RawMessage
 	delivered          bool
 
-	// leg is where the task was last asked for.
-	leg      Leg
+	// attempt is where the task was last asked for.
+	attempt  *attempt
 	unfollow func()
 }
 
 // begin reads the result that started the task, and reports whether it names one.
-func (t *task) begin(started client.Reply, leg Leg) bool {
+func (t *task) begin(started client.Reply, a *attempt, interval time.Duration) bool {
 	state := started.Result
 	if rawjson.Get(state, "taskId") == nil {
 		state = rawjson.Get(state, "task")
@@ -60,7 +59,7 @@ func (t *task) begin(started client.Reply, leg Leg) bool {
 	if t.id == "" || len(t.id) > maxTaskIDBytes {
 		return false
 	}
-	t.leg, t.unfollow = leg, leg.Conn.Follow(t.id, started.ID, leg.Peer)
+	t.attempt, t.unfollow, t.interval = a, a.client.Follow(t.id, started.ID, &a.peer), interval
 	t.note(state)
 	if status := rawjson.TextAt(state, "status"); status != statusWorking && status != "" {
 		t.nextPoll = time.Time{} // there is nothing to wait for
@@ -68,9 +67,9 @@ func (t *task) begin(started client.Reply, leg Leg) bool {
 	return true
 }
 
-// note takes in a state of the task, which has just come on its leg.
+// note takes in a state of the task, which has just come in its attempt.
 func (t *task) note(state json.RawMessage) {
-	t.seenOn, t.createdAt = t.leg.Conn, creationOf(state)
+	t.seenOn, t.createdAt = t.attempt.client, creationOf(state)
 	asked := rawjson.Get(state, "pollIntervalMs")
 	if asked == nil {
 		asked = rawjson.Get(state, "pollInterval")
@@ -84,16 +83,16 @@ func (t *task) note(state json.RawMessage) {
 
 // postpone puts the next poll one interval from now, or later.
 func (t *task) postpone(atLeast time.Duration) {
-	t.nextPoll = time.Now().Add(max(cmp.Or(t.interval, t.leg.Waits.TaskPoll), atLeast))
+	t.nextPoll = time.Now().Add(max(t.interval, atLeast))
 }
 
-// moveTo has the task's progress and questions on a leg's connection reach the leg's peer.
-func (t *task) moveTo(leg Leg) {
-	if leg.Peer == t.leg.Peer {
+// moveTo has the task's progress and questions on an attempt's connection reach its peer.
+func (t *task) moveTo(a *attempt) {
+	if a == t.attempt {
 		return
 	}
 	t.release()
-	t.leg, t.unfollow = leg, leg.Conn.Follow(t.id, 0, leg.Peer)
+	t.attempt, t.unfollow = a, a.client.Follow(t.id, 0, &a.peer)
 	t.refusals = 0
 	t.delivered = false // a server that has restarted may have lost them
 }
@@ -106,43 +105,41 @@ func (t *task) release() {
 
 // sendBriefly sends a request that the server should answer at once, so that one lost reply does not
 // cost the whole call.
-func sendBriefly(leg Leg, method string, params json.RawMessage) client.Reply {
-	var cancel context.CancelFunc
-	leg.Context, cancel = context.WithTimeout(leg.Context, leg.Waits.Notice)
+func (c *call) sendBriefly(method string, params json.RawMessage) client.Reply {
+	ctx, cancel := context.WithTimeout(c.attemptContext(), c.lease.waits().Notice)
 	defer cancel()
-	return leg.Send(client.Request{Method: method, Params: params, Uncancelled: true})
+	return c.attempt.sendNow(ctx, client.Request{Method: method, Params: params, Uncancelled: true})
 }
 
 // poll waits out the task's interval, and asks how it stands.
-func (c *course) poll() calls.Event {
+func (c *call) poll() calls.Event {
 	t := &c.task
-	if t.id == "" && !t.begin(c.reply, c.line.LastLeg()) {
+	if t.id == "" && !t.begin(c.reply, c.attempt, c.lease.waits().TaskPoll) {
 		c.reply = failed(fault.New(fault.Request, fault.BadReply, "the server gave its task no usable id"))
 		return calls.TaskLost
 	}
-	leg, failure := c.line.Leg()
-	if failure != nil {
+	if failure := c.carryOver(); failure != nil {
 		return c.giveUp(failure)
 	}
-	t.moveTo(leg)
-	if !timing.Sleep(leg.Context, time.Until(t.nextPoll)) {
+	t.moveTo(c.attempt)
+	if !timing.Sleep(c.attemptContext(), time.Until(t.nextPoll)) {
 		return calls.TaskUnreachable // the next poll finds out whether the call is over
 	}
-	reply := sendBriefly(leg, "tasks/get", t.params())
+	reply := c.sendBriefly(jsonrpc.GetTask, t.params())
 	switch {
 	case reply.Failure != nil:
 		return c.taskRequestFailed(reply)
-	case t.isReplaced(leg.Conn, reply.Result):
+	case t.isReplaced(c.attempt.client, reply.Result):
 		return c.lose("the server no longer knows the call's task, and has given its id to another")
 	}
 	t.note(reply.Result)
-	c.line.Progressed()
+	c.progressed()
 	return c.eventOfState(reply.Result)
 }
 
-func (c *course) eventOfState(state json.RawMessage) calls.Event {
+func (c *call) eventOfState(state json.RawMessage) calls.Event {
 	t := &c.task
-	isModern := t.leg.Conn.ServerInfo().Modern
+	isModern := t.attempt.client.ServerInfo().Modern
 	switch status := rawjson.TextAt(state, "status"); {
 	case status == statusWorking:
 		t.refusals = 0
@@ -164,7 +161,7 @@ func reasonOf(state json.RawMessage) string {
 }
 
 // taskRequestFailed says what the failure of a request about the task means for it.
-func (c *course) taskRequestFailed(reply client.Reply) calls.Event {
+func (c *call) taskRequestFailed(reply client.Reply) calls.Event {
 	t, f := &c.task, reply.Failure
 	t.postpone(f.RetryAfter)
 	switch {
@@ -181,7 +178,7 @@ func (c *course) taskRequestFailed(reply client.Reply) calls.Event {
 			"the server refused %d requests in a row about the call's task: %s", maxRefusals, f.Error()))
 	}
 	if reply.SessionInDoubt { // a keepalive is about to find out, and the task may be there in the next session
-		timing.Sleep(t.leg.Context, t.leg.Waits.Doubt+t.leg.Waits.LearnFate)
+		timing.Sleep(c.attemptContext(), c.lease.waits().Doubt+c.lease.waits().LearnFate)
 	}
 	return calls.TaskUnreachable
 }
@@ -197,13 +194,13 @@ func mayPass(f *fault.Error) bool {
 }
 
 // lose ends a call whose task is gone.
-func (c *course) lose(format string, args ...any) calls.Event {
+func (c *call) lose(format string, args ...any) calls.Event {
 	c.reply = failed(fault.New(fault.Request, fault.TaskLost, format, args...))
 	return calls.TaskLost
 }
 
 // giveUp ends a call whose task may still be running.
-func (c *course) giveUp(failure *fault.Error) calls.Event {
+func (c *call) giveUp(failure *fault.Error) calls.Event {
 	c.reply = failed(failure)
 	return calls.GaveUp
 }

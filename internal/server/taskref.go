@@ -7,23 +7,18 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// TaskRef names a task, on any connection to its server.
-type TaskRef struct {
+// taskRef names a task, on any connection to its server.
+type taskRef struct {
 	id string
 	// seenOn is the connection that last showed the task, with this time of creation, or the zero time.
-	seenOn    CallConn
+	seenOn    *client.Client
 	createdAt time.Time
 }
 
-// Canceller takes over the task of a call that has given up.
-type Canceller interface {
-	// CancelTask tells the server in the background, on whichever connection there is.
-	CancelTask(TaskRef)
-}
-
-func (t TaskRef) params() json.RawMessage { return rawjson.With(nil, "taskId", rawjson.Quote(t.id)) }
+func (t taskRef) params() json.RawMessage { return rawjson.With(nil, "taskId", rawjson.Quote(t.id)) }
 
 // creationOf is to the millisecond, since a server's store may keep no more than that.
 func creationOf(state json.RawMessage) time.Time {
@@ -33,7 +28,7 @@ func creationOf(state json.RawMessage) time.Time {
 
 // isReplaced reports whether a state that came on conn is another task's. A server that numbers its tasks
 // begins again at each restart, and the new holder of an id may be another user's call.
-func (t TaskRef) isReplaced(conn CallConn, state json.RawMessage) bool {
+func (t taskRef) isReplaced(conn *client.Client, state json.RawMessage) bool {
 	if conn == t.seenOn {
 		return false
 	}
@@ -41,19 +36,19 @@ func (t TaskRef) isReplaced(conn CallConn, state json.RawMessage) bool {
 	return !createdAt.IsZero() && !t.createdAt.IsZero() && !createdAt.Equal(t.createdAt)
 }
 
-// Cancel asks the server to stop the task, and reports whether there is no use in asking again.
-func (t TaskRef) Cancel(ctx context.Context, conn CallConn) (settled bool) {
+// cancel asks the server to stop the task, and reports whether there is no use in asking again.
+func (t taskRef) cancel(ctx context.Context, conn *client.Client) (settled bool) {
 	if conn != t.seenOn {
-		reply := askAbout(ctx, conn, "tasks/get", t.params())
+		reply := askAbout(ctx, conn, jsonrpc.GetTask, t.params())
 		if reply.Failure != nil || t.isReplaced(conn, reply.Result) {
 			return reply.Answered()
 		}
 	}
-	reply := askAbout(ctx, conn, "tasks/cancel", t.params())
+	reply := askAbout(ctx, conn, jsonrpc.CancelTask, t.params())
 	return reply.Answered()
 }
 
 // askAbout sends a request about a task that is no call's, and that says nothing of the connection.
-func askAbout(ctx context.Context, conn CallConn, method string, params json.RawMessage) client.Reply {
+func askAbout(ctx context.Context, conn *client.Client, method string, params json.RawMessage) client.Reply {
 	return conn.Send(ctx, client.Request{Method: method, Params: params, Uncancelled: true})
 }

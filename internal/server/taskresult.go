@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -18,13 +17,13 @@ import (
 
 // fetchResult asks a legacy server for the result. The request stays open while the server asks its
 // questions, as requests of its own, and until the task has ended.
-func (c *course) fetchResult(status string, state json.RawMessage) calls.Event {
+func (c *call) fetchResult(status string, state json.RawMessage) calls.Event {
 	t := &c.task
 	if status == statusInputRequired {
 		stop := c.pollMeanwhile()
 		defer stop()
 	}
-	reply := t.leg.Send(client.Request{Method: "tasks/result", Params: t.params()})
+	reply := c.attempt.sendNow(c.attemptContext(), client.Request{Method: jsonrpc.GetTaskResult, Params: t.params()})
 	switch {
 	case reply.Failure == nil:
 	case reply.Answered() && status == statusFailed: // the error may say only that there is no result
@@ -41,16 +40,15 @@ func (c *course) fetchResult(status string, state json.RawMessage) calls.Event {
 }
 
 // pollMeanwhile keeps a task's progress in view while the call's goroutine waits for its result.
-func (c *course) pollMeanwhile() (stop func()) {
-	leg, params := c.task.leg, c.task.params()
-	interval := cmp.Or(c.task.interval, leg.Waits.TaskPoll)
-	ctx, cancel := context.WithCancel(leg.Context)
+func (c *call) pollMeanwhile() (stop func()) {
+	conn, params, interval := c.attempt.client, c.task.params(), c.task.interval
+	ctx, cancel := context.WithCancel(c.attemptContext())
 	var polling sync.WaitGroup
 	polling.Go(func() {
 		for timing.Sleep(ctx, interval) {
-			reply := askAbout(ctx, leg.Conn, "tasks/get", params)
+			reply := askAbout(ctx, conn, jsonrpc.GetTask, params)
 			if reply.Failure == nil {
-				c.line.Progressed()
+				c.progressed()
 			} else {
 				timing.Sleep(ctx, reply.Failure.RetryAfter)
 			}
@@ -63,7 +61,7 @@ func (c *course) pollMeanwhile() (stop func()) {
 }
 
 // readOutcome takes the result or the error out of a modern task's last state.
-func (c *course) readOutcome(state json.RawMessage) calls.Event {
+func (c *call) readOutcome(state json.RawMessage) calls.Event {
 	c.reply = failed(nil)
 	if result := rawjson.Get(state, "result"); !rawjson.Absent(result) {
 		c.reply.Result = result
@@ -78,7 +76,7 @@ func (c *course) readOutcome(state json.RawMessage) calls.Event {
 }
 
 // readQuestions sorts a modern task's open questions into new ones and those that the host has answered.
-func (c *course) readQuestions(state json.RawMessage) calls.Event {
+func (c *call) readQuestions(state json.RawMessage) calls.Event {
 	t := &c.task
 	open := rawjson.Get(state, "inputRequests")
 	var answered []string
@@ -99,15 +97,15 @@ func (c *course) readQuestions(state json.RawMessage) calls.Event {
 
 // answerTask has the host answer the task's new questions. If the connection goes meanwhile, the answers
 // so far are kept, and the server will ask the rest again.
-func (c *course) answerTask() calls.Event {
+func (c *call) answerTask() calls.Event {
 	t := &c.task
 	c.rounds++
-	answers, failure := ask(t.leg, t.questions)
+	answers, failure := c.ask(t.questions)
 	rawjson.Members(answers, func(key, answer []byte) {
 		t.answers, t.delivered = rawjson.With(t.answers, string(key), answer), false
 	})
 	switch {
-	case t.leg.Context.Err() != nil:
+	case c.attemptContext().Err() != nil:
 		return calls.TaskUnreachable
 	case failure != nil:
 		c.reply = failed(failure)
@@ -118,13 +116,13 @@ func (c *course) answerTask() calls.Event {
 }
 
 // deliver sends the answers that the server may not have. It ignores any that it has.
-func (c *course) deliver() calls.Event {
+func (c *call) deliver() calls.Event {
 	t := &c.task
 	if t.answers == nil || t.delivered {
 		t.refusals = 0
 		return calls.TaskWorking
 	}
-	reply := sendBriefly(t.leg, "tasks/update", rawjson.With(t.params(), "inputResponses", t.answers))
+	reply := c.sendBriefly(jsonrpc.UpdateTask, rawjson.With(t.params(), "inputResponses", t.answers))
 	if reply.Failure != nil {
 		return c.answersRefused(reply)
 	}
@@ -135,7 +133,7 @@ func (c *course) deliver() calls.Event {
 
 // answersRefused leaves it to the next poll to say whether the task is gone, since a server gives the
 // same error for an answer that it does not like.
-func (c *course) answersRefused(reply client.Reply) calls.Event {
+func (c *call) answersRefused(reply client.Reply) calls.Event {
 	reply.Error = nil
 	return c.taskRequestFailed(reply)
 }

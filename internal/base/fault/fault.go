@@ -21,14 +21,16 @@ const (
 
 // Cause codes. They are public, through Status and Error, and docs/failures.md lists them all.
 const (
-	Disabled      = "disabled"
-	InvalidConfig = "invalid_config"
-	Removed       = "removed"
-	Reconfigured  = "reconfigured"
-	Closed        = "closed"
-	Requested     = "requested"
-	Recycled      = "recycled"
-	Queued        = "queued"
+	Disabled          = "disabled"
+	InvalidConfig     = "invalid_config"
+	Removed           = "removed"
+	Reconfigured      = "reconfigured"
+	Closed            = "closed"
+	Requested         = "requested"
+	Recycled          = "recycled"
+	Queued            = "queued"
+	Idle              = "idle"
+	ConversationEnded = "conversation_ended"
 
 	CommandMissing    = "command_missing"
 	CwdMissing        = "cwd_missing"
@@ -63,21 +65,22 @@ const (
 	ServerError       = "server_error"
 	TaskLost          = "task_lost"
 
-	Timeout        = "timeout"
-	Cancelled      = "cancelled"
-	CallerDeadline = "caller_deadline"
-	HostError      = "host_error"
-	Busy           = "busy"
-	BreakerOpen    = "breaker_open"
-	NotReady       = "not_ready"
-	UnknownTool    = "unknown_tool"
-	UnknownName    = "unknown_server"
-	BadArguments   = "bad_arguments"
-	NotApproved    = "not_approved"
-	Withheld       = "withheld"
+	Timeout          = "timeout"
+	Cancelled        = "cancelled"
+	CallerDeadline   = "caller_deadline"
+	HostError        = "host_error"
+	Busy             = "busy"
+	TooManyInstances = "too_many_instances"
+	BreakerOpen      = "breaker_open"
+	NotReady         = "not_ready"
+	UnknownTool      = "unknown_tool"
+	UnknownName      = "unknown_server"
+	BadArguments     = "bad_arguments"
+	NotApproved      = "not_approved"
+	Withheld         = "withheld"
 )
 
-// Error is a classified failure. Package transport makes it public.
+// Error is a classified failure.
 type Error struct {
 	Class Class
 	// Cause is a stable code.

@@ -24,6 +24,7 @@ type Waits struct {
 	Drain          time.Duration // for the calls of a changed or removed entry
 	Close          time.Duration // for Close, whatever its context says
 	Discover       time.Duration // for an answer to server/discover
+	Optional       time.Duration // for a step that a dial can do without: roots, undeclared tools, an old subscription
 	LateDiscover   time.Duration // for that answer once initialize has been answered
 	EraMemory      time.Duration // how long a server is remembered as old
 	Preflight      time.Duration // for the GET that tells a web page from a broken server
@@ -47,6 +48,9 @@ type Waits struct {
 	HostGrace      time.Duration // for a function of the host's to return, once its context has ended
 	TaskPoll       time.Duration // between two polls of a task that names no interval
 	Relist         time.Duration // between two tool listings
+	ListRetry      time.Duration // after a listing that failed; doubles
+	AnnouncedTool  time.Duration // for a tool to be listed, after its server has announced a change
+	RefreshRetry   time.Duration // after a refresh that failed, while the old token still works
 	TokenRequest   time.Duration // one request to an authorization server
 	LoginPoll      time.Duration // between looks at the token store, while parked for want of a login
 }
@@ -62,7 +66,7 @@ func Default() *Waits {
 		StdinGrace: s, TermGrace: 2 * s, KillGrace: 3 * s, PipeDrain: 200 * ms,
 		Goodbye: 2 * s, StreamOpen: s, StreamRetry: s, StreamRetryMax: time.Minute, Notice: 30 * s,
 		StreamHead: 100 * ms, StreamBlock: 2 * s, Silence: 30 * s, Distrust: time.Hour, Retraction: 250 * ms,
-		HostGrace: 15 * s, TaskPoll: s,
+		HostGrace: 15 * s, TaskPoll: s, Optional: 4 * s, ListRetry: 5 * s, AnnouncedTool: 3 * s, RefreshRetry: 5 * s,
 		IdleConnection: 30 * s, Relist: 1500 * ms, TokenRequest: 20 * s, LoginPoll: s,
 	}
 }

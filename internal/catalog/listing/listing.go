@@ -18,7 +18,6 @@ import (
 
 // Limits on one server's list.
 const (
-	MaxPages       = 50
 	MaxTools       = 10_000
 	maxPageNesting = 10_000
 	maxDropped     = 100
@@ -59,19 +58,19 @@ func (l *Listing) Drop(format string, args ...any) {
 	l.Dropped = append(l.Dropped, patternsOnly.Excerpt(fmt.Sprintf(format, args...), longestReason))
 }
 
-// AddPage adds the tools of one tools/list result, and returns its cursor, or nil after the last page.
-func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
+// AddPage adds the tools of one tools/list result, and reports whether there is room for no more.
+func (l *Listing) AddPage(result []byte) (isFull bool, err error) {
 	var page struct {
 		Tools      []json.RawMessage `json:"tools"`
-		NextCursor *string           `json:"nextCursor"`
+		NextCursor *string           `json:"nextCursor"` // one of another type would cut the list short unseen
 		TTL        json.RawMessage   `json:"ttlMs"`
 		CacheScope json.RawMessage   `json:"cacheScope"`
 	}
 	if nestsDeeperThan(maxPageNesting, result) {
-		return nil, fmt.Errorf("the tool list is nested deeper than the limit of %d levels", maxPageNesting)
+		return false, fmt.Errorf("the tool list is nested deeper than the limit of %d levels", maxPageNesting)
 	}
 	if err := decode(result, &page); err != nil {
-		return nil, errors.New("the tool list is malformed")
+		return false, errors.New("the tool list is malformed")
 	}
 	ttl := parseTTL(page.TTL)
 	isStrictest := ttl > 0 && (l.TTL == 0 || ttl < l.TTL)
@@ -85,11 +84,11 @@ func (l *Listing) AddPage(result []byte) (cursor *string, err error) {
 	for _, raw := range page.Tools {
 		if len(l.Tools) == MaxTools {
 			l.Drop("tools past the limit of %d", MaxTools)
-			return nil, nil //nolint:nilnil // no cursor ends the list
+			return true, nil
 		}
 		l.Add(raw)
 	}
-	return page.NextCursor, nil
+	return false, nil
 }
 
 // parseTTL takes what is not a positive number as no limit, since a bad hint must not cost the list.

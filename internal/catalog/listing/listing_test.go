@@ -95,9 +95,9 @@ func TestAMalformedPageIsAnErrorAndNotAnEmptyList(t *testing.T) {
 
 func TestTheListAndItsReasonsAreBounded(t *testing.T) {
 	var l Listing
-	cursor, err := l.AddPage([]byte(`{"nextCursor":"more","tools":[` + strings.Repeat(`{"name":"t"},`, MaxTools) + `{"name":"u"}]}`))
-	if err != nil || cursor != nil || len(l.Tools) != MaxTools || !strings.Contains(fmt.Sprint(l.Dropped), "limit of 10000") {
-		t.Errorf("%d tools, cursor %v, %q, %v", len(l.Tools), cursor, l.Dropped, err)
+	isFull, err := l.AddPage([]byte(`{"nextCursor":"more","tools":[` + strings.Repeat(`{"name":"t"},`, MaxTools) + `{"name":"u"}]}`))
+	if err != nil || !isFull || len(l.Tools) != MaxTools || !strings.Contains(fmt.Sprint(l.Dropped), "limit of 10000") {
+		t.Errorf("%d tools, full %v, %q, %v", len(l.Tools), isFull, l.Dropped, err)
 	}
 	if got := pageOf(t, strings.Repeat(`0,`, 500)+`0`); len(got.Dropped) != maxDropped {
 		t.Errorf("%d reasons", len(got.Dropped))

@@ -35,12 +35,12 @@ type Host struct {
 	// host wants to know of changed prompts and resources, which a modern server tells only on request.
 	Hear       func(Notification)
 	HearsLists bool
-	// Standing returns what the host has set up with the server, and wants on every connection.
-	Standing func() Standing
+	// SessionState returns what the host has set up with the server, and wants on every connection.
+	SessionState func() SessionState
 }
 
-// Standing is what must be asked for again after a reconnect.
-type Standing struct {
+// SessionState is what must be asked for again after a reconnect.
+type SessionState struct {
 	Subscriptions []string
 	// LogLevel is empty unless the host has chosen one itself.
 	LogLevel string

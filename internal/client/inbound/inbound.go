@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
@@ -18,17 +17,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 const (
 	maxLogCharacters = 2000
 	// MaxOpenRequests bounds how many requests of one server can wait on the host at once.
 	MaxOpenRequests = 16
-
-	methodPing   = "ping"
-	methodRoots  = "roots/list"
-	methodSample = "sampling/createMessage"
-	methodElicit = "elicitation/create"
 )
 
 var errAmbiguous = errors.New("several users share this connection, and this request could be for any of them")
@@ -103,22 +98,22 @@ func (h *Handler) Answer(
 	}
 	roots := q.host.Roots()
 	switch {
-	case method == methodPing:
+	case method == jsonrpc.Ping:
 		return json.RawMessage("{}"), nil
-	case method == methodRoots && roots != nil:
+	case method == jsonrpc.ListRoots && roots != nil:
 		h.rootsRequests.note(connection)
 		return h.forServer(rawjson.Encode(&mcp.ListRootsResult{Roots: roots}))
 	case origin.Ambiguous || origin.Peer == nil && len(hosts) > 1:
 		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user",
 			"method", h.Secrets.Excerpt(method, 100))
 		return h.forServer(nil, errAmbiguous)
-	case method == methodSample && !h.Server.Sampling.Disabled:
+	case method == jsonrpc.Sample && !h.Server.Sampling.Disabled:
 		return h.forServer(h.sample(ctx, q))
-	case method == methodElicit && !h.Server.Elicitation.Disabled:
+	case method == jsonrpc.Elicit && !h.Server.Elicitation.Disabled:
 		return h.forServer(h.elicit(ctx, q))
-	case method == methodRoots && q.host.Answer != nil:
+	case method == jsonrpc.ListRoots && q.host.Answer != nil:
 		return h.forServer(h.relayRoots(ctx, q, connection))
-	case method != methodSample && method != methodElicit && q.host.Answer != nil:
+	case method != jsonrpc.Sample && method != jsonrpc.Elicit && q.host.Answer != nil:
 		return h.forServer(h.relay(ctx, q))
 	}
 	return nil, unsupported(method)

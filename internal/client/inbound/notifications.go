@@ -9,19 +9,18 @@ import (
 	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 const (
 	// MaxNotificationBytes bounds a notification that is passed on, so that a full queue of them is small.
 	MaxNotificationBytes = 64 << 10
-
-	methodLog = "notifications/message"
 )
 
 // Hear passes on a notification. A log message goes to the logger too, and only to the user whose call
 // caused it, if that is known. Any other goes to every host.
 func (h *Handler) Hear(origin Origin, n Notification) {
-	isLog := n.Method == methodLog
+	isLog := n.Method == jsonrpc.LogMessage
 	if isLog {
 		h.log(n.Params)
 	}
@@ -80,7 +79,7 @@ func slogLevel(name string) slog.Level {
 // LogLevel returns the level to ask a server for: the one that the host has chosen, or else the lowest
 // that its logger would keep, or "".
 func (h *Handler) LogLevel(ctx context.Context) string {
-	if chosen := h.Hosts()[0].Standing().LogLevel; chosen != "" {
+	if chosen := h.Hosts()[0].SessionState().LogLevel; chosen != "" {
 		return chosen
 	}
 	for _, name := range []string{"debug", "info", "warning", "error"} {

@@ -54,6 +54,9 @@ func (h *Handler) ExpectsRoots() bool {
 	return h.Hosts()[0].Roots() != nil || h.tookRelayedRoots.Load()
 }
 
+// ExpectRoots makes ExpectsRoots hold for the first connection.
+func (h *Handler) ExpectRoots() { h.tookRelayedRoots.Store(true) }
+
 // RootsAsked returns how often the server has asked for its roots on a connection.
 func (h *Handler) RootsAsked(connection *timing.Pauses) int {
 	count, _ := h.rootsRequests.on(connection)

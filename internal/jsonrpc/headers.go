@@ -1,4 +1,4 @@
-package client
+package jsonrpc
 
 import (
 	"bytes"
@@ -13,41 +13,89 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 // On protocol 2026-07-28, a request's HTTP headers repeat parts of its body, so that a proxy can route it.
 
-// namingParams says which param of a method goes into Mcp-Name.
-var namingParams = map[string]string{
-	"tools/call": "name", "prompts/get": "name", "resources/read": "uri",
-	"tasks/get": "taskId", "tasks/update": "taskId", "tasks/cancel": "taskId",
-}
+// The protocol's own headers.
+const (
+	VersionHeader = "Mcp-Protocol-Version"
+	SessionHeader = "Mcp-Session-Id"
 
-// AddRouting adds a request's Mcp-Method, Mcp-Name and Mcp-Param headers.
-func AddRouting(header http.Header, r *Request) {
-	header["Mcp-Method"] = []string{headerValue(r.Method)}
-	if param, isNamed := namingParams[r.Method]; isNamed {
-		name := r.Name
+	methodHeader, nameHeader, paramHeader = "Mcp-Method", "Mcp-Name", "Mcp-Param-"
+	// These wrap in base64 the text that a header would not carry unchanged.
+	wrapPrefix, wrapSuffix = "=?base64?", "?="
+)
+
+// AddRouting adds a request's Mcp-Method and Mcp-Name. A name that is known already spares reading params.
+func AddRouting(header http.Header, method, name string, params json.RawMessage) {
+	header[methodHeader] = []string{headerValue(method)}
+	if param := Lookup(method).NameParam; param != "" {
 		if name == "" {
-			name = rawjson.TextAt(r.Params, param)
+			name = rawjson.TextAt(params, param)
 		}
-		header["Mcp-Name"] = []string{headerValue(name)}
-	}
-	for name, values := range r.Header {
-		header[name] = values
+		header[nameHeader] = []string{headerValue(name)}
 	}
 }
 
-// headerValue wraps in base64 the text that a header would not carry unchanged.
+// CheckRouting refuses a request whose headers say something else than its body, since a proxy may have
+// acted on them. schema is the input schema of the tool that it calls, or nil.
+func CheckRouting(header http.Header, method string, params, schema json.RawMessage) *Error {
+	if !repeats(header, methodHeader, rawjson.Quote(method)) {
+		return HeaderMismatch(methodHeader)
+	}
+	if param := Lookup(method).NameParam; param != "" && !repeats(header, nameHeader, rawjson.Get(params, param)) {
+		return HeaderMismatch(nameHeader)
+	}
+	mirrors, _ := mirrorsOf(schema) // a client has no way to obey an invalid annotation
+	for _, m := range mirrors {
+		if !repeats(header, paramHeader+m.header, rawjson.Get(rawjson.Get(params, "arguments"), m.path...)) {
+			return HeaderMismatch(paramHeader + m.header)
+		}
+	}
+	return nil
+}
+
+// HeaderMismatch is the refusal of a request for one of its headers.
+func HeaderMismatch(header string) *Error {
+	return Errorf(mcp.CodeHeaderMismatch, "the header %.100s is missing, or does not match the body", header)
+}
+
+// repeats reports whether a header says what a value does. A value that no header can say needs none.
+func repeats(header http.Header, name string, value json.RawMessage) bool {
+	given := header.Values(name)
+	wanted, canBeSaid := primitiveText(value)
+	if len(given) != 1 {
+		return len(given) == 0 && !canBeSaid
+	}
+	text, isReadable := headerText(given[0])
+	if number, isNumber := primitiveText([]byte(text)); isNumber && canBeSaid && value[0] != '"' {
+		text = number // 42.0 is 42
+	}
+	return isReadable && (canBeSaid && text == wanted || !canBeSaid && !rawjson.Absent(value) && text == string(value))
+}
+
 func headerValue(text string) string {
-	const prefix, suffix = "=?base64?", "?="
 	hasOddCharacter := strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
-	looksWrapped := strings.HasPrefix(text, prefix) && strings.HasSuffix(text, suffix)
+	looksWrapped := strings.HasPrefix(text, wrapPrefix) && strings.HasSuffix(text, wrapSuffix)
 	if hasOddCharacter || looksWrapped || strings.TrimSpace(text) != text {
-		return prefix + base64.StdEncoding.EncodeToString([]byte(text)) + suffix
+		return wrapPrefix + base64.StdEncoding.EncodeToString([]byte(text)) + wrapSuffix
 	}
 	return text
+}
+
+// headerText undoes headerValue.
+func headerText(value string) (text string, ok bool) {
+	inner, begins := strings.CutPrefix(value, wrapPrefix)
+	inner, ends := strings.CutSuffix(inner, wrapSuffix)
+	if !begins || !ends {
+		return value, true
+	}
+	decoded, err := base64.StdEncoding.DecodeString(inner)
+	return string(decoded), err == nil
 }
 
 const (
@@ -81,7 +129,7 @@ func ParamHeaders(schema, params json.RawMessage) http.Header {
 	arguments := rawjson.Get(params, "arguments")
 	for _, m := range mirrors {
 		if text, ok := primitiveText(rawjson.Get(arguments, m.path...)); ok {
-			header.Set("Mcp-Param-"+m.header, headerValue(text))
+			header.Set(paramHeader+m.header, headerValue(text))
 		}
 	}
 	return header

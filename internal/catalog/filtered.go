@@ -5,8 +5,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
-// An offer is one list of a server's, seen through its entry's filters. It is immutable.
-type offer struct {
+// A filteredList is one list of a server's, seen through its entry's filters. It is immutable.
+type filteredList struct {
 	list       *listing.Listing
 	filters    config.Tools
 	parallel   bool
@@ -21,8 +21,8 @@ type candidate struct {
 	forModel bool // it passes the filters, and is not reserved for an app
 }
 
-func newOffer(server string, entry *config.Server, list *listing.Listing) *offer {
-	o := &offer{
+func filter(server string, entry *config.Server, list *listing.Listing) *filteredList {
+	o := &filteredList{
 		list: list, filters: entry.Tools, parallel: entry.ParallelCalls,
 		warnings: misspelt(server, entry.Tools, list),
 	}

@@ -1,4 +1,4 @@
-package mcpkeep
+package server
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -14,46 +15,45 @@ import (
 
 const maxRoots = 1000
 
-// SetRoots replaces a server's roots, which are the folders that it is told it may work in, and tells
-// it of the change. Each has a file:// URI, and there may be 1,000. They stand in place of the entry's
-// own until the server is removed. SetRoots gives a connected server a moment to take them in.
-//
-// A server learns only in its handshake that it can ask for roots. So if it had none, SetRoots starts
-// it again, as [Supervisor.Apply] does a changed entry; an entry with empty Roots that are not nil avoids that.
-func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.Root) error {
+// SetRoots replaces the roots of all a server's instances. A server learns only in its handshake that it can
+// ask for roots, so one that had none is started again.
+func (r *Registry) SetRoots(ctx context.Context, server string, roots []*mcp.Root) (*Failure, error) {
 	copied, err := copyRoots(roots)
 	if err != nil {
-		return &Error{Server: server, Cause: fault.BadArguments, Err: err}
+		return &Failure{Server: server, Cause: fault.BadArguments, Err: err}, nil
 	}
-	s.changeMu.Lock()
-	e, refusal := s.running(server)
-	if refusal != nil {
-		s.changeMu.Unlock()
-		return refusal
+	r.changeMu.Lock()
+	d, failure := r.Running(server)
+	if failure != nil {
+		r.changeMu.Unlock()
+		return failure, nil
 	}
-	hadRoots := e.roots() != nil
-	e.standing.mu.Lock()
-	e.standing.roots = copied
-	e.standing.mu.Unlock()
-	if hadRoots {
-		s.changeMu.Unlock()
-		e.announceRootsAndWait(ctx)
-		return nil
+	hadRoots := d.roots() != nil
+	d.state.mu.Lock()
+	d.state.roots = copied
+	d.state.mu.Unlock()
+	if !hadRoots {
+		leaving := r.install(r.newDefinition(server, *d.Entry(), d.source.Load()))
+		r.changeMu.Unlock()
+		return nil, awaitGone(ctx, leaving)
 	}
-	old := s.install(s.newEntry(server, *e.config(), e.source.Load()))
-	s.changeMu.Unlock()
-	s.observers.wake()
-	return awaitGone(ctx, []*entry{old})
+	r.changeMu.Unlock()
+	var announcing sync.WaitGroup
+	for _, l := range d.Leases() {
+		announcing.Go(func() { l.announceRootsAndWait(ctx) })
+	}
+	announcing.Wait()
+	return nil, nil
 }
 
 // announceRootsAndWait leaves the announcement to the background if there is no connection, or no time.
-func (e *entry) announceRootsAndWait(ctx context.Context) {
-	conn := e.lease.Driver.Snapshot().Conn()
+func (l *Lease) announceRootsAndWait(ctx context.Context) {
+	conn := l.Instance.Snapshot().client()
 	if conn != nil {
 		conn.AnnounceRoots(ctx)
 	}
 	if conn == nil || ctx.Err() != nil {
-		e.rootsChanged()
+		l.rootsChanged()
 	}
 }
 
@@ -72,11 +72,11 @@ func copyRoots(roots []*mcp.Root) ([]*mcp.Root, error) {
 }
 
 // roots returns nil if the server is offered none.
-func (e *entry) roots() []*mcp.Root {
-	e.standing.mu.Lock()
-	roots := e.standing.roots
-	e.standing.mu.Unlock()
-	configured := e.config().Roots
+func (d *Definition) roots() []*mcp.Root {
+	d.state.mu.Lock()
+	roots := d.state.roots
+	d.state.mu.Unlock()
+	configured := d.Entry().Roots
 	if roots != nil || configured == nil {
 		return roots
 	}
@@ -98,18 +98,18 @@ func rootOf(place string) *mcp.Root {
 	return &mcp.Root{URI: (&url.URL{Scheme: "file", Path: path}).String(), Name: filepath.Base(place)}
 }
 
-func (e *entry) rootsChanged() {
-	e.rootsUnannounced.Store(true)
-	e.announceRoots()
+func (l *Lease) rootsChanged() {
+	l.rootsUnannounced.Store(true)
+	l.announceRoots()
 }
 
 // announceRoots tells the server of a change in the background, as soon as it is connected.
-func (e *entry) announceRoots() {
-	conn := e.lease.Driver.Snapshot().Conn()
-	if conn == nil || !e.rootsUnannounced.Swap(false) {
+func (l *Lease) announceRoots() {
+	conn := l.Instance.Snapshot().client()
+	if conn == nil || !l.rootsUnannounced.Swap(false) {
 		return
 	}
 	if !conn.Background(conn.AnnounceRoots) {
-		e.rootsUnannounced.Store(true)
+		l.rootsUnannounced.Store(true)
 	}
 }

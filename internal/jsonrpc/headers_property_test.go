@@ -1,11 +1,14 @@
-package client
+package jsonrpc
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
@@ -37,7 +40,12 @@ func checkHeaders(t *testing.T, schema, arguments []byte, name string) {
 		t.Fatalf("%s gave %q", schema, mirrored)
 	}
 	header := http.Header{}
-	AddRouting(header, &Request{Method: "tools/call", Name: name, Header: mirrored})
+	maps.Copy(header, mirrored)
+	AddRouting(header, CallTool, name, nil)
+	sent := rawjson.With(params, "name", rawjson.Quote(name))
+	if refusal := CheckRouting(header, CallTool, sent, schema); refusal != nil && json.Valid(sent) && utf8.ValidString(name) {
+		t.Fatalf("our own headers %q for %s are refused: %v", header, sent, refusal)
+	}
 	if got := asReceived(t, header.Get("Mcp-Name")); got != name {
 		t.Fatalf("%q arrives as %q", name, got)
 	}

@@ -1,4 +1,4 @@
-package mcpkeep
+package jsonrpc
 
 import (
 	"bytes"
@@ -14,13 +14,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
-// encodeObject returns a request's params, or the like, as a valid object on one line.
+// EncodeObject returns a request's params, or the like, as a valid object on one line.
 // Raw JSON that is so already is not copied.
-func encodeObject(what string, value any) (json.RawMessage, error) {
+func EncodeObject(what string, value any) (json.RawMessage, error) {
 	return appendObject(nil, what, value)
 }
 
-// appendObject is encodeObject onto the end of to. Unless to is nil, the result has room for one more byte.
+// appendObject is EncodeObject onto the end of to. Unless to is nil, the result has room for one more byte.
 func appendObject(to []byte, what string, value any) ([]byte, error) {
 	var whole []byte
 	var err error
@@ -74,8 +74,8 @@ func isShallowAndValid(raw []byte) bool {
 	return depth > 0 && depth <= deepest && fastjson.Valid(raw)
 }
 
-// toolParams returns the params of a tools/call, with the arguments copied only once.
-func toolParams(tool string, arguments any) (json.RawMessage, error) {
+// ToolParams returns the params of a tools/call, with the arguments copied only once.
+func ToolParams(tool string, arguments any) (json.RawMessage, error) {
 	const usualSize = 128
 	params := append(make([]byte, 0, usualSize), `{"name":`...)
 	params = append(rawjson.AppendText(params, tool), `,"arguments":`...)
@@ -86,18 +86,18 @@ func toolParams(tool string, arguments any) (json.RawMessage, error) {
 	return append(params, '}'), nil
 }
 
-// requestParams are a raw request's params, taken apart.
-type requestParams struct {
-	// rest is all but _meta, whose value is meta. name is the text of that member.
-	rest, meta json.RawMessage
-	name       string
+// Params are a request's, taken apart.
+type Params struct {
+	// Rest is all but _meta, whose value is Meta. Name is the text of that member.
+	Rest, Meta json.RawMessage
+	Name       string
 }
 
-// splitParams reads a valid object once. It refuses a key that is there twice, in any case of letters:
+// SplitParams reads a valid object once. It refuses a key that is there twice, in any case of letters:
 // the server might read another tool's name, or other arguments, than those that were checked.
-func splitParams(params json.RawMessage) (requestParams, error) {
+func SplitParams(params json.RawMessage) (Params, error) {
 	type member struct{ key, value []byte }
-	split := requestParams{rest: params}
+	split := Params{Rest: params}
 	others := make([]member, 0, 8)
 	var err error
 	seen := map[string]bool{}
@@ -109,19 +109,19 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 		seen[folded] = true
 		switch string(key) {
 		case "_meta":
-			split.meta = value
+			split.Meta = value
 			return
 		case "name":
-			split.name, _ = rawjson.Text(value)
+			split.Name, _ = rawjson.Text(value)
 		}
 		others = append(others, member{key, value})
 	})
 	switch {
-	case err != nil, split.meta == nil:
+	case err != nil, split.Meta == nil:
 		return split, err
-	case rawjson.Absent(split.meta):
-		split.meta = nil
-	case !rawjson.IsObject(split.meta):
+	case rawjson.Absent(split.Meta):
+		split.Meta = nil
+	case !rawjson.IsObject(split.Meta):
 		return split, errors.New("_meta must be a JSON object")
 	}
 	rest := append(make([]byte, 0, len(params)), '{')
@@ -129,7 +129,7 @@ func splitParams(params json.RawMessage) (requestParams, error) {
 		rest = rawjson.AppendMember(rest, string(m.key), m.value)
 	}
 	rest = append(rest, '}')
-	split.rest = rest
+	split.Rest = rest
 	return split, nil
 }
 

@@ -1,4 +1,4 @@
-package mcpkeep
+package server
 
 import (
 	"context"
@@ -10,34 +10,34 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // maxSubscriptions bounds the resources of one server that are subscribed to at once.
 const maxSubscriptions = 256
 
-// standing is what a host has set up with a server, which outlives its connections and its entries.
+// A sessionState is what a host has set up with an instance, which outlives its connections and its leases.
 // It is safe for concurrent use.
-type standing struct {
+type sessionState struct {
 	mu sync.Mutex
 	// subscribers holds those of each URI. A nil one stands for Options.OnNotification.
-	subscribers map[string]map[*subscriber]struct{}
+	subscribers map[string]map[*Subscriber]struct{}
 	logLevel    string
-	roots       []*mcp.Root // nil unless SetRoots has replaced the entry's
+	roots       []*mcp.Root // nil unless SetRoots has replaced the entry's; only the main lease's count
 	// cancellations holds a channel for each task that is being cancelled, which is closed when that is over.
 	cancellations map[chan struct{}]struct{}
 	closed        bool
 }
 
-func (st *standing) snapshot() inbound.Standing {
+func (st *sessionState) snapshot() inbound.SessionState {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return inbound.Standing{Subscriptions: slices.Collect(maps.Keys(st.subscribers)), LogLevel: st.logLevel}
+	return inbound.SessionState{Subscriptions: slices.Collect(maps.Keys(st.subscribers)), LogLevel: st.logLevel}
 }
 
 // heardByHost returns the subscriptions whose updates are for Options.OnNotification.
-func (st *standing) heardByHost() (uris []string) {
+func (st *sessionState) heardByHost() (uris []string) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for uri, subscribers := range st.subscribers {
@@ -48,7 +48,7 @@ func (st *standing) heardByHost() (uris []string) {
 	return uris
 }
 
-func (st *standing) add(uri string, sub *subscriber) *fault.Error {
+func (st *sessionState) add(uri string, sub *Subscriber) *fault.Error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	switch {
@@ -61,16 +61,16 @@ func (st *standing) add(uri string, sub *subscriber) *fault.Error {
 		return fault.New(fault.Request, fault.TooLarge,
 			"the server has the limit of %d subscriptions already", maxSubscriptions)
 	case st.subscribers == nil:
-		st.subscribers = map[string]map[*subscriber]struct{}{uri: {}}
+		st.subscribers = map[string]map[*Subscriber]struct{}{uri: {}}
 	default:
-		st.subscribers[uri] = map[*subscriber]struct{}{}
+		st.subscribers[uri] = map[*Subscriber]struct{}{}
 	}
 	st.subscribers[uri][sub] = struct{}{}
 	return nil
 }
 
 // remove reports whether the subscriber was there.
-func (st *standing) remove(uri string, sub *subscriber) bool {
+func (st *sessionState) remove(uri string, sub *Subscriber) bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	_, found := st.subscribers[uri][sub]
@@ -81,29 +81,44 @@ func (st *standing) remove(uri string, sub *subscriber) bool {
 	return found
 }
 
-// endWith closes a subscriber's channel when ctx ends, and then calls ended.
-func (st *standing) endWith(ctx context.Context, uri string, sub *subscriber, ended func()) {
+// endWithItsLife closes a subscriber when its life ends, and then calls ended.
+func (st *sessionState) endWithItsLife(uri string, sub *Subscriber, ended func()) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.closed {
+		sub.Close()
 		return
 	}
-	sub.stop = context.AfterFunc(ctx, func() {
+	sub.stop = context.AfterFunc(sub.Life, func() {
 		if st.remove(uri, sub) {
-			close(sub.channel)
+			sub.Close()
 			ended()
 		}
 	})
 }
 
+func (st *sessionState) setLogLevel(level string) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.logLevel = level
+}
+
+// bringsLogs reports whether the server has been asked for the messages of that level.
+func (st *sessionState) bringsLogs(level string) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.logLevel != "" && jsonrpc.Includes(st.logLevel, level)
+}
+
 // close ends every subscription.
-func (st *standing) close() {
+func (st *sessionState) close() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for _, subscribers := range st.subscribers {
 		for sub := range subscribers {
-			if sub != nil {
-				sub.end()
+			if sub != nil && sub.stop != nil {
+				sub.stop()
+				sub.Close()
 			}
 		}
 	}
@@ -111,8 +126,8 @@ func (st *standing) close() {
 }
 
 // deliver gives an update to the subscribers that it concerns, and never waits for one.
-func (st *standing) deliver(n Notification) {
-	if n.Method != client.MethodUpdated {
+func (st *sessionState) deliver(n Notification) {
+	if n.Method != jsonrpc.ResourceUpdated {
 		return
 	}
 	st.mu.Lock()
@@ -122,7 +137,7 @@ func (st *standing) deliver(n Notification) {
 		concerns := uri == n.URI || n.Params == nil || !n.Missed && isBeneath(n.URI, uri)
 		for sub := range subscribers {
 			if concerns && sub != nil {
-				sub.offer(n, uri)
+				sub.Offer(n, uri)
 			}
 		}
 	}

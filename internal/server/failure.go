@@ -1,0 +1,82 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states"
+	"github.com/mcpkeep/mcpkeep/states/calls"
+)
+
+// Failure is what package mcpkeep makes an Error of, and documents. Its texts are redacted.
+type Failure struct {
+	Server, Instance string
+	State            states.State
+	Cause            string
+	NextAttempt      time.Time
+	Err              error
+	// Outcome is fault.ErrNotSent or fault.ErrOutcomeUnknown for a call that got no answer, and otherwise nil.
+	Outcome error
+	// ServerError is the server's own, if it sent one.
+	ServerError *jsonrpc.Error
+}
+
+// Stopped is the failure of a server that has no instance.
+func Stopped(server string, why *fault.Error) *Failure {
+	return &Failure{Server: server, State: states.Stopped, Cause: why.Cause, Err: why}
+}
+
+// Closed is the failure of any server, once the supervisor is closed.
+func Closed(server string) *Failure {
+	return Stopped(server, fault.New(fault.Request, fault.Closed, "the supervisor is closed"))
+}
+
+// Unknown is the failure of a name that no server has.
+func Unknown(server string) *Failure {
+	return &Failure{Server: server, Cause: fault.UnknownName, Err: errors.New("no such server")}
+}
+
+// NotSent makes f the outcome of a call that never left.
+func (f *Failure) NotSent() *Failure {
+	f.Outcome = fault.ErrNotSent
+	return f
+}
+
+// Fail explains a failure, and says how the instance stands.
+func (l *Lease) Fail(why *fault.Error) *Failure {
+	in := l.Instance
+	snapshot := in.Snapshot()
+	f := &Failure{
+		Server: l.Definition.Name, Instance: l.Name, State: snapshot.State, Cause: why.Cause,
+		NextAttempt: snapshot.NextAttempt, Err: l.Connector.Explain(why),
+	}
+	for _, at := range []time.Time{in.ThrottledUntil(), in.BreakerOpenUntil()} {
+		f.NextAttempt = later(f.NextAttempt, at)
+	}
+	return f
+}
+
+// failCall is the failure of a call that has ended so.
+func (l *Lease) failCall(end ending) *Failure {
+	f := l.Fail(end.Failure)
+	switch end.state {
+	case calls.Answered:
+	case calls.NotSent:
+		f.Outcome = fault.ErrNotSent
+	default:
+		f.Outcome = fault.ErrOutcomeUnknown
+	}
+	if own := end.Error; own != nil {
+		const longest = 16 << 10
+		secrets := l.Connector.Secrets
+		f.ServerError = &jsonrpc.Error{Code: own.Code, Message: secrets.Excerpt(own.Message, longest)}
+		// The data is for programs, and may hold a link that must stay whole.
+		if data := []byte(secrets.Known(string(own.Data))); json.Valid(data) {
+			f.ServerError.Data = data
+		}
+	}
+	return f
+}

@@ -1,0 +1,181 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/pump"
+	"github.com/mcpkeep/mcpkeep/internal/catalog"
+	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states/calls"
+)
+
+// noticeBacklog bounds the progress notices and log messages that wait for one call's functions.
+const noticeBacklog = 256
+
+// Request is anything that a host sends a server. Its JSON is valid, and has no line break.
+type Request struct {
+	Server, Method string
+	// Params.Name is the server's own name for the tool, in a tool call.
+	Params jsonrpc.Params
+	Caller
+	// These two replace the entry's, unless they are zero.
+	Timeout, MaxTimeout time.Duration
+	// Subscriber hears the updates of a resources/subscribe. Without one, the host's OnNotification does.
+	Subscriber *Subscriber
+	// Borrower is lent the SDK's session, in place of a method.
+	Borrower func(context.Context, *mcp.ClientSession) error
+}
+
+// Caller is whoever a request is made for. Every field may be nil.
+type Caller struct {
+	Conversation *Conversation
+	// These two are called in order, on another goroutine.
+	Progress func(params json.RawMessage)
+	Logs     func(Notification)
+	Proxy    *Proxy
+}
+
+// Proxy describes the client whose request the host passes on. Package mcpkeep documents it.
+type Proxy struct {
+	Modern   bool
+	LogLevel string
+}
+
+// Response is a request's result, and where it came from.
+type Response struct {
+	// Result is as the server wrote it. Its inside has not been checked.
+	Result json.RawMessage
+	Lease  *Lease
+	// Connection is the id of the one that answered. A later one's is higher.
+	Connection uint64
+	// Protocol is the version that the result is in.
+	Protocol string
+}
+
+// Tool returns the name of the tool that the request calls, or "".
+func (r *Request) Tool() string {
+	if r.Method != jsonrpc.CallTool {
+		return ""
+	}
+	return r.Params.Name
+}
+
+// Send makes a request on the caller's goroutine. It goes to whichever lease is the caller's, and again if
+// that one is replaced before anything has left.
+func (r *Registry) Send(ctx context.Context, request *Request) (Response, *Failure) {
+	conversation := cmp.Or(request.Conversation, r.unnamed)
+	peer := inbound.Peer{Party: conversation.partyOfCall()}
+	if request.Progress != nil || request.Logs != nil {
+		notices := r.listen(request, &peer)
+		defer r.flushNotices(ctx, notices)
+	}
+	for {
+		l, failure := r.admit(request, conversation)
+		if failure != nil {
+			return Response{}, failure.NotSent()
+		}
+		c := &call{instance: l.Instance, ctx: ctx, lease: l, request: request, peer: peer, interrupt: l.retired}
+		end := c.send()
+		if c.interrupted && end.state == calls.NotSent {
+			continue
+		}
+		if !l.isStandIn() {
+			conversation.begin(request.Server, c.ranOn)
+		}
+		if end.Failure != nil {
+			return Response{}, l.failCall(end)
+		}
+		return Response{Result: end.Result, Lease: l, Connection: c.ranOn, Protocol: c.protocol}, nil
+	}
+}
+
+// send takes a call that has been admitted to its end.
+func (c *call) send() ending {
+	l := c.lease
+	defer l.endCall()
+	switch method := c.request.Method; {
+	case method == jsonrpc.CallTool && !catalog.Allowed(l.entry().Tools, c.request.Tool()):
+		return ending{client.Reply{Failure: filteredOut()}, calls.NotSent}
+	case l.isStandIn() && jsonrpc.IsNotification(method): // the caller's instance will start knowing no better
+		return ending{state: calls.Answered}
+	}
+	if l.poolKey != "" { // the instance may outlive this lease
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithCancel(c.ctx)
+		defer cancel()
+		stop := context.AfterFunc(l.released, cancel)
+		defer stop()
+	}
+	c.peer.Host, c.authorize = l.host, (*call).applyPolicy
+	return c.run()
+}
+
+// admit returns the lease that a request is for, and counts one more call on it, which the caller must end.
+func (r *Registry) admit(request *Request, c *Conversation) (*Lease, *Failure) {
+	r.mu.RLock()
+	l, failure := r.admitLocked(request, c, false)
+	r.mu.RUnlock()
+	if l != nil || failure != nil {
+		return l, failure
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.admitLocked(request, c, true)
+}
+
+// admitLocked returns neither a lease nor a failure if the caller needs an instance, and mayAdd is not set.
+func (r *Registry) admitLocked(request *Request, c *Conversation, mayAdd bool) (*Lease, *Failure) {
+	d, failure := r.runningLocked(request.Server)
+	if failure != nil {
+		return nil, failure
+	}
+	if c.Problem != nil {
+		return nil, &Failure{Server: d.Name, Cause: fault.BadArguments, Err: fmt.Errorf("Conversation.Relay: %w", c.Problem)}
+	}
+	if c.hasEnded() {
+		return nil, Stopped(d.Name, fault.New(fault.Request, fault.ConversationEnded, "the conversation has ended"))
+	}
+	l := d.leaseOf(c)
+	isFilteredOut := l.isStandIn() && request.Method == jsonrpc.CallTool && !catalog.Allowed(d.Entry().Tools, request.Tool())
+	if l.isStandIn() && !jsonrpc.Lookup(request.Method).Impersonal && !isFilteredOut {
+		if !mayAdd {
+			return nil, nil
+		}
+		if l, failure = d.addPersonal(d.ownerOf(c)); failure != nil {
+			return nil, failure
+		}
+	}
+	l.beginCall()
+	return l, nil
+}
+
+// listen puts a queue between the connection and a call's functions, so that they cannot hold it up.
+func (r *Registry) listen(request *Request, peer *inbound.Peer) *pump.Pump[func()] {
+	notices := pump.New(noticeBacklog, r.tellNotice)
+	if report := request.Progress; report != nil {
+		peer.Progress = func(params json.RawMessage) { notices.Push(func() { report(params) }) }
+	}
+	if hear := request.Logs; hear != nil {
+		peer.Hear = func(n inbound.Notification) { notices.Push(func() { hear(notificationOf(request.Server, "", n)) }) }
+	}
+	return notices
+}
+
+// flushNotices waits for a call's functions to hear everything, but not for one that is stuck.
+func (r *Registry) flushNotices(ctx context.Context, notices *pump.Pump[func()]) {
+	if notices.Idle() { // as after most calls, which then need no timer
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Dial.Waits.HostGrace)
+	defer cancel()
+	notices.Flush(ctx.Done())
+}
