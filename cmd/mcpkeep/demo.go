@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/render"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -37,7 +35,7 @@ revival by a self-probe. It needs no config and no network. With --debug-addr it
 type demo struct {
 	*app
 	sup         *mcpkeep.Supervisor
-	script      mcptest.Script
+	server      demoServer
 	transitions chan mcpkeep.Transition
 	start       time.Time
 }
@@ -49,17 +47,19 @@ func (a *app) demo(ctx context.Context, debugAddr string) error {
 	}
 	defer os.RemoveAll(dir)
 	const backlog, limit = 256, 30 * time.Second
-	d := &demo{app: a, start: time.Now(), transitions: make(chan mcpkeep.Transition, backlog),
-		script: mcptest.Script{FlapWhile: filepath.Join(dir, "broken"), Journal: filepath.Join(dir, "journal")}}
-	server := mcptest.Child(d.script)
-	server.Retry = config.Retry{Delay: 100 * time.Millisecond, ProbeDelay: 2 * time.Second, Jitter: new(0.0)}
+	d := &demo{app: a, start: time.Now(), transitions: make(chan mcpkeep.Transition, backlog), server: demoServer{dir}}
+	entry, err := d.server.entry()
+	if err != nil {
+		return failure{err}
+	}
+	entry.Retry = config.Retry{Delay: 100 * time.Millisecond, ProbeDelay: 2 * time.Second, Jitter: new(0.0)}
 	opts := &mcpkeep.Options{Logger: a.options().Logger, OnTransition: func(t mcpkeep.Transition) {
 		select {
 		case d.transitions <- t:
 		default: // the story is over
 		}
 	}}
-	cfg := &config.Config{Servers: map[string]config.Server{"demo": server}}
+	cfg := &config.Config{Servers: map[string]config.Server{"demo": entry}}
 	setting := live{config: cfg, options: opts, debugAddr: debugAddr}
 	return a.superviseLive(ctx, setting, func(sup *mcpkeep.Supervisor) error {
 		story, cancel := context.WithTimeout(ctx, limit)
@@ -104,7 +104,7 @@ func (d *demo) until(ctx context.Context, state states.State) error {
 }
 
 func (d *demo) echo(ctx context.Context, text string) error {
-	result, err := d.sup.Call(ctx, "mcp__demo__echo", mcptest.Args{Text: text})
+	result, err := d.sup.Call(ctx, "mcp__demo__echo", demoArguments{Text: text})
 	if err != nil {
 		return err
 	}
@@ -123,8 +123,8 @@ func (d *demo) firstCall(ctx context.Context) error {
 	return d.echo(ctx, "hello")
 }
 
-func (d *demo) killDuringWrite(ctx context.Context, id string) error {
-	_, err := d.sup.Call(ctx, "mcp__demo__write", mcptest.Args{ID: id, Then: "die"})
+func (d *demo) killDuringWrite(ctx context.Context, text string) error {
+	_, err := d.sup.Call(ctx, "mcp__demo__write", demoArguments{Text: text, Crash: true})
 	if !errors.Is(err, mcpkeep.ErrOutcomeUnknown) {
 		return fmt.Errorf("a call that killed its server returned: %w", err)
 	}
@@ -140,15 +140,18 @@ func (d *demo) crash(ctx context.Context) error {
 	if err := d.echo(ctx, "back again"); err != nil {
 		return err
 	}
-	writes := mcptest.New(d.script).Count("write first")
-	d.say(green, "   Times that the write ran, by the server's own journal: %d.", writes)
+	journal, err := d.server.journal()
+	if err != nil {
+		return err
+	}
+	d.say(green, "   Times that the write ran, by the server's own journal: %d.", strings.Count(journal, "first\n"))
 	return nil
 }
 
 func (d *demo) flap(ctx context.Context) error {
 	d.say(bold, "\n3. Now it dies after every handshake. The budget runs out, "+
 		"and it is parked (delays are shortened here).")
-	if err := os.WriteFile(d.script.FlapWhile, nil, 0o600); err != nil {
+	if err := os.WriteFile(d.server.faultFile(), nil, 0o600); err != nil {
 		return err
 	}
 	if err := d.killDuringWrite(ctx, "second"); err != nil {
@@ -164,7 +167,7 @@ func (d *demo) flap(ctx context.Context) error {
 
 func (d *demo) revive(ctx context.Context) error {
 	d.say(bold, "\n4. The fault clears. Nobody tells mcpkeep: its self-probe finds out.")
-	if err := os.Remove(d.script.FlapWhile); err != nil {
+	if err := os.Remove(d.server.faultFile()); err != nil {
 		return err
 	}
 	if err := d.until(ctx, states.Connected); err != nil {

@@ -28,7 +28,7 @@ const (
 // The test binary is also the CLI, and the CLI's servers.
 func TestMain(m *testing.M) {
 	mcptest.RunIfChild()
-	if os.Getenv(asCLI) != "" {
+	if os.Getenv(asCLI) != "" || isDemoServer() {
 		main()
 	}
 	os.Exit(m.Run())

@@ -14,7 +14,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/version"
-	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
 const (
@@ -30,7 +29,9 @@ type failure struct{ Err error }
 func (f failure) Error() string { return fmt.Sprint(f.Err) }
 
 func main() {
-	mcptest.RunIfChild() // the demo's server is this same program
+	if isDemoServer() {
+		os.Exit(runDemoServer())
+	}
 	os.Exit(run())
 }
 

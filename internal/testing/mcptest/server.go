@@ -1,4 +1,4 @@
-// Package mcptest is a scriptable, faulty MCP server, for tests and the demo. It runs in memory, as
+// Package mcptest is a scriptable, faulty MCP server, for tests. It runs in memory, as
 // a child process or over HTTP, in either protocol era. It is written against the wire and not the
 // SDK, so that it can break the protocol on purpose.
 package mcptest

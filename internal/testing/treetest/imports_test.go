@@ -74,7 +74,7 @@ func TestEachLibraryStaysInItsPackage(t *testing.T) {
 	for library, owner := range map[string]string{
 		"github.com/looplab/fsm": "./fsm", "github.com/cenkalti/backoff/v4": "./retry", "github.com/sony/gobreaker/v2": "./retry",
 		"gopkg.in/yaml.v3": "./config", "github.com/tailscale/hujson": "./config", "github.com/joho/godotenv": "./config",
-		"github.com/spf13/cobra": "./cmd/mcpkeep", "go.opentelemetry.io/otel": "./otelkeep", "./internal/testing/mcptest": "./cmd/mcpkeep",
+		"github.com/spf13/cobra": "./cmd/mcpkeep", "go.opentelemetry.io/otel": "./otelkeep",
 	} {
 		for name, imported := range all {
 			if slices.Contains(imported, library) != (name == owner) {
@@ -98,6 +98,15 @@ func TestTheGatewayNeedsOnlyThePublicAPI(t *testing.T) {
 	for _, name := range imported {
 		if strings.HasPrefix(name, "./internal") {
 			t.Errorf("gateway imports %s: add what it needs to the public API", name)
+		}
+	}
+}
+
+func TestOnlyTestsImportTheTestHelpers(t *testing.T) {
+	isHelper := func(name string) bool { return strings.HasPrefix(name+"/", "./internal/testing/") }
+	for name, imported := range imports(t) {
+		if i := slices.IndexFunc(imported, isHelper); i >= 0 && !isHelper(name) {
+			t.Errorf("%s imports %s outside its tests, and so would ship it", name, imported[i])
 		}
 	}
 }
