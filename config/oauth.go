@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/origin"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
@@ -61,23 +59,6 @@ type OAuth struct {
 	AssertionAudience string
 	// IDPIssuer is the identity provider of the Enterprise flow, and the others are the client there.
 	IDPIssuer, IDPClientID, IDPClientSecret string
-}
-
-func init() {
-	origin.Of = func(cfg any, server string) (origin.File, bool) { return cfg.(*Config).originOf(server) }
-}
-
-func (c *Config) originOf(server string) (origin.File, bool) {
-	from := c.source
-	if from == nil {
-		return origin.File{}, false
-	}
-	file := origin.File{Path: from.absolute, Dialect: string(from.loader.Dialect)}
-	if c.Dialect == Claude && bytes.Contains(from.text, []byte(`"projects"`)) {
-		file.Project = from.project
-	}
-	_, listed := from.loaded[server]
-	return file, listed
 }
 
 // keys returns the keys of the oauth section. docs/auth.md describes them.

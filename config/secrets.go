@@ -6,12 +6,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
-func init() {
-	redact.InEntry = func(entry any) []string { return entry.(Server).secrets() }
-}
-
-// secrets returns every value of the entry that must not be shown.
-func (s Server) secrets() []string {
+// AllSecrets returns every value of the entry that must not be shown: Secrets, and those found in its other fields.
+func (s Server) AllSecrets() []string {
 	secrets := slices.Concat(redact.InEndpoint(s.URL, s.Args, s.Env, s.Headers), s.Secrets)
 	if identity := s.IdentityHeader; !identity.FromProfile {
 		secrets = append(secrets, redact.InSetting(identity.Name, identity.Value)...)
@@ -25,7 +21,7 @@ func (s Server) secrets() []string {
 // masked changes a copy that WithDefaults made. No header or variable is shown, however plain it looks,
 // and no helper, since a line of shell can hold a credential anywhere.
 func (s Server) masked() Server {
-	hide := redact.New(s.secrets()...).Text
+	hide := redact.New(s.AllSecrets()...).Text
 	for _, field := range []*string{
 		&s.Command, &s.Cwd, &s.URL, &s.IdentityHeader.Value, &s.Sampling.Model,
 		&s.TLS.CAFile, &s.TLS.CertFile, &s.TLS.KeyFile,

@@ -100,7 +100,7 @@ func New(
 ) *Connector {
 	c := &Connector{
 		Shared: shared, current: current, name: name, server: server, logger: logger,
-		Secrets: redact.New(redact.InEntry(server)...),
+		Secrets: redact.New(server.AllSecrets()...),
 	}
 	logPath := ""
 	if shared.StateDir != "" {
@@ -170,7 +170,7 @@ func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *
 	}
 	server = WithProfile(server.WithDefaults(), c.Profile)
 	if !reflect.DeepEqual(server, c.server) {
-		c.Secrets.Learn(redact.InEntry(server)...)
+		c.Secrets.Learn(server.AllSecrets()...)
 	}
 	return server, nil
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/origin"
 	"github.com/mcpkeep/mcpkeep/internal/base/shell"
 	"github.com/mcpkeep/mcpkeep/internal/oauth"
 )
@@ -44,7 +44,7 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 	if fromFile {
 		flags = append(flags, "-c", file.Path)
 		if file.Dialect != "" {
-			flags = append(flags, "--dialect", file.Dialect)
+			flags = append(flags, "--dialect", string(file.Dialect))
 		}
 	}
 	flags = append(flags, "--state-dir", c.StateDir)
@@ -64,11 +64,11 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 	return "run: " + command
 }
 
-func (c *Connector) entryFile() (origin.File, bool) {
+func (c *Connector) entryFile() (config.Origin, bool) {
 	if c.Owner.Config == nil || c.Owner.Config() == nil {
-		return origin.File{}, false
+		return config.Origin{}, false
 	}
-	return origin.Of(c.Owner.Config(), c.name)
+	return c.Owner.Config().Origin(c.name)
 }
 
 func loginCommand(name string, flags []string) string {
