@@ -198,7 +198,8 @@ func TestPastedRedirectAndStrayCallbacks(t *testing.T) {
 }
 
 func TestDamagedTokenFileIsReportedAndKept(t *testing.T) {
-	for _, damage := range []string{`{"version":1,"gra`, `{"version":2}`, `{"version":3}`} {
+	const lostKey = `{"version":2,"issuer":"i","grants":{"i":{"access_token":"a","dpop_bound":true}}}`
+	for _, damage := range []string{`{"version":1,"gra`, `{}`, lostKey, `{"version":3}`} {
 		p := protect(t, script{}, "/mcp").login()
 		path, _ := p.record()
 		writeFile(t, path, damage)

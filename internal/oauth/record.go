@@ -11,12 +11,10 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// A record is written in the oldest version that can hold it, so that an older release which shares
-// the store goes on reading what it can use, and never drops a field that it does not know.
 const (
-	firstVersion = 1
-	// keyVersion adds a DPoP key, and the login at an identity provider.
-	keyVersion     = 2
+	// currentVersion added a DPoP key, and the login at an identity provider. Both are optional, so
+	// version 1 needs no migration.
+	currentVersion = 2
 	maxRecordBytes = 1 << 20
 )
 
@@ -62,17 +60,8 @@ func (r record) with(issuer string, g grant) record {
 	return record{Issuer: issuer, Grants: grants, WantedScopes: r.WantedScopes}
 }
 
-func (r record) oldestVersion() int {
-	for _, g := range r.Grants {
-		if g.Key != nil || g.Identity != nil {
-			return keyVersion
-		}
-	}
-	return firstVersion
-}
-
 func (r record) encode() ([]byte, error) {
-	r.Version = r.oldestVersion()
+	r.Version = currentVersion
 	return json.MarshalIndent(r, "", "  ")
 }
 
@@ -87,7 +76,7 @@ func decodeRecord(data []byte) (record, error) {
 		return record{}, errDamaged
 	}
 	lostKey := r.grant().Bound && r.grant().Key == nil
-	if r.Version != r.oldestVersion() || lostKey {
+	if r.Version < 1 || r.Version > currentVersion || lostKey {
 		return record{}, errDamaged
 	}
 	return r, nil

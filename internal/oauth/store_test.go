@@ -5,11 +5,12 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
 // Each fixture is what a release stored. Its name is part of the format, and neither may change.
-func TestEveryVersionOpensWhole(t *testing.T) {
+func TestEveryVersionOpensWholeAndIsSavedAsTheCurrentOne(t *testing.T) {
 	for fixture, authorization := range map[string]string{
 		"testdata/v1": "Bearer fixture-access",
 		"testdata/v2": "DPoP fixture-access",
@@ -27,7 +28,7 @@ func TestEveryVersionOpensWhole(t *testing.T) {
 		must(t, err)
 		released, err := os.ReadFile(filepath.Join(fixture, filepath.Base(c.place())))
 		must(t, err)
-		if string(saved)+"\n" != string(released) {
+		if string(saved)+"\n" != strings.Replace(string(released), `"version": 1`, `"version": 2`, 1) {
 			t.Errorf("saved again, %s is %s", fixture, saved)
 		}
 	}
