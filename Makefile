@@ -1,8 +1,8 @@
 # Only Go is needed for test, lint and dist. CONTRIBUTING.md says what the others need.
 TOOLS := $(CURDIR)/.tools
 GOLANGCI := $(TOOLS)/golangci-lint-v2.15.0/golangci-lint
-MODULES := . bench examples/agent
-TAGS := interop,browser,chaos
+MODULES := . bench debugpage/browsertest examples/agent
+TAGS := interop,chaos
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 2m
 # The race detector needs a C compiler.
@@ -50,7 +50,7 @@ spec: interop/node_modules
 	cd interop && ./spec-gateway.sh $(TOOLS)/mcpkeep $(TOOLS)/everything-server
 
 browser:
-	go test -count=1 -tags browser ./debugpage/
+	cd debugpage/browsertest && go test -count=1 .
 
 chaos:
 	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m ./e2e

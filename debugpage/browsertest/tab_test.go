@@ -1,6 +1,4 @@
-//go:build browser
-
-package debugpage_test
+package browsertest
 
 import (
 	"context"
