@@ -5,22 +5,17 @@ package main
 import (
 	"io/fs"
 	"os"
-	"runtime"
 	"syscall"
 )
 
 // protocolStreams returns stdin and stdout, and a function that leaves them as they were found.
 //
-// Pipes are handed to the runtime's poller, and one thread then serves both sides. Waking a second thread
-// for each message costs more than all else that the gateway does with a small one.
+// Pipes are handed to the runtime's poller, so that no thread blocks on them and has to be woken for each message.
 func protocolStreams() (in, out *os.File, restore func()) {
 	if !isPipe(os.Stdin) || !isPipe(os.Stdout) {
 		return os.Stdin, os.Stdout, func() {}
 	}
 	setNonblocking(true)
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
-	}
 	in, out = os.NewFile(uintptr(syscall.Stdin), "stdin"), os.NewFile(uintptr(syscall.Stdout), "stdout")
 	return in, out, func() { setNonblocking(false) }
 }
