@@ -8,6 +8,8 @@ FUZZTIME ?= 2m
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+RELEASED := internal/testing/treetest/testdata/released
+
 WINEPREFIX := $(TOOLS)/wine
 WINE_RANDOM := $(WINEPREFIX)/drive_c/windows/system32/bcryptprimitives.dll
 WINE_OVERLAY := $(WINEPREFIX)/overlay.json
@@ -18,11 +20,12 @@ WINE_PACKAGES := ./internal/child/... ./internal/dial ./internal/base/statefile 
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
-.PHONY: test lint vet generate interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
+.PHONY: test lint vet generate release-examples interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
 
+# The agent goes first, which fetches the modules with which treetest compiles the released one.
 test:
-	go test $(RACE) -timeout 20m ./...
 	cd examples/agent && go test $(RACE) ./...
+	go test $(RACE) -timeout 20m ./...
 
 vet:
 	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags $(TAGS) ./... && go mod tidy -diff) || exit 1; done
@@ -35,6 +38,15 @@ $(GOLANGCI):
 
 generate:
 	go run ./tools/gen-diagram
+
+# The Go files get another suffix, so that no tool that rewrites the tree's code rewrites them too.
+release-examples:
+	git rev-parse --verify --quiet '$(RELEASE)^{commit}' || { echo "usage: make $@ RELEASE=<tag or commit>"; exit 1; }
+	rm -rf $(RELEASED) && mkdir -p $(addprefix $(RELEASED)/$(RELEASE)/,docs examples/agent)
+	for f in $$(git grep -lE '^```(go|yaml|json)$$' $(RELEASE) -- README.md ':(glob)docs/*.md' | cut -d: -f2); do \
+		git show $(RELEASE):$$f | sed -nE '/^```(go|yaml|json)$$/,/^```$$/p' >$(RELEASED)/$(RELEASE)/$$f; done
+	for f in $$(git ls-tree --name-only $(RELEASE) examples/agent/ | grep '\.go$$' | grep -v _test); do \
+		git show $(RELEASE):$$f >$(RELEASED)/$(RELEASE)/$$f.txt; done
 
 interop/node_modules: interop/package-lock.json
 	cd interop && npm ci --no-audit --no-fund --ignore-scripts --loglevel error && touch node_modules

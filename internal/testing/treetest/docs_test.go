@@ -43,9 +43,9 @@ func manual(t *testing.T) map[string]string {
 }
 
 // blocks returns the fenced blocks of a language, by "file:line".
-func blocks(t *testing.T, language string) map[string]string {
+func blocks(t *testing.T, pages map[string]string, language string) map[string]string {
 	found := map[string]string{}
-	for name, page := range manual(t) {
+	for name, page := range pages {
 		for _, at := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatchIndex(page, -1) {
 			found[fmt.Sprintf("%s:%d", name, strings.Count(page[:at[2]], "\n")+1)] = page[at[2]:at[3]]
 		}
@@ -72,41 +72,88 @@ func program(place, code string) string {
 	return header + body
 }
 
-func TestGoInTheManualCompiles(t *testing.T) {
-	top, err := filepath.Abs(root)
+// compile builds packages, each given as its files' texts by name, as if they were in the module at dir.
+func compile(t *testing.T, dir string, packages []map[string]string) {
+	dir, err := filepath.Abs(filepath.Join(root, dir))
 	must(t, err)
-	dir, overlay, packages := t.TempDir(), map[string]string{}, []string{}
-	for place, code := range blocks(t, "go") {
-		name := fmt.Sprint("snippet", len(packages))
-		overlay[filepath.Join(top, "docs", name, "code.go")], packages = filepath.Join(dir, name), append(packages, "./docs/"+name)
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(program(place, code)), 0o600))
+	scratch, overlay := t.TempDir(), map[string]string{}
+	overlayFile := filepath.Join(scratch, "overlay.json")
+	args := []string{"build", "-C", dir, "-o", os.DevNull, "-overlay", overlayFile}
+	for i, files := range packages {
+		folder := fmt.Sprint("example", i)
+		args = append(args, "./"+folder)
+		for name, text := range files {
+			saved := filepath.Join(scratch, folder+name)
+			overlay[filepath.Join(dir, folder, name)] = saved
+			must(t, os.WriteFile(saved, []byte(text), 0o600))
+		}
 	}
 	encoded, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), encoded, 0o600))
-	goTool(t, append([]string{"build", "-o", os.DevNull, "-overlay", filepath.Join(dir, "overlay.json")}, packages...)...)
+	must(t, os.WriteFile(overlayFile, encoded, 0o600))
+	goTool(t, args...)
 }
 
-func TestYAMLInTheManualLoads(t *testing.T) {
+// released holds the examples of the latest release, in a folder that is named for it. `make release-examples`
+// writes them. If one fails, a user's program or config has broken too.
+const released = "internal/testing/treetest/testdata/released/*/"
+
+func eachManual(t *testing.T, check func(t *testing.T, pages map[string]string)) {
+	t.Run("current", func(t *testing.T) { check(t, manual(t)) })
+	t.Run("released", func(t *testing.T) { check(t, read(t, released+"*.md", released+"docs/*.md")) })
+}
+
+func TestGoInTheManualCompiles(t *testing.T) {
+	eachManual(t, func(t *testing.T, pages map[string]string) {
+		var packages []map[string]string
+		for place, code := range blocks(t, pages, "go") {
+			packages = append(packages, map[string]string{"code.go": program(place, code)})
+		}
+		compile(t, ".", packages)
+	})
+}
+
+func TestTheReleasedAgentCompiles(t *testing.T) {
+	files := map[string]string{}
+	for name, code := range read(t, released+"examples/agent/*.go.txt") {
+		files[strings.TrimSuffix(filepath.Base(name), ".txt")] = "//line " + name + ":1\n" + code
+	}
+	compile(t, "examples/agent", []map[string]string{files}) // that module has the model's SDK
+}
+
+func loads(t *testing.T, place, name, text string) {
 	loader := config.Loader{Lookup: func(string) (string, bool) { return "value", true }}
-	for place, text := range blocks(t, "yaml") {
-		if !strings.Contains(text, "mcp_servers:") {
-			continue
-		}
-		cfg, err := loader.Parse("mcpkeep.yaml", []byte(text))
-		if err != nil || len(cfg.Warnings) > 0 {
-			t.Fatalf("%s: %v, %+v", place, err, cfg)
-		}
-		for _, server := range cfg.Servers {
-			if server.Err != nil {
-				t.Errorf("%s: %v", place, server.Err)
-			}
+	cfg, err := loader.Parse(name, []byte(text))
+	if err != nil || len(cfg.Warnings) > 0 {
+		t.Fatalf("%s: %v, %+v", place, err, cfg)
+	}
+	for _, server := range cfg.Servers {
+		if server.Err != nil {
+			t.Errorf("%s: %v", place, server.Err)
 		}
 	}
 }
 
+func TestConfigsInTheManualLoad(t *testing.T) {
+	eachManual(t, func(t *testing.T, pages map[string]string) {
+		for place, text := range blocks(t, pages, "yaml") {
+			if strings.Contains(text, "mcp_servers:") {
+				loads(t, place, "mcpkeep.yaml", text)
+			}
+		}
+		for place, text := range blocks(t, pages, "json") {
+			if strings.HasPrefix(text, `{"command":`) { // one entry, without the file around it
+				text = `{"mcpServers": {"s": ` + text + `}}`
+			}
+			if strings.Contains(text, `"mcpServers"`) {
+				loads(t, place, "mcp.json", text)
+			}
+		}
+	})
+}
+
 func TestTracesInTheManualReplay(t *testing.T) {
-	for place, text := range blocks(t, "trace") {
+	for place, text := range blocks(t, manual(t), "trace") {
 		trace, err := conformance.Parse(strings.NewReader(text))
 		if err == nil {
 			err = conformance.Replay(trace, conformance.Reference())
