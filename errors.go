@@ -77,9 +77,9 @@ func errorOf(f *server.Failure, tool string) *Error {
 	}
 }
 
-// either returns the failure if there is one, and otherwise err.
-func either(f *server.Failure, err error) error {
-	if f != nil {
+// public returns err, unless that is a failure of the registry's.
+func public(err error) error {
+	if f, ok := errors.AsType[*server.Failure](err); ok {
 		return errorOf(f, "")
 	}
 	return err

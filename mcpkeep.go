@@ -136,7 +136,7 @@ func (s *Supervisor) Apply(ctx context.Context, cfg *config.Config) error {
 	for _, warning := range cfg.Warnings {
 		s.logs.Logger.Warn("config", "warning", warning.Error())
 	}
-	return either(s.servers.Apply(ctx, cfg, func(name string) bool {
+	return public(s.servers.Apply(ctx, cfg, func(name string) bool {
 		_, kept := cfg.Servers[name]
 		return !kept
 	}))
@@ -149,7 +149,7 @@ func (s *Supervisor) Add(ctx context.Context, name string, entry config.Server) 
 	if problem := s.servers.ProblemWith(name, entry.WithDefaults()); problem != nil && !entry.Disabled {
 		return errorOf(server.Stopped(name, problem), "")
 	}
-	return either(s.servers.Apply(ctx, &config.Config{Servers: map[string]config.Server{name: entry}}, nil))
+	return public(s.servers.Apply(ctx, &config.Config{Servers: map[string]config.Server{name: entry}}, nil))
 }
 
 // Remove is Apply without one entry. An unknown name is an [*Error].
@@ -157,7 +157,7 @@ func (s *Supervisor) Remove(ctx context.Context, name string) error {
 	if _, failure := s.servers.Running(name); failure != nil && failure.Cause == fault.UnknownName {
 		return errorOf(failure, "")
 	}
-	return either(s.servers.Apply(ctx, &config.Config{}, func(other string) bool { return other == name }))
+	return public(s.servers.Apply(ctx, &config.Config{}, func(other string) bool { return other == name }))
 }
 
 // SetRoots replaces a server's roots, which are the folders that it is told it may work in, and tells
@@ -167,7 +167,7 @@ func (s *Supervisor) Remove(ctx context.Context, name string) error {
 // A server learns only in its handshake that it can ask for roots. So if it had none, SetRoots starts
 // it again, as [Supervisor.Apply] does a changed entry; an entry with empty Roots that are not nil avoids that.
 func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.Root) error {
-	return either(s.servers.SetRoots(ctx, server, roots))
+	return public(s.servers.SetRoots(ctx, server, roots))
 }
 
 // WaitReady returns once each named server, or with no names each enabled one, is serving or has
@@ -183,7 +183,9 @@ func (s *Supervisor) WaitReady(ctx context.Context, names ...string) error {
 	}
 	var errs []error
 	for _, name := range names {
-		errs = append(errs, either(s.servers.WaitReady(ctx, name), nil))
+		if failure := s.servers.WaitReady(ctx, name); failure != nil {
+			errs = append(errs, errorOf(failure, ""))
+		}
 	}
 	return errors.Join(errs...)
 }

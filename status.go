@@ -155,7 +155,10 @@ func addConnection(status *Status, c *dial.Connector) {
 // it waits for one as a call would.
 func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
 	said, failure := s.servers.AwaitServerInfo(ctx, server)
-	return bytes.Clone(said), either(failure, nil)
+	if failure != nil {
+		return nil, errorOf(failure, "")
+	}
+	return bytes.Clone(said), nil
 }
 
 // Description is what one instance said of itself.

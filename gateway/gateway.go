@@ -20,6 +20,8 @@ type Options struct {
 	// Server names the one entry to stand in for, under its own names, capabilities and instructions.
 	// Empty offers all the entries as one server, whose tools and prompts are named SERVER__NAME.
 	Server string
+	// Instance is for the entries that have none of their own. The zero value gives each HTTP client its own.
+	Instance config.Instance
 	// Supervisor is given to the gateway's supervisor. Relay, Approve and OnNotification
 	// are the gateway's own, and are replaced.
 	Supervisor mcpkeep.Options
@@ -57,6 +59,9 @@ func New(cfg *config.Config, opts *Options) (*Gateway, error) {
 	}
 	if _, known := g.cfg.Servers[g.opts.Server]; g.standsIn() && !known {
 		return nil, fmt.Errorf("the config has no server %q", g.opts.Server)
+	}
+	if kind := g.opts.Instance; kind != "" && kind != config.Shared && !kind.IsPersonal() {
+		return nil, fmt.Errorf("the instance %q is not shared, user or conversation", kind)
 	}
 	g.life, g.end = context.WithCancel(context.Background())
 	return g, nil

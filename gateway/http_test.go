@@ -26,13 +26,14 @@ var shared = config.Server{Instance: config.Shared}
 // A site is a gateway on a loopback port.
 type site struct {
 	*httptest.Server
-	t *testing.T
+	path string
+	t    *testing.T
 }
 
 func listen(t *testing.T, g *gateway.Gateway, token string) site {
 	server := httptest.NewServer(g.Handler(token, "gateway.test"))
 	t.Cleanup(server.Close)
-	return site{server, t}
+	return site{Server: server, t: t}
 }
 
 type answer struct {
@@ -42,7 +43,7 @@ type answer struct {
 
 // send takes headers as "Name: value".
 func (s site) send(method, body string, headers ...string) answer {
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL+s.path, strings.NewReader(body))
 	must(s.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	for _, header := range headers {

@@ -96,7 +96,7 @@ func (u *upstream) fit(cfg *config.Config) *config.Config {
 			continue
 		}
 		entry.Tools.NoResources, entry.Tools.NoPrompts = true, true // the client gets the real ones
-		entry.Instance = cmp.Or(entry.Instance, config.PerConversation)
+		entry.Instance = cmp.Or(entry.Instance, u.g.opts.Instance, config.PerConversation)
 		// The gateway has one user, and on stdio one conversation.
 		if entry.Instance == config.PerUser || entry.Instance == config.PerConversation && u.sole != nil {
 			entry.Instance = config.Shared

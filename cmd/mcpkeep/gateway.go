@@ -26,6 +26,7 @@ type gatewayFlags struct {
 	httpAddr, debugAddr string
 	noAuth              bool
 	hosts               []string
+	instance            string
 }
 
 func (f *gatewayFlags) addTo(cmd *cobra.Command) {
@@ -34,6 +35,10 @@ func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 		"serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
 	flags.BoolVar(&f.noAuth, "no-auth", false, "with --http on loopback, ask for no token")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "with --http, another `name` that clients may reach it by")
+	flags.StringVar(&f.instance, "instance", "",
+		"with --http, whom one running copy of a server serves, unless its entry says: `conversation` (the default) or shared")
+	_ = cmd.RegisterFlagCompletionFunc("instance", // the flag exists
+		cobra.FixedCompletions([]string{string(config.PerConversation), string(config.Shared)}, cobra.ShellCompDirectiveNoFileComp))
 	debugFlag(cmd, &f.debugAddr)
 }
 
@@ -173,12 +178,12 @@ func nameOfCommand(args []string) string {
 
 // runGateway serves until the client leaves, or until Ctrl-C. It writes nothing but the protocol to stdout.
 func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string, flags gatewayFlags) (err error) {
-	if flags.httpAddr == "" && (flags.noAuth || flags.hosts != nil) {
-		return errors.New("--no-auth and --allow-host go only with --http")
+	if flags.httpAddr == "" && (flags.noAuth || flags.hosts != nil || flags.instance != "") {
+		return errors.New("--no-auth, --allow-host and --instance go only with --http")
 	}
 	// A client that has closed its pipes is then an error, and the servers are still stopped in good order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	opts := &gateway.Options{Server: server, Supervisor: *a.options()}
+	opts := &gateway.Options{Server: server, Instance: config.Instance(flags.instance), Supervisor: *a.options()}
 	opts.Supervisor.OnTransition = a.reportTrouble
 	g, err := gateway.New(cfg, opts)
 	if err != nil {
@@ -233,6 +238,6 @@ func (a *app) reportRejected(cfg *config.Config) {
 // reportTrouble writes to stderr, which clients keep as the server's log.
 func (a *app) reportTrouble(t mcpkeep.Transition) {
 	if t.Error != "" && t.From != t.To {
-		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(t.Server), t.To, block(t.Error)))
+		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(mcpkeep.Status{Server: t.Server, Instance: t.Instance}.Label()), t.To, block(t.Error)))
 	}
 }

@@ -149,7 +149,10 @@ func listTemplates(ctx context.Context, send Send) (templates []json.RawMessage)
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	fetch := func(params json.RawMessage) (json.RawMessage, error) { return send(ctx, jsonrpc.ListTemplates, params) }
-	for page := range jsonrpc.Pages(mostBytes, fetch) {
+	for page, err := range jsonrpc.Pages(mostBytes, fetch) {
+		if err != nil {
+			break
+		}
 		items, _ := jsonrpc.Items(jsonrpc.ListTemplates, page)
 		templates = append(templates, items...)
 	}

@@ -14,11 +14,11 @@ import (
 
 // Apply starts or changes the entries of cfg, and removes the servers that removed holds for. It returns when
 // the old instances are gone, or ctx ends. removed may be nil.
-func (r *Registry) Apply(ctx context.Context, cfg *config.Config, removed func(name string) bool) (*Failure, error) {
+func (r *Registry) Apply(ctx context.Context, cfg *config.Config, removed func(name string) bool) error {
 	r.changeMu.Lock()
 	if r.IsClosed() {
 		r.changeMu.Unlock()
-		return Closed(""), nil
+		return Closed("")
 	}
 	names := slices.Sorted(maps.Keys(cfg.Servers))
 	r.Catalog.Declare(names...)
@@ -28,7 +28,7 @@ func (r *Registry) Apply(ctx context.Context, cfg *config.Config, removed func(n
 		leaving = append(leaving, r.install(d)...)
 	}
 	r.changeMu.Unlock()
-	return nil, awaitGone(ctx, leaving)
+	return awaitGone(ctx, leaving)
 }
 
 // freshDefinitions returns one for each server that must be started, and updates the others in place.

@@ -24,6 +24,8 @@ type Failure struct {
 	ServerError *jsonrpc.Error
 }
 
+func (f *Failure) Error() string { return f.Err.Error() }
+
 // Stopped is the failure of a server that has no instance.
 func Stopped(server string, why *fault.Error) *Failure {
 	return &Failure{Server: server, State: states.Stopped, Cause: why.Cause, Err: why}

@@ -17,16 +17,16 @@ const maxRoots = 1000
 
 // SetRoots replaces the roots of all a server's instances. A server learns only in its handshake that it can
 // ask for roots, so one that had none is started again.
-func (r *Registry) SetRoots(ctx context.Context, server string, roots []*mcp.Root) (*Failure, error) {
+func (r *Registry) SetRoots(ctx context.Context, server string, roots []*mcp.Root) error {
 	copied, err := copyRoots(roots)
 	if err != nil {
-		return &Failure{Server: server, Cause: fault.BadArguments, Err: err}, nil
+		return &Failure{Server: server, Cause: fault.BadArguments, Err: err}
 	}
 	r.changeMu.Lock()
 	d, failure := r.Running(server)
 	if failure != nil {
 		r.changeMu.Unlock()
-		return failure, nil
+		return failure
 	}
 	hadRoots := d.roots() != nil
 	d.state.mu.Lock()
@@ -35,7 +35,7 @@ func (r *Registry) SetRoots(ctx context.Context, server string, roots []*mcp.Roo
 	if !hadRoots {
 		leaving := r.install(r.newDefinition(server, *d.Entry(), d.source.Load()))
 		r.changeMu.Unlock()
-		return nil, awaitGone(ctx, leaving)
+		return awaitGone(ctx, leaving)
 	}
 	r.changeMu.Unlock()
 	var announcing sync.WaitGroup
@@ -43,7 +43,7 @@ func (r *Registry) SetRoots(ctx context.Context, server string, roots []*mcp.Roo
 		announcing.Go(func() { l.announceRootsAndWait(ctx) })
 	}
 	announcing.Wait()
-	return nil, nil
+	return nil
 }
 
 // announceRootsAndWait leaves the announcement to the background if there is no connection, or no time.

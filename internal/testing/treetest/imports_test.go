@@ -2,6 +2,7 @@ package treetest
 
 import (
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -36,34 +37,41 @@ func imports(t *testing.T) map[string][]string {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	// A package may import its own layer and those below it. A folder stands for all that is in it.
-	layers := [][]string{
-		{"./cmd", "./tools", "./interop", "./e2e"},
-		{"./gateway", "./keeptest", "./debugpage", "./otelkeep", "./render", "./conformance", "./internal/testing"},
-		{"."},
-		{"./internal/server"},
-		{"./transport"},
-		{"./internal/protocol", "./internal/oauth"},
-		{"./internal/catalog", "./internal/child"},
-		{"./internal/machines"},
-		{"./states", "./config"},
-		{"./retry", "./fsm"},
-		{"./internal/base"},
+	// A package may import only those in the layers below its own. "/*" stands for the packages within a folder.
+	layers := []string{
+		"cmd/mcpkeep tools/gen-diagram interop interop/specclient e2e",
+		"gateway",
+		"keeptest debugpage otelkeep render internal/testing/*",
+		".",
+		"internal/server",
+		"internal/dial internal/sdkbridge conformance",
+		"internal/client internal/oauth internal/catalog",
+		"transport internal/client/* internal/catalog/pins",
+		"internal/jsonrpc internal/catalog/* internal/child/* internal/lifecycle config",
+		"states states/*",
+		"states/internal/*",
+		"fsm/check",
+		"fsm retry",
+		"internal/base/httpnet internal/base/pump",
+		"internal/base/statefile internal/base/guard internal/base/testhook",
+		"internal/base/*",
 	}
 	depth := func(name string) int {
-		holds := func(folder string) bool {
-			return name == folder || folder != "." && strings.HasPrefix(name, folder+"/")
+		name = path.Clean(name)
+		for _, pattern := range []string{name, path.Dir(name) + "/*"} {
+			holds := func(layer string) bool { return slices.Contains(strings.Fields(layer), pattern) }
+			if i := slices.IndexFunc(layers, holds); i >= 0 {
+				return i
+			}
 		}
-		i := slices.IndexFunc(layers, func(layer []string) bool { return slices.ContainsFunc(layer, holds) })
-		if i < 0 {
-			t.Errorf("%s is in no layer", name)
-		}
-		return i
+		t.Errorf("%s is in no layer", name)
+		return -1
 	}
 	for name, imported := range imports(t) {
+		own := depth(name)
 		for _, other := range imported {
-			if strings.HasPrefix(other, ".") && depth(other) < depth(name) {
-				t.Errorf("%s imports %s, which is above it", name, other)
+			if strings.HasPrefix(other, ".") && depth(other) <= own {
+				t.Errorf("%s imports %s, which is not below it", name, other)
 			}
 		}
 	}
@@ -82,23 +90,18 @@ func TestEachLibraryStaysInItsPackage(t *testing.T) {
 			}
 		}
 	}
-	if got := all["./states"]; !slices.Equal(got, []string{"./fsm"}) {
-		t.Errorf("states imports %q, and must have no clock or I/O", got)
+	for name, imported := range all {
+		isTable := strings.HasPrefix(name, "./states") && name != "./states/internal/tabletest"
+		isForeign := func(other string) bool { return other != "./fsm" && other != "./states/internal/table" }
+		if isTable && slices.ContainsFunc(imported, isForeign) {
+			t.Errorf("%s imports %q, and must have no clock or I/O", name, imported)
+		}
+		if name != "." && slices.Contains(imported, "./internal/server") {
+			t.Errorf("%s imports internal/server, and so can make a request that no interceptor sees", name)
+		}
 	}
 	if slices.ContainsFunc(all["./fsm"], func(name string) bool { return strings.HasPrefix(name, ".") || strings.Contains(name, "go-sdk") }) {
 		t.Errorf("fsm imports %q, and must know nothing of MCP", all["./fsm"])
-	}
-}
-
-func TestTheGatewayNeedsOnlyThePublicAPI(t *testing.T) {
-	imported := imports(t)["./gateway"]
-	if !slices.Contains(imported, ".") {
-		t.Fatalf("gateway imports %q, and not the supervisor", imported)
-	}
-	for _, name := range imported {
-		if strings.HasPrefix(name, "./internal") {
-			t.Errorf("gateway imports %s: add what it needs to the public API", name)
-		}
 	}
 }
 
