@@ -84,7 +84,6 @@ func TestDeadlinesHoldWhenTheChildStopsReading(t *testing.T) {
 	equal(t, "the child is gone", allGone(server.Journal("spawn ")), true)
 }
 
-// During a burst of calls, each reads the child's stdout itself.
 func TestFaultsInTheMiddleOfABurst(t *testing.T) {
 	entry, _ := child(t, script{})
 	entry.ParallelCalls = true

@@ -49,11 +49,9 @@ func (r *stdioDialer) Open(_ context.Context, env Env) (Transport, *fault.Error)
 	if err != nil {
 		return nil, fault.From(err, fault.Lost, fault.SpawnFailed)
 	}
-	stdout := &childPipe{interruptibleReader: process.Stdout, tryRead: process.TryRead}
 	c := &stdio{
 		Env: env, Process: process, writes: newWriteQueue(nil),
-		stdoutReader: newStdoutReader(stdout, env.MaxMessage, env.Sink),
-		stdoutDone:   make(chan struct{}), stderrDone: make(chan struct{}),
+		stdoutDone: make(chan struct{}), stderrDone: make(chan struct{}),
 	}
 	c.stop = sync.OnceValue(c.stopTree)
 	go c.readStdout()
@@ -66,7 +64,6 @@ func (r *stdioDialer) Open(_ context.Context, env Env) (Transport, *fault.Error)
 type stdio struct {
 	Env
 	*proc.Process
-	*stdoutReader
 	writes writeQueue
 	stop   func() error
 
@@ -83,7 +80,13 @@ func (c *stdio) readStderr() {
 }
 
 func (c *stdio) readStdout() {
-	c.ending = c.explainEnd(c.readToEnd())
+	receive := func(m jsonrpc.Message) { c.Sink.Receive(m, 0) }
+	stream := jsonrpc.NewStream(c.Stdout, c.MaxMessage, receive, c.Sink.Noise)
+	var err error
+	for err == nil {
+		err = stream.ReadLine()
+	}
+	c.ending = c.explainEnd(err)
 	close(c.stdoutDone)
 	c.Sink.Ended(c.ending)
 }

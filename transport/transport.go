@@ -59,8 +59,6 @@ type Sink interface {
 	Reopened()
 	// Blocked says that a request is slow, and that the notification stream may be what holds it up.
 	Blocked()
-	// Awaits reports whether a sender waits for a response that is due.
-	Awaits() bool
 }
 
 // Transport is one connection. It is safe for concurrent use.
@@ -85,16 +83,6 @@ type Child interface {
 	PID() int
 	// Unread reports whether the child is known not to have read all that was written to it.
 	Unread() bool
-}
-
-// Lender is a transport on which a sender may read its own response, which is quicker than being woken with it.
-// Each method waits 10 ms at most, and usually not at all.
-type Lender interface {
-	// CatchUp gives the sink all that has arrived. It must come before a request is known to the sink, which
-	// might otherwise take an earlier message for one that the request has caused.
-	CatchUp()
-	// ReadUntil gives the sink what arrives, until answered is set. It must come before any wait for a response.
-	ReadUntil(answered *atomic.Bool)
 }
 
 // Outgoing is one message to send.

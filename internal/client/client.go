@@ -190,10 +190,6 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		defer leave()
 		onAnswer = func() { time.AfterFunc(c.cfg.Waits.Retraction, leave) } // a response on its way saves the socket
 	}
-	lender, lends := c.transport.(transport.Lender)
-	if lends {
-		lender.CatchUp()
-	}
 	waiting, failure := c.expect(id, &r, onAnswer)
 	if failure != nil {
 		return Reply{ID: id, Failure: failure}
@@ -203,9 +199,6 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	reply := Reply{ID: id, Delivery: sent.Delivery, Failure: sent.Failure, SessionInDoubt: sent.SessionInDoubt}
 	answer := sent.Answer
 	if answer == nil && reply.Failure == nil {
-		if lends {
-			lender.ReadUntil(&waiting.answered)
-		}
 		answer, reply.Failure = waiting.await(ctx, sent.Unanswerable)
 	}
 	if answer == nil {

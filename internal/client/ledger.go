@@ -66,8 +66,8 @@ type waiter struct {
 	failure *fault.Error
 	// tentative delivers an answer that was only probably meant, unless a proper one comes first.
 	tentative *time.Timer
-	// These two tell a sender that is still reading, as in its HTTP exchange, that the answer has come by way of
-	// the sink. The connection's end does not, since that exchange may yet bring the answer.
+	// These two tell a sender that is still in its HTTP exchange that the answer has come by way of the sink.
+	// The connection's end does not, since that exchange may yet bring the answer.
 	answered atomic.Bool
 	onAnswer func()
 }

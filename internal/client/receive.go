@@ -24,17 +24,6 @@ const (
 	quotesToTrust = 2
 )
 
-func (s sink) Awaits() bool {
-	s.client.mu.Lock()
-	defer s.client.mu.Unlock()
-	for _, w := range s.client.waiting {
-		if !w.standing && !w.settled {
-			return true
-		}
-	}
-	return false
-}
-
 func (s sink) Receive(m jsonrpc.Message, during int64) {
 	c := s.client
 	switch {

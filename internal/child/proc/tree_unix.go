@@ -88,26 +88,6 @@ func (t *tree) release() {
 	t.watchdog.dismiss()
 }
 
-// TryRead reads what stdout holds, and returns os.ErrDeadlineExceeded rather than wait for more.
-func (p *Process) TryRead(into []byte) (n int, err error) {
-	raw, err := p.Stdout.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var result struct { // one allocation for both
-		n   int
-		err error
-	}
-	err = raw.Read(func(fd uintptr) bool {
-		result.n, result.err = syscall.Read(int(fd), into)
-		return true
-	})
-	if err != nil || result.err != nil || result.n == 0 {
-		return 0, os.ErrDeadlineExceeded // any lasting error, and the end, are left for Read to find
-	}
-	return result.n, nil
-}
-
 // TryWrite writes as much to stdin as fits without blocking.
 func (p *Process) TryWrite(data []byte) (n int, err error) {
 	raw, err := p.Stdin.SyscallConn()

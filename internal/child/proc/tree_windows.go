@@ -2,7 +2,6 @@ package proc
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"unsafe"
 
@@ -50,9 +49,6 @@ func (t *tree) alive() bool {
 }
 
 func (t *tree) release() { closeHandles(t.job) }
-
-// TryRead reads nothing, since a read from a Windows pipe may always block.
-func (*Process) TryRead([]byte) (int, error) { return 0, os.ErrDeadlineExceeded }
 
 // TryWrite writes nothing, since a write to a Windows pipe may always block.
 func (*Process) TryWrite([]byte) (int, error) { return 0, nil }
