@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"regexp"
 	"strconv"
 	"sync/atomic"
@@ -81,7 +80,7 @@ func NewLineReader(source io.Reader, limit int, hint *SizeHint) *LineReader {
 }
 
 // Next returns a line without its newline, which the caller owns. A last line needs no newline.
-// After an *Overlong or os.ErrDeadlineExceeded, reading can go on.
+// After an *Overlong, reading can go on.
 func (r *LineReader) Next() ([]byte, error) { return r.NextSized(0) }
 
 // NextSized is Next for a message whose length a header has given, and that may have no newline.
@@ -109,9 +108,7 @@ func (r *LineReader) NextSized(length int) ([]byte, error) {
 			r.skipPending()
 		}
 		searched = len(r.pending)
-		if err := r.fill(); err != nil {
-			return nil, err
-		}
+		r.fill()
 	}
 }
 
@@ -168,10 +165,10 @@ func (r *LineReader) take(end, next int) ([]byte, error) {
 	return line, nil
 }
 
-// fill returns only an error that passes. One that ends the stream goes into err.
-func (r *LineReader) fill() error {
+// fill reads once more, unless the stream has ended.
+func (r *LineReader) fill() {
 	if r.err != nil {
-		return nil
+		return
 	}
 	if full := len(r.pending); full == cap(r.pending) {
 		const growth = 4
@@ -180,9 +177,5 @@ func (r *LineReader) fill() error {
 	}
 	n, err := r.source.Read(r.pending[len(r.pending):cap(r.pending)])
 	r.pending = r.pending[:len(r.pending)+n]
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
-	}
 	r.err = err
-	return nil
 }

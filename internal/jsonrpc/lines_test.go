@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,31 +26,6 @@ func (c *chunked) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-type interrupted struct {
-	source io.Reader
-	isDue  bool
-}
-
-// Interrupted returns a reader whose every other read meets a deadline.
-func Interrupted(source io.Reader) io.Reader { return &interrupted{source: source} }
-
-func (r *interrupted) Read(p []byte) (int, error) {
-	r.isDue = !r.isDue
-	if r.isDue {
-		return 0, os.ErrDeadlineExceeded
-	}
-	return r.source.Read(p)
-}
-
-func nextDespiteDeadlines(reader *LineReader) ([]byte, error) {
-	for {
-		line, err := reader.Next()
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return line, err
-		}
-	}
-}
-
 // FuzzLineReader compares it with strings.Split, however the reads fall.
 func FuzzLineReader(f *testing.F) {
 	f.Add("a\n\nbb\r\nlast", uint16(1), uint16(0), uint8(0))
@@ -59,11 +33,11 @@ func FuzzLineReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, chunk, extra uint16, stretch uint8) {
 		text = strings.Replace(text, "*", strings.Repeat("x", 20*int(stretch)), 4)
 		limit := 2*edgeBytes + int(extra)
-		reader := NewLineReader(Interrupted(&chunked{text, int(chunk) + 1}), limit, &SizeHint{})
+		reader := NewLineReader(&chunked{text, int(chunk) + 1}, limit, &SizeHint{})
 		var got, want [][]byte
 		for line := range strings.Lines(text) {
 			line = strings.TrimSuffix(line, "\n")
-			next, err := nextDespiteDeadlines(reader)
+			next, err := reader.Next()
 			_, overlong := errors.AsType[*Overlong](err)
 			switch {
 			case errors.Is(err, ErrEndless) && len(line) > 4*limit:
@@ -74,7 +48,7 @@ func FuzzLineReader(f *testing.F) {
 				got, want = append(got, next), append(want, []byte(line))
 			}
 		}
-		_, err := nextDespiteDeadlines(reader)
+		_, err := reader.Next()
 		if !errors.Is(err, io.EOF) || !slices.EqualFunc(got, want, bytes.Equal) {
 			t.Fatalf("got %q and then %v, want %q", got, err, want)
 		}

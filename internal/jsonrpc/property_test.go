@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -53,9 +52,9 @@ func TestARandomReplyIsFoundWhateverSurroundsIt(t *testing.T) {
 // resultsIn reads a stream to its end, and counts its noise.
 func resultsIn(t *testing.T, source io.Reader) (results []string, noise int) {
 	receive := func(m jsonrpc.Message) { results = append(results, string(m.Result)) }
-	stream := jsonrpc.NewStream(jsonrpc.Interrupted(source), limit, receive, func() { noise++ })
+	stream := jsonrpc.NewStream(source, limit, receive, func() { noise++ })
 	var err error
-	for err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+	for err == nil {
 		err = stream.ReadLine()
 	}
 	if !errors.Is(err, io.EOF) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"regexp"
 	"strconv"
 )
@@ -26,8 +25,7 @@ func NewStream(source io.Reader, limit int, receive func(Message), noise func())
 	return &Stream{lines: NewLineReader(source, limit, &SizeHint{}), limit: limit, receive: receive, noise: noise}
 }
 
-// ReadLine deals with one line. After os.ErrDeadlineExceeded, reading can go on. Any other error is the
-// stream's end, and every later call returns it too.
+// ReadLine deals with one line. An error is the stream's end, and every later call returns it too.
 func (s *Stream) ReadLine() error {
 	line, err := s.lines.NextSized(s.frame.bodyLength() - len(s.indented))
 	overlong, isOverlong := errors.AsType[*Overlong](err)
@@ -36,8 +34,6 @@ func (s *Stream) ReadLine() error {
 		s.read(line)
 	case isOverlong:
 		s.skip(overlong)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return err
 	default:
 		s.dropIndented()
 		return err
