@@ -236,6 +236,14 @@ func TestWordOnTheStreamEndsACallWhosePOSTHangs(t *testing.T) {
 		_, err := f.write(resultReply(saysHi))
 		must(t, err)
 	})
+	overEach(t, "the reply, after many proper ones", []string{viaJSON, viaSSE}, func(t *testing.T, way string) {
+		f := start(t, habit.server().entry(t, way)).ready()
+		for range 200 {
+			equal(t, "a proper reply", f.text("echo", nil), "hi")
+		}
+		_, err := f.write(resultReply(saysHi))
+		must(t, err)
+	})
 }
 
 func TestAReplyThatIsTooLargeCostsOnlyItsCall(t *testing.T) {

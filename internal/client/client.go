@@ -184,7 +184,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		return Reply{ID: id, Failure: jsonrpc.TooLarge(fault.Request, c.cfg.Server.MaxMessageBytes)}
 	}
 	exchange, onAnswer := ctx, func() {}
-	if c.mayAnswerElsewhere(id, &out) {
+	if c.mayAnswerElsewhere(&out) {
 		var leave context.CancelFunc
 		exchange, leave = context.WithCancel(ctx)
 		defer leave()
@@ -221,15 +221,12 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 }
 
 // mayAnswerElsewhere reports whether a request may be answered on one HTTP stream while its POST hangs on
-// another. Being ready for that costs each request a context, so a Streamable HTTP server that has not done
-// so in a connection's first requests is not expected to. If it does, that one call waits for its timeout.
-func (c *Client) mayAnswerElsewhere(id int64, out *transport.Outgoing) bool {
-	const firstRequests = 64
-	if !c.overWeb {
-		return transport.WaitsForResponse(c.transport)
+// another. A modern server has no other stream to answer on.
+func (c *Client) mayAnswerElsewhere(out *transport.Outgoing) bool {
+	if c.overWeb {
+		return !out.Stateless
 	}
-	hasDoneSo := c.cfg.Tolerated.All()&(jsonrpc.ReplyElsewhere|jsonrpc.CancelledByServer) != 0
-	return !out.Stateless && (id <= firstRequests || hasDoneSo)
+	return transport.WaitsForResponse(c.transport)
 }
 
 // take fills in the server's answer. An HTTP status that came with an error stays, where it says more.
