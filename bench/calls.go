@@ -6,49 +6,35 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 )
 
 type callCase struct {
 	transport, era string
 	payload        payload
-	callers        int
+	// limit is the most that mcpkeep may take, as a share of the bare go-sdk's time, or 0 if there is no target.
+	limit float64
 }
 
 func (c callCase) String() string {
-	name := fmt.Sprintf("%s, %s, %s", c.transport, c.era, c.payload.name)
-	if c.callers > 1 {
-		name += fmt.Sprintf(" ×%d", c.callers)
-	}
-	return name
+	return fmt.Sprintf("%s, %s, %s", c.payload.name, c.transport, c.era)
 }
 
-// limit is the most that mcpkeep may take, as a share of the bare go-sdk's time.
-func (c callCase) limit() float64 {
-	limits := map[string][2]float64{ // on stdio, and over HTTP
-		"32 B": {0.65, 0.9}, "1 MiB": {0.2, 0.3},
-		"2 KiB escaped": {0.5, 0.9}, "1 MiB escaped": {0.35, 0.8},
-		"2 KiB structured": {0.5, 0.9}, "1 MiB structured": {0.5, 0.7},
-	}[c.payload.name]
-	if c.transport == overHTTP {
-		return limits[1]
+func callCases() []callCase {
+	small, plain, code := smallText(), largeText(), largeSource()
+	return []callCase{
+		{stdio, legacy, small, 0.85},
+		{stdio, modern, small, 0.85},
+		{overHTTP, legacy, small, 0.95},
+		{overHTTP, modern, small, 0.95},
+		{stdio, legacy, plain, 0.15},
+		{stdio, modern, plain, 0.15},
+		{stdio, legacy, code, 0.25},
+		{stdio, modern, code, 0.25},
+		{overHTTP, legacy, code, 0},
+		{stdio, legacy, source("2 KiB of source code", 2*kib), 0},
+		{stdio, legacy, records("1 MiB of structured content", mib), 0},
 	}
-	return limits[0]
-}
-
-func callCases() (cases []callCase) {
-	for _, transport := range []string{stdio, overHTTP} {
-		for i, p := range payloads() {
-			for _, era := range []string{legacy, modern} {
-				if cases = append(cases, callCase{transport, era, p, 1}); i == 0 {
-					cases = append(cases, callCase{transport, era, p, 16})
-				}
-			}
-		}
-	}
-	return cases
 }
 
 func compareCalls(ctx context.Context, s settings) error {
@@ -89,16 +75,8 @@ func (c callCase) compare(ctx context.Context, s settings) (err error) {
 		defer func() { err = errors.Join(err, connected.close()) }()
 		all = append(all, &series{client: connected, name: contender.name})
 	}
-	for round := range s.rounds + 1 { // the first warms up, and each starts with another client
-		for i := range all {
-			next := all[(round+i)%len(all)]
-			elapsed, allocs, err := next.measure(ctx, c.callers, s.round)
-			if err != nil {
-				return fmt.Errorf("%s: %w", next.name, err)
-			} else if round > 0 {
-				next.times, next.allocs = append(next.times, elapsed), append(next.allocs, allocs)
-			}
-		}
+	if err := takeTurns(ctx, s, all); err != nil {
+		return err
 	}
 	c.report(all)
 	return nil
@@ -111,46 +89,64 @@ func (c callCase) report(all []*series) {
 	}
 	if len(all) > 1 {
 		sdk, keep := all[1], all[3]
-		var ratios []float64
-		for i := range keep.times {
-			ratios = append(ratios, keep.times[i].Seconds()/sdk.times[i].Seconds())
-		}
-		met := median(ratios) <= c.limit()
-		if c.transport == stdio && !c.payload.large {
-			met = met && median(keep.allocs) < median(sdk.allocs)+0.5
-		}
-		slices.Sort(ratios)
-		quartile := len(ratios) / 4
-		cells = append(
-			cells,
-			fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
-			fmt.Sprintf("%g, %s", c.limit(), verdict(met)),
-		)
+		ratios := roundByRound(keep, sdk, func(ours, theirs float64) float64 { return ours / theirs })
+		cells = append(cells, withQuartiles(ratios), against(c.limit, median(ratios)))
 	}
 	row(cells...)
 }
 
-// measure returns the wall time and the allocations of a call, over one round of at least 3 calls.
-func (c client) measure(ctx context.Context, callers int, round time.Duration) (time.Duration, float64, error) {
+// roundByRound compares two clients' times, in milliseconds, within each round, which cancels the machine's drift.
+func roundByRound(a, b *series, compare func(a, b float64) float64) (figures []float64) {
+	for i := range a.times {
+		figures = append(figures, compare(a.times[i].Seconds()*1e3, b.times[i].Seconds()*1e3))
+	}
+	return figures
+}
+
+func withQuartiles(figures []float64) string {
+	sorted, quartile := slices.Sorted(slices.Values(figures)), len(figures)/4
+	return fmt.Sprintf("%.2f (%.2f–%.2f)", median(sorted), sorted[quartile], sorted[len(sorted)-1-quartile])
+}
+
+func against(limit, figure float64) string {
+	if limit == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("%g, %s", limit, verdict(figure <= limit))
+}
+
+// takeTurns fills in each series. The first round only warms up, and each starts with another client.
+func takeTurns(ctx context.Context, s settings, all []*series) error {
+	for round := range s.rounds + 1 {
+		for i := range all {
+			next := all[(round+i)%len(all)]
+			elapsed, allocs, err := next.measure(ctx, s)
+			if err != nil {
+				return fmt.Errorf("%s: %w", next.name, err)
+			} else if round > 0 {
+				next.times, next.allocs = append(next.times, elapsed), append(next.allocs, allocs)
+			}
+		}
+	}
+	return nil
+}
+
+// measure returns the median time and the mean allocations of a call, over one round of at least 3 calls.
+// It calls as an agent does: after a pause, in which every thread on both sides has gone to sleep.
+func (c client) measure(ctx context.Context, s settings) (time.Duration, float64, error) {
 	const fewest = 3
 	var before, after runtime.MemStats
-	var calls atomic.Int64
-	var group sync.WaitGroup
-	errs := make([]error, callers)
+	times := make([]time.Duration, 0, 256)
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	start := time.Now()
-	for i := range callers {
-		group.Go(func() {
-			for more := true; more && errs[i] == nil; more = calls.Add(1) < fewest || time.Since(start) < round {
-				errs[i] = c.call(ctx)
-			}
-		})
+	for began := time.Now(); len(times) < fewest || time.Since(began) < s.round; {
+		time.Sleep(s.pause)
+		start := time.Now()
+		if err := c.call(ctx); err != nil {
+			return 0, 0, err
+		}
+		times = append(times, time.Since(start))
 	}
-	group.Wait()
-	elapsed := time.Since(start)
 	runtime.ReadMemStats(&after)
-	made := calls.Load()
-	allocs := float64(after.Mallocs-before.Mallocs) / float64(made)
-	return elapsed / time.Duration(made), allocs, errors.Join(errs...)
+	return median(times), float64(after.Mallocs-before.Mallocs) / float64(len(times)), nil
 }

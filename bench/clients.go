@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 
 	peerclient "github.com/mark3labs/mcp-go/client"
 	peertransport "github.com/mark3labs/mcp-go/client/transport"
@@ -51,11 +50,9 @@ func (p payload) checkSDK(result *mcp.CallToolResult, err error) error {
 	return p.check(len(result.Content[0].(*mcp.TextContent).Text))
 }
 
-// pooledHTTP is net/http's default, but spares the peers its limit of two idle connections.
-func pooledHTTP() *http.Client {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = 64
-	return &http.Client{Transport: transport}
+// ownHTTP is net/http's default, with connections that no other client shares.
+func ownHTTP() *http.Client {
+	return &http.Client{Transport: http.DefaultTransport.(*http.Transport).Clone()}
 }
 
 func (t target) entry() config.Server {
@@ -81,7 +78,7 @@ func connectKeep(ctx context.Context, t target, p payload) (client, error) {
 }
 
 func connectSDK(ctx context.Context, t target, p payload) (client, error) {
-	var link mcp.Transport = &mcp.StreamableClientTransport{Endpoint: t.url, HTTPClient: pooledHTTP()}
+	var link mcp.Transport = &mcp.StreamableClientTransport{Endpoint: t.url, HTTPClient: ownHTTP()}
 	if t.url == "" {
 		link = &mcp.CommandTransport{Command: t.cmd(ctx)}
 	}
@@ -101,7 +98,7 @@ func connectPeer(ctx context.Context, t target, p payload) (_ client, err error)
 	if t.url == "" {
 		c, err = peerclient.NewStdioMCPClient(t.command[0], nil, t.command[1:]...)
 	} else {
-		c, err = peerclient.NewStreamableHttpClient(t.url, peertransport.WithHTTPBasicClient(pooledHTTP()))
+		c, err = peerclient.NewStreamableHttpClient(t.url, peertransport.WithHTTPBasicClient(ownHTTP()))
 		if err == nil {
 			err = c.Start(ctx)
 		}
@@ -140,20 +137,15 @@ func connectFloor(ctx context.Context, t target, p payload) (client, error) {
 	}
 	input, output, stop, err := t.spawn(ctx)
 	replies := bufio.NewReaderSize(output, largestLine)
-	var writing, reading sync.Mutex
 	return client{close: stop, call: func(context.Context) error {
-		writing.Lock()
 		_, writeErr := input.Write(request)
-		writing.Unlock()
-		reading.Lock()
-		defer reading.Unlock()
 		reply, readErr := replies.ReadSlice('\n')
 		return errors.Join(writeErr, readErr, atLeast(len(reply), len(encoded)))
 	}}, err
 }
 
 func barePOST(url string, request []byte, least int) client {
-	web := pooledHTTP()
+	web := ownHTTP()
 	return client{close: func() error { web.CloseIdleConnections(); return nil }, call: func(ctx context.Context) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(request))
 		if err != nil {

@@ -15,6 +15,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
+type gatewayCase struct {
+	era     string
+	payload payload
+	// limit is the most that `run` may add to a call, in milliseconds, or 0 if there is no target.
+	limit float64
+}
+
+func (c gatewayCase) String() string { return fmt.Sprintf("%s, %s, %s", c.payload.name, stdio, c.era) }
+
 // measureGateway compares the go-sdk client's calls through `mcpkeep run` on stdio with its direct ones.
 func measureGateway(ctx context.Context, s settings) error {
 	dir, err := os.MkdirTemp("", "bench")
@@ -31,10 +40,12 @@ func measureGateway(ctx context.Context, s settings) error {
 		t.command = slices.Concat([]string{binary, "run", "--state-dir", dir, "--"}, t.command)
 		return t
 	}
-	heading("Server", "Case", "direct", "two `cat`s ÷ direct", "through `run`", "`run` ÷ direct", "Target")
-	for _, c := range callCases() {
-		isMiddling := !c.payload.large && c.payload.size != 32
-		if c.transport != stdio || c.callers > 1 || isMiddling || !s.cases.MatchString(c.String()) {
+	heading("Server", "Case", "direct", "through `run`", "two `cat`s add, ms", "`run` adds, ms", "Target")
+	const limit = 0.15 // ms
+	for _, c := range []gatewayCase{
+		{legacy, smallText(), limit}, {modern, smallText(), limit}, {modern, largeSource(), 0},
+	} {
+		if !s.cases.MatchString(c.String()) {
 			continue
 		}
 		t, err := newTarget(ctx, stdio, c.era, 1)
@@ -42,7 +53,7 @@ func measureGateway(ctx context.Context, s settings) error {
 			return err
 		}
 		for _, p := range c.pairings(t) {
-			if err := c.compareGateway(ctx, s, p.name, p.target, behind(p.target)); err != nil {
+			if err := c.compare(ctx, s, p.name, p.target, behind(p.target)); err != nil {
 				return fmt.Errorf("%s: %w", c, err)
 			}
 		}
@@ -61,14 +72,14 @@ type pairing struct {
 	target
 }
 
-func (c callCase) pairings(cheap target) []pairing {
+func (c gatewayCase) pairings(cheap target) []pairing {
 	if c.era == legacy {
 		// Left to itself, the client finds that the gateway has the modern era, and the gateway then translates.
 		sameEra := cheap
 		sameEra.version = "2025-11-25"
 		return []pairing{{"cheap", sameEra}, {"cheap, translated", cheap}}
 	}
-	if _, isText := c.payload.V.(string); !isText {
+	if c.limit == 0 {
 		return []pairing{{"cheap", cheap}}
 	}
 	return []pairing{{"cheap", cheap}, {"go-sdk", target{command: []string{cheap.command[0], serveSDKCommand}}}}
@@ -90,10 +101,8 @@ func serveSDK(ctx context.Context) error {
 	return server.Run(ctx, &mcp.StdioTransport{})
 }
 
-// compareGateway also times a relay that only copies bytes, which is the least that any gateway can cost.
-func (c callCase) compareGateway(
-	ctx context.Context, s settings, server string, direct, through target,
-) (err error) {
+// compare also times a relay that only copies bytes, which is the least that any gateway can cost.
+func (c gatewayCase) compare(ctx context.Context, s settings, server string, direct, through target) (err error) {
 	copied := direct
 	copied.command = slices.Concat([]string{"sh", "-c", `cat | "$@" | cat`, "sh"}, direct.command)
 	var all []*series
@@ -103,38 +112,16 @@ func (c callCase) compareGateway(
 			return connectErr
 		}
 		defer func() { err = errors.Join(err, connected.close()) }()
-		all = append(all, &series{client: connected})
+		all = append(all, &series{client: connected, name: t.command[0]})
 	}
-	for round := range s.rounds + 1 { // the first warms up, and each starts with another client
-		for i := range all {
-			next := all[(round+i)%len(all)]
-			elapsed, _, err := next.measure(ctx, 1, s.round)
-			if err != nil {
-				return err
-			}
-			if round > 0 {
-				next.times = append(next.times, elapsed)
-			}
-		}
+	if err := takeTurns(ctx, s, all); err != nil {
+		return err
 	}
-	floor, ratios := sortedRatios(all[1], all[0]), sortedRatios(all[2], all[0])
-	limit, quartile := 2.0, len(ratios)/4
-	if c.payload.large {
-		limit = 1.3
-	}
-	row(server, c.String(), brief(median(all[0].times)), fmt.Sprintf("%.2f", median(floor)),
-		brief(median(all[2].times)),
-		fmt.Sprintf("%.2f (%.2f–%.2f)", median(ratios), ratios[quartile], ratios[len(ratios)-1-quartile]),
-		fmt.Sprintf("%.1f, %s", limit, verdict(median(ratios) <= limit)))
+	minus := func(a, b float64) float64 { return a - b }
+	floor, added := roundByRound(all[1], all[0], minus), roundByRound(all[2], all[0], minus)
+	row(server, c.String(), brief(median(all[0].times)), brief(median(all[2].times)),
+		fmt.Sprintf("%.2f", median(floor)), withQuartiles(added), against(c.limit, median(added)))
 	return nil
-}
-
-func sortedRatios(of, to *series) (ratios []float64) {
-	for i := range of.times {
-		ratios = append(ratios, of.times[i].Seconds()/to.times[i].Seconds())
-	}
-	slices.Sort(ratios)
-	return ratios
 }
 
 // measureGatewayMemory reads the resident size of a gateway that has been idle for a moment.
@@ -148,7 +135,7 @@ func measureGatewayMemory(ctx context.Context, t target) (err error) {
 	}
 	defer func() { err = errors.Join(err, session.Close()) }()
 	heading("`run`, idle after 20 calls of", "RSS", "Target")
-	for _, p := range payloads()[:2] {
+	for _, p := range []payload{smallText(), largeText()} {
 		for range calls {
 			result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "echo", Arguments: &p.arguments})
 			if err := p.checkSDK(result, err); err != nil {

@@ -59,7 +59,7 @@ func idleOver(ctx context.Context, transport string) (err error) {
 	if err != nil {
 		return err
 	}
-	large := payloads()[1]
+	large := largeText()
 	base := footprintNow()
 	sup, err := mcpkeep.New(fleet(t, idleServers), nil)
 	if err != nil {
@@ -84,7 +84,7 @@ func idleOver(ctx context.Context, transport string) (err error) {
 		fmt.Sprintf("%.1f KiB", heap),
 		fmt.Sprintf("%.1f KiB", (now.stacks-base.stacks)/idleServers/1024),
 		brief(after-before),
-		"4 and 50 KiB, "+verdict(goroutines < 4.05 && heap <= 50),
+		"4 and 50 KiB, "+verdict(goroutines < 4.05 && heap < 50),
 	)
 	return errors.Join(beforeErr, afterErr)
 }

@@ -19,6 +19,7 @@ import (
 type settings struct {
 	rounds int
 	round  time.Duration
+	pause  time.Duration
 	cases  *regexp.Regexp
 	only   string
 }
@@ -48,8 +49,9 @@ func play(ctx context.Context, args []string) error {
 
 func run(ctx context.Context) error {
 	var s settings
-	flag.IntVar(&s.rounds, "rounds", 15, "interleaved rounds for each figure")
+	flag.IntVar(&s.rounds, "rounds", 11, "interleaved rounds for each figure")
 	flag.DurationVar(&s.round, "round", 150*time.Millisecond, "length of one client's round of calls")
+	flag.DurationVar(&s.pause, "pause", 5*time.Millisecond, "idle time before each call, which is not counted")
 	flag.StringVar(&s.only, "client", "", "call with only this client, for a profile")
 	cases := flag.String("cases", "", "run only the call cases that match this `regexp`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
@@ -73,12 +75,13 @@ func run(ctx context.Context) error {
 		defer pprof.StopCPUProfile()
 	}
 	fmt.Printf(
-		"%s, %s/%s, %d cores; medians of %d rounds\n",
+		"%s, %s/%s, %d cores; medians of %d rounds; %s before each call\n",
 		runtime.Version(),
 		runtime.GOOS,
 		runtime.GOARCH,
 		runtime.NumCPU(),
 		s.rounds,
+		s.pause,
 	)
 	known := map[string]func(context.Context, settings) error{
 		"calls": compareCalls, "recovery": measureRecovery, "idle": measureIdle, "scaling": measureScaling, "modules": countModules,

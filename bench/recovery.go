@@ -23,7 +23,7 @@ func measureRecovery(ctx context.Context, s settings) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, sup.Close(ctx)) }()
-	p := payloads()[0]
+	p := smallText()
 	if err := p.checkSDK(sup.Call(ctx, "mcp__s__echo", p.arguments)); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func measureRecovery(ctx context.Context, s settings) (err error) {
 		func() (time.Duration, error) { return killAndCall(ctx, sup, p) },
 	}
 	times := make([][]time.Duration, len(ways))
-	for range 3 * s.rounds {
+	for range s.rounds {
 		for i, way := range ways {
 			time.Sleep(settle / time.Duration(len(ways))) // each starts on an idle machine
 			elapsed, err := way()

@@ -41,7 +41,8 @@ func measureScaling(ctx context.Context, s settings) (err error) {
 	defer func() { err = errors.Join(err, t.stop()) }()
 	const few, many = 100, 1000
 	lives := map[int][][]cost{}
-	for range s.rounds {
+	const mostRounds = 5 // each takes seconds
+	for range min(s.rounds, mostRounds) {
 		for _, count := range []int{few, many} {
 			costs, err := spawnFleet(ctx, t.url, count)
 			if err != nil {
