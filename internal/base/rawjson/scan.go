@@ -8,9 +8,6 @@ package rawjson
 import (
 	"bytes"
 	"encoding/json"
-
-	"github.com/segmentio/encoding/ascii"
-	fastjson "github.com/segmentio/encoding/json"
 )
 
 // Members calls visit for each member of the object that is all of data, in order. The value shares
@@ -77,35 +74,6 @@ func Get(data []byte, path ...string) json.RawMessage {
 		data = found
 	}
 	return data
-}
-
-// Text returns the text of a JSON string, and false for any other value.
-// A very long one may share value's bytes, which must then never change.
-func Text(value []byte) (text string, ok bool) {
-	const sharedFrom = 256 << 10 // below this, a copy is cheap and may free a far larger buffer
-	if !has(value, 0, '"') {
-		return "", false
-	}
-	isLong := len(value) >= sharedFrom
-	inside, isClosed := bytes.CutSuffix(value[1:], []byte(`"`))
-	if isClosed && !isLong && isPlain(inside) {
-		return string(inside), true
-	}
-	return parseText(value, isLong)
-}
-
-// isPlain reports whether the inside of a string is its own text.
-func isPlain(inside []byte) bool {
-	return ascii.ValidPrint(inside) && bytes.IndexByte(inside, '\\') < 0 && bytes.IndexByte(inside, '"') < 0
-}
-
-func parseText(value []byte, share bool) (text string, ok bool) {
-	var flags fastjson.ParseFlags
-	if share {
-		flags = fastjson.DontCopyString
-	}
-	rest, err := fastjson.Parse(value, &text, flags)
-	return text, err == nil && len(rest) == 0
 }
 
 // TextAt returns the text at a path of keys, or "".
@@ -185,7 +153,24 @@ func stringEnd(data []byte, start int) int {
 		if backslashes%2 == 0 {
 			return at + 1
 		}
+		at = pastEscapedQuotes(data, at+1) - 1
 	}
+}
+
+// pastEscapedQuotes skips text in which every quote follows exactly one backslash. Where one quote is
+// escaped many are, as in source code, and this is quicker than a search for each.
+func pastEscapedQuotes(data []byte, at int) int {
+	var before marks // the backslashes of the word before; none count at first, since a quote precedes it
+	for ; at+wordBytes <= len(data); at += wordBytes {
+		w := wordAt(data, at)
+		backslashes := w.equal('\\')
+		oneBack, twoBack := backslashes<<8|before>>56, backslashes<<16|before>>48
+		if others := w.equal('"') & (^oneBack | twoBack); others != 0 {
+			return at + others.first()
+		}
+		before = backslashes
+	}
+	return at
 }
 
 func keyOf(quoted []byte) []byte {

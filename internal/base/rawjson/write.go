@@ -103,10 +103,7 @@ func ASCII(data []byte) []byte {
 	}
 	escaped := make([]byte, 0, len(data)+len(data)/2)
 	for len(data) > 0 {
-		plain := 0
-		for plain < len(data) && data[plain] < utf8.RuneSelf {
-			plain++
-		}
+		plain := asciiPrefix(data)
 		escaped = append(escaped, data[:plain]...)
 		if plain == len(data) {
 			break
@@ -120,4 +117,15 @@ func ASCII(data []byte) []byte {
 		data = data[plain+size:]
 	}
 	return escaped
+}
+
+// asciiPrefix returns how many bytes at the start of data are ASCII.
+func asciiPrefix(data []byte) (n int) {
+	for n+wordBytes <= len(data) && wordAt(data, n).notASCII() == 0 {
+		n += wordBytes
+	}
+	for n < len(data) && data[n] < utf8.RuneSelf {
+		n++
+	}
+	return n
 }
