@@ -48,6 +48,15 @@ func (d *decoder) keepDigits(block mcp.Content, raw []byte) {
 	}
 }
 
+// soleText reads a list that is one plain text block, as most are, without first searching for the block's
+// end. It returns nil for any other.
+func soleText(list []byte) mcp.Content {
+	if len(list) < len("[]") || list[0] != '[' || list[len(list)-1] != ']' {
+		return nil
+	}
+	return plainText(list[1 : len(list)-1])
+}
+
 // plainText reads the commonest block, and the largest, in one pass. It returns nil for any other.
 func plainText(raw []byte) mcp.Content {
 	var isText, hasMore bool

@@ -167,6 +167,10 @@ func (d *decoder) readMeta(raw []byte) mcp.Meta {
 }
 
 func (d *decoder) readContent() {
+	if block := soleText(d.content); block != nil {
+		d.result.Content = append(d.result.Content, block)
+		return
+	}
 	isList := rawjson.Elements(d.content, func(block []byte) {
 		if len(d.result.Content) == maxBlocks {
 			d.fail(fault.TooLarge, "the result has more than the limit of %d blocks", maxBlocks)
