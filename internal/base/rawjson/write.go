@@ -103,26 +103,34 @@ func ASCII(data []byte) []byte {
 	}
 	escaped := make([]byte, 0, len(data)+len(data)/2)
 	for len(data) > 0 {
-		plain := asciiPrefix(data)
-		escaped = append(escaped, data[:plain]...)
-		if plain == len(data) {
-			break
+		if data[0] < utf8.RuneSelf {
+			plain := asciiPrefix(data)
+			escaped, data = append(escaped, data[:plain]...), data[plain:]
+			continue
 		}
-		character, size := utf8.DecodeRune(data[plain:])
-		var units [2]uint16
-		for _, unit := range utf16.AppendRune(units[:0], character) {
-			const hex = "0123456789abcdef"
-			escaped = append(escaped, '\\', 'u', hex[unit>>12], hex[unit>>8&15], hex[unit>>4&15], hex[unit&15])
+		character, size := utf8.DecodeRune(data)
+		if size == utf8.UTFMax {
+			first, second := utf16.EncodeRune(character)
+			escaped = appendUnit(appendUnit(escaped, first), second)
+		} else {
+			escaped = appendUnit(escaped, character)
 		}
-		data = data[plain+size:]
+		data = data[size:]
 	}
 	return escaped
 }
 
+func appendUnit(to []byte, unit rune) []byte {
+	const hex = "0123456789abcdef"
+	return append(to, '\\', 'u', hex[unit>>12&15], hex[unit>>8&15], hex[unit>>4&15], hex[unit&15])
+}
+
 // asciiPrefix returns how many bytes at the start of data are ASCII.
 func asciiPrefix(data []byte) (n int) {
-	for n+wordBytes <= len(data) && wordAt(data, n).notASCII() == 0 {
-		n += wordBytes
+	for ; n+wordBytes <= len(data); n += wordBytes {
+		if others := wordAt(data, n).notASCII(); others != 0 {
+			return n + others.first()
+		}
 	}
 	for n < len(data) && data[n] < utf8.RuneSelf {
 		n++
