@@ -31,6 +31,7 @@ func callCases() []callCase {
 		{stdio, modern, plain, 0.15},
 		{stdio, legacy, code, 0.25},
 		{stdio, modern, code, 0.25},
+		{stdio, legacy, denseSource(), 0.25},
 		{overHTTP, legacy, code, 0},
 		{stdio, legacy, source("2 KiB of source code", 2*kib), 0},
 		{stdio, legacy, records("1 MiB of structured content", mib), 0},

@@ -61,6 +61,11 @@ func source(name string, bytes int) payload {
 
 func largeSource() payload { return source("1 MiB of source code", mib) }
 
+// denseSource is the hardest case for mcpkeep, which escapes all that is not ASCII for a child.
+func denseSource() payload {
+	return text("1 MiB of one statement repeated", strings.Repeat(statements[0], mib/len(statements[0])))
+}
+
 func records(name string, bytes int) payload {
 	var all []record
 	for size := 0; size < bytes; {
