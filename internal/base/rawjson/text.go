@@ -90,8 +90,8 @@ func escapedRune(data []byte) (character rune, size int) {
 	if !utf16.IsSurrogate(first) {
 		return first, unitBytes
 	}
-	second, _ := escapedUnit(data[unitBytes:])
-	if pair := utf16.DecodeRune(first, second); pair != utf8.RuneError {
+	second, ok := escapedUnit(data[unitBytes:])
+	if pair := utf16.DecodeRune(first, second); ok && pair != utf8.RuneError {
 		return pair, 2 * unitBytes
 	}
 	return utf8.RuneError, unitBytes

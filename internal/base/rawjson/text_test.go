@@ -42,7 +42,9 @@ var (
 		`\"`, `\\`, `\\\"`, `\/`, `\b`, `\f`, `\n`, `\r`, `\t`, `\u0000`, `\u00e9`, `\uFFFD`, `\ud83c\uDF89`,
 		`\ud83c`, `\udf89`, "\xff", "\xa2", "\xdc", "\xe6\x97", "\xed\xa0\x80",
 	}
-	brokenPieces = []string{`"`, `\`, `\x`, `\'`, `\u12`, `\u12g4`, `\u+123`, `\U0041`, "\n", "\x00", "\x1f"}
+	brokenPieces = []string{
+		`"`, `\`, `\x`, `\'`, `\u12`, `\u12g4`, `\u+123`, `\U0041`, `\ud83c\udfzz`, "\n", "\x00", "\x1f",
+	}
 )
 
 func TestRandomStringsAreReadAsTheLibraryDoes(t *testing.T) {
