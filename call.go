@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -183,11 +184,20 @@ type Proxy struct {
 	Modern bool
 	// LogLevel, unless it is empty, is the level from which the client wants the server's log messages.
 	LogLevel string
+	// Dispatched, unless it is nil, is called exactly once, and must not block: when the request has been written
+	// to the transport (over HTTP, handed to it), has to wait for a person's approval, or has ended. A proxy that
+	// starts each request after the previous one's Dispatched keeps its client's order.
+	Dispatched func()
 }
 
 // WithProxy fits a [Supervisor.Request] to the server's era. If that is the client's era too, a result that asks
 // for input, or that is a task, is returned for the client to follow. An untrusted server's questions are
 // followed all the same, since they need approval.
 func WithProxy(client Proxy) CallOption {
-	return func(r *request) { r.Proxy = (*server.Proxy)(&client) }
+	return func(r *request) {
+		r.Proxy, r.Dispatched = &server.Proxy{Modern: client.Modern, LogLevel: client.LogLevel}, nil
+		if client.Dispatched != nil {
+			r.Dispatched = sync.OnceFunc(client.Dispatched)
+		}
+	}
 }

@@ -129,6 +129,9 @@ func (s *Supervisor) send(
 	if s.opts.OnCall != nil {
 		defer func(start time.Time) { s.opts.OnCall(ctx, recordOf(r, start, response, err)) }(time.Now())
 	}
+	if r.Dispatched != nil {
+		defer r.Dispatched()
+	}
 	if s.opts.Intercept != nil && r.refusal == nil {
 		response, err = s.intercept(ctx, r)
 	} else {

@@ -34,6 +34,9 @@ type Request struct {
 	Peer    *inbound.Peer
 	Timeout time.Duration
 
+	// Dispatched, if not nil, is called once nothing that is sent later can overtake the request.
+	Dispatched func()
+
 	// Terms, if not nil, replaces the terms that the connection has agreed on.
 	Terms *Terms
 	// Uncancelled spares the server a notice when the request is given up.
@@ -195,7 +198,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		return Reply{ID: id, Failure: failure}
 	}
 	out.Answered = &waiting.answered
-	sent := c.transport.Send(exchange, out)
+	sent := c.dispatch(exchange, out, r.Dispatched)
 	reply := Reply{ID: id, Delivery: sent.Delivery, Failure: sent.Failure, SessionInDoubt: sent.SessionInDoubt}
 	answer := sent.Answer
 	if answer == nil && reply.Failure == nil {
@@ -218,6 +221,22 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		c.cancel(id)
 	}
 	return reply
+}
+
+// dispatch hands a request to the transport. HTTP keeps no order, and its Send lasts until the response.
+func (c *Client) dispatch(ctx context.Context, out transport.Outgoing, dispatched func()) transport.SendResult {
+	if dispatched == nil {
+		return c.transport.Send(ctx, out)
+	}
+	if transport.WaitsForResponse(c.transport) {
+		dispatched()
+		return c.transport.Send(ctx, out)
+	}
+	sent := c.transport.Send(ctx, out)
+	if sent.Delivery != transport.NotSent { // or else it may yet go out on the next connection
+		dispatched()
+	}
+	return sent
 }
 
 // mayAnswerElsewhere reports whether a request may be answered on one HTTP stream while its POST hangs on

@@ -106,13 +106,13 @@ func (sub *subscription) await(ctx context.Context) Reply {
 
 // listening is the modern era's attempt: a request that stays open. If needed is not empty, the server
 // must acknowledge that part of the filter.
-func (c *Client) listening(filter json.RawMessage, needed string) attempt {
+func (c *Client) listening(filter json.RawMessage, needed string, dispatched func()) attempt {
 	return func(ctx context.Context, accepted func()) (Reply, bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		var declined atomic.Bool
 		reply := c.Send(ctx, Request{
-			Method: jsonrpc.Listen, Params: rawjson.With(nil, "notifications", filter),
+			Method: jsonrpc.Listen, Params: rawjson.With(nil, "notifications", filter), Dispatched: dispatched,
 			Acknowledged: func(params json.RawMessage) {
 				granted := rawjson.Get(params, "notifications", needed)
 				if needed != "" && len(rawjson.Inside(granted)) == 0 {
@@ -152,7 +152,7 @@ func (c *Client) listenForChanges(ctx context.Context) {
 		filter = rawjson.With(filter, list+"ListChanged", []byte("true"))
 	}
 	c.mu.Lock()
-	sub := c.keep(c.listening(filter, ""), func() {
+	sub := c.keep(c.listening(filter, "", nil), func() {
 		c.toolsChanged()
 		for _, list := range lists {
 			changed := inbound.Notification{Method: "notifications/" + list + "/list_changed", Missed: true}
@@ -166,12 +166,12 @@ func (c *Client) listenForChanges(ctx context.Context) {
 }
 
 // Subscribe asks the server for a resource's updates, unless it has been asked on this connection.
-// If the reply has a failure it goes on asking, until Unsubscribe.
-func (c *Client) Subscribe(ctx context.Context, uri string) Reply {
+// If the reply has a failure it goes on asking, until Unsubscribe. dispatched is as in Request.
+func (c *Client) Subscribe(ctx context.Context, uri string, dispatched func()) Reply {
 	c.mu.Lock()
 	sub := c.subscriptions[uri]
 	if sub == nil {
-		sub = c.keep(c.subscribing(uri), func() { c.tellMissed(uri) })
+		sub = c.keep(c.subscribing(uri, dispatched), func() { c.tellMissed(uri) })
 		if c.subscriptions == nil {
 			c.subscriptions = map[string]*subscription{}
 		}
@@ -181,15 +181,16 @@ func (c *Client) Subscribe(ctx context.Context, uri string) Reply {
 	return sub.await(ctx)
 }
 
-func (c *Client) subscribing(uri string) attempt {
+func (c *Client) subscribing(uri string, dispatched func()) attempt {
 	if c.info.Modern {
 		const key = "resourceSubscriptions"
-		return c.listening(rawjson.With(nil, key, slices.Concat([]byte("["), rawjson.Quote(uri), []byte("]"))), key)
+		filter := rawjson.With(nil, key, slices.Concat([]byte("["), rawjson.Quote(uri), []byte("]")))
+		return c.listening(filter, key, dispatched)
 	}
 	return func(ctx context.Context, accepted func()) (Reply, bool) {
 		ctx, cancel := context.WithTimeout(ctx, c.cfg.Server.Timeout)
 		defer cancel()
-		reply := c.Send(ctx, Request{Method: jsonrpc.Subscribe, Params: jsonrpc.URIParams(uri)})
+		reply := c.Send(ctx, Request{Method: jsonrpc.Subscribe, Params: jsonrpc.URIParams(uri), Dispatched: dispatched})
 		if reply.Failure == nil {
 			accepted()
 		}
@@ -240,7 +241,7 @@ func (c *Client) Restore(ctx context.Context, uris []string) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Optional)
 	defer cancel()
 	for _, uri := range uris {
-		if failure := c.Subscribe(ctx, uri).Failure; failure != nil {
+		if failure := c.Subscribe(ctx, uri, nil).Failure; failure != nil {
 			secrets := c.cfg.Inbound.Secrets
 			c.cfg.Inbound.Logger.Warn("a subscription has not been restored yet",
 				"uri", secrets.Excerpt(uri, 200), "error", secrets.Excerpt(failure.Error(), 200))

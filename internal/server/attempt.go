@@ -79,6 +79,9 @@ func (a *attempt) end() {
 // sendNow sends one request at once, with no gate before it, and reports what its reply shows of the connection.
 func (a *attempt) sendNow(ctx context.Context, request client.Request) client.Reply {
 	request.Peer = &a.peer
+	if a.call != nil {
+		request.Dispatched = a.call.request.Dispatched
+	}
 	reply := a.client.Send(ctx, request)
 	if a.connection != nil {
 		a.report(&reply)
@@ -172,7 +175,7 @@ func (a *attempt) send(request client.Request) (reply client.Reply) {
 	if handle := a.call.out.handler; handle != nil {
 		reply = handle(a)
 	} else {
-		request.Peer = &a.peer
+		request.Peer, request.Dispatched = &a.peer, a.call.request.Dispatched
 		request.Timeout = min(a.allowed(), a.call.out.due) // a caller's own may be a day
 		reply = a.client.Send(a.Context, request)
 	}

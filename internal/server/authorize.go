@@ -155,6 +155,9 @@ func (c *call) approve(needed bool) *fault.Error {
 	default:
 		approval.Method, approval.Arguments = r.Method, bytes.Clone(r.Params.Rest)
 	}
+	if r.Dispatched != nil {
+		r.Dispatched()
+	}
 	failure := c.lease.approveCall(c.ctx, approval)
 	c.approved = failure == nil
 	return failure

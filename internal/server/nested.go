@@ -79,7 +79,7 @@ func (n loan) Keep(uri string) {
 	if failure == nil {
 		ctx, cancel := context.WithTimeout(l.released, l.waits().Notice)
 		defer cancel()
-		reply := n.attempt.client.Subscribe(ctx, uri)
+		reply := n.attempt.client.Subscribe(ctx, uri, nil)
 		if reply.Failure == nil || !reply.Answered() {
 			return
 		}

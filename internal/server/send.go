@@ -42,6 +42,8 @@ type Caller struct {
 	Progress func(params json.RawMessage)
 	Logs     func(Notification)
 	Proxy    *Proxy
+	// Dispatched is called whenever a request leaves, and before a person is asked for approval.
+	Dispatched func()
 }
 
 // Proxy describes the client whose request the host passes on. Package mcpkeep documents it.

@@ -27,7 +27,7 @@ func (l *Lease) subscribe(ctx context.Context, a *attempt, r *Request) client.Re
 	if failure := l.state.add(uri, sub); failure != nil {
 		return client.Reply{Failure: failure}
 	}
-	reply := a.client.Subscribe(ctx, uri)
+	reply := a.client.Subscribe(ctx, uri, r.Dispatched)
 	switch {
 	case reply.Failure != nil:
 		l.dropSubscription(a.client, uri, sub)
