@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -65,9 +66,8 @@ func (x *exchange) request(ctx context.Context, server string, who caller) (json
 	}
 	x.noteTask(server, response)
 	result := talk.withClientsTaskID(server, response.Result)
-	if response.StateLost { // the notice goes last, since programs read the first block
-		content := append(rawjson.ElementsOf(rawjson.Get(result, "content")), jsonrpc.TextBlock(render.StateLostNotice))
-		result = rawjson.With(result, "content", rawjson.Array(content...))
+	if response.StateLost {
+		result = fit.WithNotice(result, render.StateLostNotice)
 	}
 	if x.modern && response.Protocol != jsonrpc.ModernVersion {
 		return x.fromLegacy(result), nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -53,7 +54,7 @@ func (talk *conversation) tools() []mcpkeep.Tool {
 
 func definitionOf(t mcpkeep.Tool) json.RawMessage {
 	definition := object{
-		"name": rawjson.Quote(t.Name), "inputSchema": t.InputSchema, "outputSchema": t.OutputSchema,
+		"name": rawjson.Quote(t.Name), "inputSchema": t.InputSchema, "outputSchema": fit.AdmitNotice(t.OutputSchema),
 		"annotations": t.Annotations, "_meta": t.Meta, "icons": t.Icons, "execution": t.Execution,
 	}
 	if t.Title != "" {

@@ -41,6 +41,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	layers := []string{
 		"cmd/mcpkeep tools/gen-diagram interop interop/specclient e2e",
 		"gateway",
+		"gateway/internal/fit",
 		"keeptest debugpage otelkeep render internal/testing/*",
 		".",
 		"internal/server",
