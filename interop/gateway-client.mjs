@@ -60,6 +60,8 @@ client.setRequestHandler(types.ElicitRequestSchema, () => ({ action: "accept", c
 client.setRequestHandler(types.ListRootsRequestSchema, () => ({ roots: [{ uri: "file:///rooted" }] }));
 let updates = 0;
 client.setNotificationHandler(types.ResourceUpdatedNotificationSchema, () => updates++);
+let listChanges = 0;
+client.setNotificationHandler(types.ToolListChangedNotificationSchema, () => listChanges++);
 await client.connect(transport);
 
 const statusURL = (await logged(/status page: (\S+)/)) + "status.json";
@@ -72,7 +74,7 @@ async function useEverything() {
   assert.match(await call("trigger-sampling-request", { prompt: "p" }), /Sampled/);
   assert.match(await call("trigger-elicitation-request"), /Elicited/);
   assert.match(await call("get-structured-content", { location: "Chicago" }), /structuredContent/);
-  if (transportName === "stdio") assert.match(await call("get-roots-list"), /rooted/);
+  assert.match(await call("get-roots-list"), /rooted/);
   const prompt = mode === "run" ? "completable-prompt" : "all__completable-prompt";
   assert.ok((await client.listPrompts()).prompts.some((each) => each.name === prompt));
   const completed = await client.complete({ ref: { type: "ref/prompt", name: prompt }, argument: { name: "department", value: "E" } });
@@ -83,9 +85,15 @@ async function useEverything() {
 
 assert.equal(client.getServerVersion().name, mode === "run" ? "mcp-servers/everything" : "mcpkeep");
 assert.match(client.getInstructions(), /Everything/);
-const tools = await toolNames();
-assert.ok(tools.includes(named("trigger-sampling-request")), "the first list is incomplete: " + tools);
+const firstList = await toolNames();
+assert.ok(firstList.includes(named("trigger-sampling-request")), "the first list is incomplete: " + firstList);
+const changesBefore = listChanges;
 await useEverything();
+// Over HTTP the first list is the main instance's. The client's own is told of its roots, and so has one more tool.
+if (transportName === "http") await eventually("word of the client's own tools", () => listChanges > changesBefore);
+const tools = await toolNames();
+assert.ok(tools.includes(named("get-roots-list")), "the list is not the client's own: " + tools);
+if (transportName === "stdio") assert.deepEqual(tools, firstList);
 await client.subscribeResource({ uri: (await client.listResources()).resources[0].uri });
 
 for (let kills = 0; kills < 2; kills++) {
