@@ -5,7 +5,6 @@ package interop_test
 import (
 	"context"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,11 +13,6 @@ import (
 )
 
 func TestTheTypeScriptClientThroughTheGateway(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "mcpkeep")
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../cmd/mcpkeep")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
 	for _, mode := range []string{"run", "serve"} {
 		for _, transport := range []string{"stdio", "http"} {
 			t.Run(mode+" "+transport, func(t *testing.T) {
@@ -26,7 +20,7 @@ func TestTheTypeScriptClientThroughTheGateway(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 				defer cancel()
 				var stderr strings.Builder
-				client := exec.CommandContext(ctx, "node", "gateway-client.mjs", binary, mode, transport, t.TempDir())
+				client := exec.CommandContext(ctx, "node", "gateway-client.mjs", binary(t), mode, transport, t.TempDir())
 				client.Stderr = &stderr
 				children, err := client.Output() // the client ends by giving the gateway SIGKILL
 				if err != nil {

@@ -1,6 +1,6 @@
 //go:build interop && unix
 
-// Package interop_test runs mcpkeep against the reference servers from npm, and a go-sdk server.
+// Package interop_test runs mcpkeep against other people's servers, clients, issuers and proxies.
 package interop_test
 
 import (
@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,10 +43,7 @@ func npm(t *testing.T, name string, args ...string) config.Server {
 
 // listen runs an HTTP server, and returns its entry and a function that kills and restarts it.
 func listen(t *testing.T, path string, launch func(address string) config.Server) (config.Server, func()) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	address := listener.Addr().String()
-	must(t, listener.Close())
+	address := freeAddress(t)
 	var process *exec.Cmd
 	kill := func() {
 		_ = process.Process.Kill()
@@ -126,7 +122,6 @@ func TestServesAgainAfterSIGKILL(t *testing.T) {
 			}
 		})
 	}
-	const legacy, modern = "2025-11-25", "2026-07-28"
 	for _, transport := range []string{"stdio", "streamableHttp", "sse"} {
 		check("everything "+transport, "echo", `{"message":"hi"}`, "Echo: hi", legacy,
 			func(t *testing.T) (config.Server, func()) { return everything(t, transport) })
