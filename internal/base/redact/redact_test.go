@@ -122,8 +122,8 @@ func TestSecretsOfAnEndpoint(t *testing.T) {
 		env  settings
 		want string
 	}{
-		{url: "https://me:pass@h/mcp?api_key=abcd&page=2", want: "abcd pass"},
-		{url: "https://onlytoken@h/s/0123456789abcdef01234567/mcp", want: "0123456789abcdef01234567 onlytoken"},
+		{url: "https://me:pass@h/mcp?api_key=abcd&page=2", want: "abcd bWU6cGFzcw pass"},
+		{url: "https://onlytoken@h/s/0123456789abcdef01234567/mcp", want: "0123456789abcdef01234567 b25seXRva2VuOg onlytoken"},
 		{args: []string{"--api-key", "abcd", "--token=efgh", "--port", "8080", "/srv/keys"}, want: "abcd efgh"},
 		{args: []string{"-e", "API_KEY=abcd", "--env=DB_PASSWORD=efgh", "--header=X-Api-Key: ijkl"}, want: "abcd efgh ijkl"},
 		{args: []string{"--db=postgres://me:abcd@h/db", "--key-file", "/a/b", "--auth-mode", "none"}, want: "abcd"},

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"encoding/base64"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -86,14 +87,17 @@ func (f *finder) add(secret string) {
 	}
 }
 
-// addValue adds a value that is secret as a whole. "Bearer x" may be echoed as "x".
+// addValue adds a value that is secret as a whole. "Bearer x" may be echoed as "x", and basic credentials decoded.
 func (f *finder) addValue(value string) {
 	if value == "true" || value == "false" {
 		return
 	}
 	f.add(value)
-	if _, credentials, found := strings.Cut(value, " "); found {
-		f.add(credentials)
+	scheme, credentials, _ := strings.Cut(value, " ")
+	f.add(credentials)
+	if login, err := base64.StdEncoding.DecodeString(credentials); err == nil && strings.EqualFold(scheme, "basic") {
+		_, password, _ := strings.Cut(string(login), ":")
+		f.add(password)
 	}
 }
 
@@ -127,6 +131,10 @@ func (f *finder) url(raw string) {
 		f.add(password)
 	} else {
 		f.add(u.User.Username())
+	}
+	if u.User != nil && strings.HasPrefix(u.Scheme, "http") { // as they are sent, to a server or a proxy
+		password, _ := u.User.Password()
+		f.add(base64.RawStdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password)))
 	}
 	const keyLength = 24 // hosted servers put keys in the path
 	for segment := range strings.SplitSeq(u.Path, "/") {
