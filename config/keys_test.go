@@ -41,7 +41,7 @@ func TestEveryKey(t *testing.T) {
 			IdentityHeader: config.IdentityHeader{Name: "X-User", Value: "ada"},
 			OAuth: &config.OAuth{
 				Flow: config.ClientCredentials, ClientID: "id", ClientSecret: "hush", PrivateKeyFile: "key.pem", AssertionFile: "jwt",
-				Scope: "read write", ClientName: "agent", ClientMetadataURL: "https://example.com/client.json",
+				TokenEndpointAuthMethod: "client_secret_post", Scope: "read write", ClientName: "agent", ClientMetadataURL: "https://example.com/client.json",
 				RedirectPort: 8080, RedirectURI: "http://127.0.0.1:8080/done", Timeout: 21 * s,
 			},
 		},

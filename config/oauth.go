@@ -27,6 +27,9 @@ const (
 type OAuth struct {
 	Flow                   Flow
 	ClientID, ClientSecret string
+	// TokenEndpointAuthMethod is how the secret is sent: "client_secret_basic" or "client_secret_post".
+	// Empty, like "none", leaves that to what the issuer says and accepts.
+	TokenEndpointAuthMethod string
 	// PrivateKeyFile is a PEM key that signs a JWT in place of ClientSecret.
 	PrivateKeyFile string
 	// AssertionFile holds the JWT for JWTBearer, or the ID token that spares Enterprise its login.
@@ -69,11 +72,15 @@ func (o *OAuth) keys() []key {
 		choice[Flow]{ClientCredentials, "client_credentials"}, choice[Flow]{JWTBearer, "jwt_bearer"})
 	audience := choiceValue(&o.AssertionAudience,
 		choice[string]{"issuer", "issuer"}, choice[string]{"token_endpoint", "token_endpoint"})
+	method := choiceValue(&o.TokenEndpointAuthMethod, choice[string]{"none", "none"},
+		choice[string]{"client_secret_basic", "client_secret_basic"},
+		choice[string]{"client_secret_post", "client_secret_post"})
 	port := value{into(&o.RedirectPort, (*entry).count), showUnlessZero(&o.RedirectPort), "number", nil}
 	return []key{
 		{"oauth.flow", flow, "The grant."},
 		{"oauth.client_id", textValue(&o.ClientID), "A client that is already registered."},
 		{"oauth.client_secret", textValue(&o.ClientSecret), "Its secret."},
+		{"oauth.token_endpoint_auth_method", method, "How the secret is sent: in the header, or in the form."},
 		{"oauth.private_key_file", pathValue(&o.PrivateKeyFile), "A PEM key that signs a JWT in place of the secret."},
 		{"oauth.certificate_file", pathValue(&o.CertificateFile), "That key's certificate, which the JWT then names."},
 		{"oauth.assertion_audience", audience, "Whom that JWT is addressed to."},
@@ -201,6 +208,11 @@ func (o *OAuth) checkClient(fail report) {
 	}
 	if o.CertificateFile != "" && o.PrivateKeyFile == "" {
 		fail("oauth.certificate_file", "needs private_key_file")
+	}
+	switch o.TokenEndpointAuthMethod {
+	case "", "none", "client_secret_basic", "client_secret_post":
+	default:
+		fail("oauth.token_endpoint_auth_method", "must be none, client_secret_basic or client_secret_post")
 	}
 	switch o.AssertionAudience {
 	case "", "issuer", "token_endpoint":

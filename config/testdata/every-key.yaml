@@ -60,6 +60,7 @@ mcp_servers:
       flow: client_credentials
       client_id: id
       client_secret: hush
+      token_endpoint_auth_method: client_secret_post
       private_key_file: key.pem
       assertion_file: jwt
       scope: [read, write]
