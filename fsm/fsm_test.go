@@ -123,3 +123,22 @@ func TestDOTLayout(t *testing.T) {
 		t.Errorf("a wide row is not drawn from a box of its own:\n%s", dot)
 	}
 }
+
+func TestAnObserverSeesEachStepOfItsOwnTable(t *testing.T) {
+	plain, err := fsm.Build(turnstile())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var seen list
+	observed := plain.Observed(func(m *fsm.Machine[string, string, string, string], event string, step fsm.Step[string, string, string]) {
+		seen = append(seen, fmt.Sprintf("%s %d %s", event, step.Row, m.State()))
+	})
+	for _, machine := range []*fsm.Machine[string, string, string, string]{observed.Start(), plain.Start()} {
+		for _, event := range (list{"push", "kick", "coin"}) {
+			_, _ = machine.Fire(event, func(string) bool { return true })
+		}
+	}
+	if got := strings.Join(seen, ", "); got != "push -1 locked, coin 0 open" {
+		t.Error(got)
+	}
+}

@@ -32,6 +32,15 @@ type Step[S, G, F ~string] struct {
 	Effects []F
 }
 
+// Observed returns the same table, with machines that give each of their steps to observe before Fire returns.
+// A test can hand it to the code that drives the table, and see what that code does. It replaces any earlier
+// observer. observe runs on the goroutine that fires, and must not fire the machine itself.
+func (t *Table[S, E, G, F]) Observed(observe func(*Machine[S, E, G, F], E, Step[S, G, F])) *Table[S, E, G, F] {
+	observed := *t
+	observed.observe = observe
+	return &observed
+}
+
 // Start returns a machine in the table's initial state.
 func (t *Table[S, E, G, F]) Start() *Machine[S, E, G, F] { return t.machineAt(t.spec.Initial) }
 
@@ -61,6 +70,14 @@ func (m *Machine[S, E, G, F]) State() S { return S(m.engine.Current()) }
 // Fire offers event to the rows in order, and takes the first whose guard holds. A nil holds means
 // that no guard does; holds must not call the machine. After an error the state is unchanged.
 func (m *Machine[S, E, G, F]) Fire(event E, holds func(G) bool) (Step[S, G, F], error) {
+	step, err := m.fire(event, holds)
+	if err == nil && m.table.observe != nil {
+		m.table.observe(m, event, step)
+	}
+	return step, err
+}
+
+func (m *Machine[S, E, G, F]) fire(event E, holds func(G) bool) (Step[S, G, F], error) {
 	from := m.State()
 	at := pair[S, E]{from, event}
 	stay := Step[S, G, F]{From: from, To: from, Row: -1}

@@ -52,6 +52,7 @@ type Table[S, E, G, F ~string] struct {
 	alternatives map[pair[S, E]][]alternative
 	noOps        map[pair[S, E]]bool
 	engineEvents looplab.Events
+	observe      func(*Machine[S, E, G, F], E, Step[S, G, F])
 }
 
 type pair[S, E ~string] struct {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -169,6 +170,15 @@ func TestAnEndlessWorldMeetsTheLimit(t *testing.T) {
 	}
 }
 
+func TestMemoryHasALimitToo(t *testing.T) {
+	check.LimitBytes(t, 1<<20)
+	report, err := check.Explore(turnstile(), till{event: "coin"})
+	if !errors.Is(err, check.ErrTooLarge) || report.Counterexample != nil ||
+		!strings.Contains(err.Error(), "limit of 1 MiB") || !strings.HasSuffix(err.Error(), "varies most is coins") {
+		t.Fatalf("%.300v", err)
+	}
+}
+
 func TestUnusedRows(t *testing.T) {
 	m := newMaze("ab", "cd", "ba")
 	report, err := check.Explore(must(fsm.Build(*m.spec)), m)
@@ -178,8 +188,10 @@ func TestUnusedRows(t *testing.T) {
 }
 
 func TestInputsHasEverySubset(t *testing.T) {
-	got := fmt.Sprint(check.Inputs("e", "g", "h"))
-	if got != "[{e [] false} {e [g] false} {e [h] false} {e [g h] false}]" {
+	want := []input{
+		{Event: "e"}, {Event: "e", Facts: names{"g"}}, {Event: "e", Facts: names{"h"}}, {Event: "e", Facts: names{"g", "h"}},
+	}
+	if got := check.Inputs("e", "g", "h"); !reflect.DeepEqual(got, want) {
 		t.Error(got)
 	}
 }

@@ -8,3 +8,10 @@ func LimitConfigurations(t *testing.T, limit int) {
 	maxConfigurations = limit
 	t.Cleanup(func() { maxConfigurations = before })
 }
+
+// LimitBytes does the same for memory.
+func LimitBytes(t *testing.T, limit int) {
+	before := maxGraphBytes
+	maxGraphBytes = limit
+	t.Cleanup(func() { maxGraphBytes = before })
+}

@@ -1,13 +1,15 @@
 package check
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 )
 
-// Property is a claim for [Explore] to prove. [Always], [CanReach] and [Ends] make one.
-type Property[S ~string, W any] struct {
+// Property is a claim to prove. [Always], [CanReach], [Ends] and [Eventually] make one. S is a table's
+// type of states for [Explore], and [States] for [ExploreSystem].
+type Property[S, W any] struct {
 	kind  kind
 	name  string
 	holds func(S, W) bool
@@ -19,163 +21,109 @@ const (
 	always kind = iota + 1
 	canReach
 	ends
+	eventually
 )
 
 // Always claims that holds is true of every configuration. A claim about a step belongs in the
 // world's After.
-func Always[S ~string, W any](name string, holds func(S, W) bool) Property[S, W] {
+func Always[S, W any](name string, holds func(S, W) bool) Property[S, W] {
 	return Property[S, W]{always, name, holds}
 }
 
 // CanReach claims that from every configuration there is a way to a goal, with no outside input.
 // The counterexample leads to a configuration from which there is none.
-func CanReach[S ~string, W any](name string, goal func(S, W) bool) Property[S, W] {
+func CanReach[S, W any](name string, goal func(S, W) bool) Property[S, W] {
 	return Property[S, W]{canReach, name, goal}
 }
 
 // Ends claims that from every configuration, every way with no outside input comes to a final one.
 // The counterexample leads to a configuration where nothing can happen, or once round a cycle.
 // An ignored event that can come again and again is a cycle too, unless it is marked Outside.
-func Ends[S ~string, W any](name string, final func(S, W) bool) Property[S, W] {
+func Ends[S, W any](name string, final func(S, W) bool) Property[S, W] {
 	return Property[S, W]{ends, name, final}
 }
 
-func (p Property[S, W]) broken(how string) error { return fmt.Errorf("%s: %s", p.name, how) }
+// Eventually claims that from every configuration, every fair run comes to a goal. In a fair run, an event
+// that stays possible happens in the end, with one set of facts or another. Outside inputs are owed nothing:
+// they may never come, or keep coming for ever. This is known as weak fairness.
+//
+// The counterexample leads to a configuration where only outside inputs can happen, or is a lasso: a
+// shortest way to a fair cycle that has no goal on it, and one lap.
+func Eventually[S, W any](name string, goal func(S, W) bool) Property[S, W] {
+	return Property[S, W]{eventually, name, goal}
+}
 
 // checkWhole checks a property that needs the finished graph.
-func (e *explorer[S, E, G, F, W]) checkWhole(p Property[S, W]) ([]Step[S, E, G, F], error) {
-	if p.kind == always {
-		return nil, nil
+func (a *atlas[S, E, G, F]) checkWhole(k kind, goals []bool) *failure {
+	switch k {
+	case canReach:
+		return a.checkCanReach(goals)
+	case ends:
+		return a.checkEnds(goals)
+	default:
+		return a.checkEventually(goals)
 	}
-	goals := make([]bool, len(e.found))
-	for number, c := range e.found {
-		goals[number] = p.holds(c.state, c.world)
-	}
-	if p.kind == ends {
-		return e.checkEnds(p, goals)
-	}
-	if cutOff := slices.Index(e.unaided.leadsTo(goals), false); cutOff >= 0 {
-		return e.wayTo(cutOff), p.broken("out of reach after these steps")
-	}
-	return nil, nil
 }
 
-func (e *explorer[S, E, G, F, W]) checkEnds(p Property[S, W], final []bool) ([]Step[S, E, G, F], error) {
-	moves := slices.Clone(e.unaided)
-	var steps []Step[S, E, G, F]
-	var failure error
-	shortest := math.MaxInt
-	for number := range moves {
-		if final[number] {
-			moves[number] = nil
-		} else if len(moves[number]) == 0 && failure == nil {
-			steps = e.wayTo(number)
-			failure = p.broken("stuck after these steps")
-			shortest = len(steps)
-		}
-	}
-	leadsToCycle, followsCycle := moves.endless(), moves.reversed().endless()
-	for number := range moves {
-		if !leadsToCycle[number] || !followsCycle[number] {
-			continue
-		}
-		cycle := moves.shortestCycle(number, shortest-e.arrivals[number].depth-1)
-		if cycle == nil {
-			continue
-		}
-		lap, err := e.stepsAlong(cycle)
-		if err != nil {
-			return nil, err
-		}
-		steps = append(e.wayTo(number), lap...)
-		failure = p.broken(fmt.Sprintf("the last %d of these steps can repeat for ever", len(lap)))
-		shortest = len(steps)
-	}
-	return steps, failure
-}
+func (a *atlas[S, E, G, F]) unaided(e edge) bool { return !a.moves[e.label].outside }
 
-// A graph lists, for each node, the nodes that it leads to.
-type graph [][]int
-
-func (g graph) reversed() graph {
-	sources := make(graph, len(g))
-	for from, targets := range g {
-		for _, to := range targets {
-			sources[to] = append(sources[to], from)
-		}
-	}
-	return sources
-}
-
-// leadsTo says of each node whether it has a way to a goal.
-func (g graph) leadsTo(goals []bool) []bool {
-	sources := g.reversed()
+func (a *atlas[S, E, G, F]) checkCanReach(goals []bool) *failure {
 	leads := slices.Clone(goals)
-	var queue []int
-	for node, isGoal := range goals {
-		if isGoal {
-			queue = append(queue, node)
+	leadsOn := func(e edge) bool { return a.unaided(e) && leads[e.node] }
+	a.components(a.unaided, func(nodes, _ []uint32) {
+		found := slices.ContainsFunc(nodes, func(node uint32) bool {
+			return leads[node] || slices.ContainsFunc(a.from(node), leadsOn)
+		})
+		for _, node := range nodes {
+			leads[node] = found
 		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		for _, source := range sources[queue[0]] {
-			if !leads[source] {
-				leads[source] = true
-				queue = append(queue, source)
-			}
-		}
-	}
-	return leads
-}
-
-// endless says of each node whether an endless walk begins there. It peels off the nodes with no
-// way on, until only those that lead to a cycle are left.
-func (g graph) endless() []bool {
-	sources := g.reversed()
-	waysOn := make([]int, len(g))
-	left := slices.Repeat([]bool{true}, len(g))
-	var queue []int
-	for node, targets := range g {
-		waysOn[node] = len(targets)
-		if len(targets) == 0 {
-			queue = append(queue, node)
-		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		left[queue[0]] = false
-		for _, source := range sources[queue[0]] {
-			waysOn[source]--
-			if waysOn[source] == 0 {
-				queue = append(queue, source)
-			}
-		}
-	}
-	return left
-}
-
-// shortestCycle returns a walk of at most limit moves that begins and ends at start, or nil.
-func (g graph) shortestCycle(start, limit int) []int {
-	cameFrom := map[int]int{}
-	frontier := []int{start}
-	for moves := 1; moves <= limit && len(frontier) > 0; moves++ {
-		var next []int
-		for _, from := range frontier {
-			for _, to := range g[from] {
-				if _, seen := cameFrom[to]; !seen {
-					cameFrom[to] = from
-					next = append(next, to)
-				}
-			}
-		}
-		if _, closed := cameFrom[start]; closed {
-			walk := []int{start}
-			for range moves {
-				walk = append(walk, cameFrom[walk[len(walk)-1]])
-			}
-			slices.Reverse(walk)
-			return walk
-		}
-		frontier = next
+	})
+	if cutOff := slices.Index(leads, false); cutOff >= 0 {
+		return &failure{err: errors.New("out of reach after these steps"), walk: a.wayTo(cutOff)}
 	}
 	return nil
+}
+
+// stuck returns the nearest configuration that is no goal, and where nothing happens unaided.
+func (a *atlas[S, E, G, F]) stuck(goals []bool) *failure {
+	for node, isGoal := range goals {
+		if !isGoal && !slices.ContainsFunc(a.from(uint32(node)), a.unaided) {
+			return &failure{err: errors.New("stuck after these steps"), walk: a.wayTo(node)}
+		}
+	}
+	return nil
+}
+
+func (a *atlas[S, E, G, F]) lasso(entry uint32, lap []edge) *failure {
+	return &failure{
+		err:  fmt.Errorf("the last %d of these steps can repeat for ever", len(lap)),
+		walk: append(a.wayTo(int(entry)), labels(lap)...), cycle: len(lap),
+	}
+}
+
+// maxShortening is how many edges are looked at for a shorter cycle, once one is known. The search for the
+// very shortest is quadratic.
+const maxShortening = 1 << 25
+
+func (a *atlas[S, E, G, F]) checkEnds(final []bool) *failure {
+	failed := a.stuck(final)
+	goesOn := func(e edge) bool { return a.unaided(e) && !final[e.node] }
+	component := a.components(goesOn, func(_, _ []uint32) {})
+	depths, w := make([]uint32, a.len()), a.walker()
+	for node := range uint32(a.len()) {
+		if node > 0 {
+			depths[node] = depths[a.arrivals[node].node] + 1
+		}
+		limit := math.MaxInt
+		if failed != nil {
+			if limit = len(failed.walk) - int(depths[node]) - 1; limit <= 0 || w.work > maxShortening {
+				break
+			}
+		}
+		within := func(e edge) bool { return component[e.node] == component[node] && goesOn(e) }
+		if lap := w.walk(node, limit, within, func(e edge) bool { return e.node == node }); lap != nil {
+			failed = a.lasso(node, lap)
+		}
+	}
+	return failed
 }

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	header      = "fsm-trace 1"
-	headerLines = 1
+	header       = "fsm-trace 1"
+	systemHeader = "fsm-trace 2"
+	headerLines  = 1
 )
 
 // String writes the trace as text: a header, and then one step a line.
@@ -16,17 +17,32 @@ const (
 //	fsm-trace 1 from locked
 //	coin genuine value=50 => open [genuine]: unlock takings=50
 //	coin => ignored
+//
+// The trace of a [System] has version 2. Each step begins with its machine, after the sender if it has one.
+//
+//	fsm-trace 2
+//	door: pull => open: tell_open
+//	door > oven: opened => idle: heat_off
 func (t *Trace[S, E, G, F]) String() string {
 	var b strings.Builder
-	b.WriteString(header)
-	if t.From != "" {
-		b.WriteString(" from " + escape(t.From))
-	}
-	b.WriteString("\n")
+	b.WriteString(t.header() + "\n")
 	for _, step := range t.Steps {
 		b.WriteString(step.String() + "\n")
 	}
 	return b.String()
+}
+
+func (t *Trace[S, E, G, F]) header() string {
+	isSystem := t.ofSystem || len(t.Steps) > 0 && t.Steps[0].Machine != ""
+	switch {
+	case isSystem && t.Cycle > 0:
+		return fmt.Sprintf("%s cycle %d", systemHeader, t.Cycle)
+	case isSystem:
+		return systemHeader
+	case t.From != "":
+		return header + " from " + escape(t.From)
+	}
+	return header
 }
 
 // String writes the step on one line. Before the arrow are the event and the facts. After it are the new
@@ -34,7 +50,16 @@ func (t *Trace[S, E, G, F]) String() string {
 // and value, a space or one of %#=>:[] is written as in a URL, such as %20.
 func (s Step[S, E, G, F]) String() string { return s.input() + " => " + s.outcome() }
 
-func (s Step[S, E, G, F]) input() string { return escape(s.Event) + words(s.Facts) + notes(s.Given) }
+func (s Step[S, E, G, F]) input() string {
+	text := escape(s.Event) + words(s.Facts) + notes(s.Given)
+	if s.Machine != "" {
+		text = escape(s.Machine) + ": " + text
+	}
+	if s.Sender != "" {
+		text = escape(s.Sender) + " > " + text
+	}
+	return text
+}
 
 func (s Step[S, E, G, F]) outcome() string {
 	if s.Ignored {

@@ -11,8 +11,11 @@ import (
 // Step is an event, and what a table made of it.
 type Step[S, E, G, F ~string] struct {
 	// Line is where [Parse] found the step, or zero.
-	Line  int
-	Event E
+	Line int
+	// In a [System], Machine names the machine that took the step, and Sender the one whose [Link] brought
+	// the event. Sender is empty if the event came from the world.
+	Machine, Sender string
+	Event           E
 	// Facts lists the guards that held.
 	Facts []G
 	// Ignored is set if no row fired. To is then the same as From.
@@ -31,6 +34,11 @@ type Trace[S, E, G, F ~string] struct {
 	// From is the state before the first step. Empty means the table's initial state.
 	From  S
 	Steps []Step[S, E, G, F]
+	// Cycle is how many of a counterexample's last steps can repeat for ever. Only the text of a system's
+	// trace keeps it.
+	Cycle int
+
+	ofSystem bool // for a trace with no step to say so
 }
 
 // Record fires an event as [fsm.Machine.Fire] does, and adds the step to the trace. An event that
