@@ -11,10 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -24,9 +20,11 @@ import (
 // attempt makes one exchange. After an error, the delivery is NotSent if the request never had a socket,
 // and Refused if an HTTP/2 server said that it had not taken the stream.
 func (w *web) attempt(req *http.Request, body []byte) (*http.Response, Delivery, error) {
-	watcher := &watcher{body: body}
-	req = watcher.watch(req, w.mayRewind(req))
-	resp, err := w.base.RoundTrip(req)
+	resp, watcher, err := w.roundTrip(req, body)
+	// Each round closes one of the idle sockets, whose number is bounded.
+	for err != nil && watcher.closedStale.Load() && req.Context().Err() == nil {
+		resp, watcher, err = w.roundTrip(req, body)
+	}
 	switch {
 	case err == nil:
 		w.onHTTP1.Store(resp.ProtoMajor == 1)
@@ -39,6 +37,15 @@ func (w *web) attempt(req *http.Request, body []byte) (*http.Response, Delivery,
 		return nil, Refused, err
 	}
 	return nil, MayHaveRun, err
+}
+
+func (w *web) roundTrip(req *http.Request, body []byte) (*http.Response, *watcher, error) {
+	watcher := &watcher{body: body}
+	if w.onHTTP1.Load() && !w.mayRepeat {
+		watcher.staleAfter = w.Waits.StaleSocket
+	}
+	resp, err := w.base.RoundTrip(watcher.watch(req, w.mayRewind(req)))
+	return resp, watcher, err
 }
 
 // mayRewind reports whether net/http may be given the means to send a body again. Over HTTP/1 it does
@@ -60,20 +67,35 @@ func streamWasNotTaken(err error) bool {
 type watcher struct {
 	trace httptrace.ClientTrace
 	body  []byte
+	// staleAfter, unless zero, is how long an HTTP/1 socket may have been idle and still be used. A server that
+	// closes one gives no notice, so a request that crosses the close has an unknown outcome.
+	staleAfter time.Duration
 
 	withoutSocket, hadSocket atomic.Bool
 	onHTTP2, wroteHTTP2      atomic.Bool
+	closedStale              atomic.Bool // the latest socket was closed before anything was written to it
 }
 
 func (w *watcher) watch(req *http.Request, mayRewind bool) *http.Request {
-	w.trace.GetConn = func(string) { w.withoutSocket.Store(true) }
+	w.trace.GetConn = func(string) {
+		w.withoutSocket.Store(true)
+		w.closedStale.Store(false)
+	}
 	w.trace.GotConn = func(info httptrace.GotConnInfo) {
 		secure, isTLS := info.Conn.(*tls.Conn)
 		w.onHTTP2.Store(isTLS && secure.ConnectionState().NegotiatedProtocol == "h2")
+		if w.staleAfter > 0 && info.IdleTime > w.staleAfter && !w.onHTTP2.Load() {
+			_ = info.Conn.Close()
+			w.closedStale.Store(true)
+			return
+		}
 		w.withoutSocket.Store(false)
 		w.hadSocket.Store(true)
 	}
 	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &w.trace))
+	if w.body != nil {
+		req.Body, req.ContentLength = bodyOf(w.body), int64(len(w.body))
+	}
 	if mayRewind && w.body != nil {
 		req.GetBody = w.rewind
 		if req.URL.Scheme == "https" { // the next socket may speak HTTP/2 after all
@@ -98,79 +120,23 @@ var refusingStatuses = []int{
 	http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusProxyAuthRequired,
 	http.StatusLengthRequired, http.StatusRequestEntityTooLarge, http.StatusRequestURITooLong,
 	http.StatusUnsupportedMediaType, http.StatusMisdirectedRequest, http.StatusUpgradeRequired,
-	http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge,
+	http.StatusPreconditionRequired, http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge,
 }
 
-// deliveryOf is what a status says by itself.
-func deliveryOf(status int) Delivery {
-	if slices.Contains(refusingStatuses, status) {
-		return Refused
+// delivery is what an error status and its body prove together. Servers also put what a handler returned under
+// such a status, with any code. So a reply that has the request's id proves nothing, and nor does a body that
+// may have held one.
+func (b *errorBody) delivery(status int) Delivery {
+	handlerFailed := b.answer != nil && b.answer.Error != nil && b.answer.Error.Code == jsonrpc.CodeInternalError &&
+		status != http.StatusUnauthorized
+	if b.isOurs || b.mayHideAnswer || handlerFailed || !slices.Contains(refusingStatuses, status) {
+		return MayHaveRun
 	}
-	return MayHaveRun
+	return Refused
 }
 
-// refusal reads a response with an error status. Servers also put a handler's JSON-RPC error under
-// such a status, after the handler has run: that is an answer, and proves nothing.
-func (w *web) refusal(resp *http.Response, id int64, hadSession bool) SendResult {
-	body := w.readErrorBody(resp)
-	var answer *jsonrpc.Message
-	jsonrpc.Decode(body, func(m jsonrpc.Message) {
-		if m.Error != nil {
-			answer = &m
-		}
-	})
-	status := resp.StatusCode
-	failure := httpnet.StatusFailure(resp, hadSession, detailOf(resp, body))
-	sent := SendResult{Delivery: deliveryOf(status), Failure: failure}
-	sent.SessionInDoubt = hadSession && status == http.StatusBadRequest
-	if wait := sent.Failure.RetryAfter; wait > 0 {
-		w.Sink.Throttled(wait)
-	}
-	if answer == nil || status == http.StatusUnauthorized {
-		return sent
-	}
-	sent.Answer = answer
-	code, isOurs := answer.Error.Code, id != 0 && answer.Number == id
-	sessionLost := sent.Failure.Cause == fault.SessionLost
-	switch {
-	case isTransportCode(code) && (sessionLost || !isOurs):
-	case isTransportCode(code):
-		sent.Delivery = MayHaveRun // a handler may use these codes too
-	case isOurs || code == jsonrpc.CodeInternalError:
-		sent.Delivery, sent.SessionInDoubt = MayHaveRun, false
-		if sessionLost {
-			sent.Failure = httpnet.StatusFailure(resp, false, answer.Error.Message)
-		}
-	}
-	return sent
-}
-
-// isTransportCode reports whether servers use a JSON-RPC code for what they turn away at the door:
-// a request that they cannot read, or a session that they do not know.
-func isTransportCode(code int64) bool {
-	const serverError, sessionNotFound = -32000, -32001
-	return slices.Contains([]int64{
-		jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, serverError, sessionNotFound,
-		mcp.CodeHeaderMismatch, mcp.CodeUnsupportedProtocolVersion,
-	}, code)
-}
-
-// readErrorBody does not wait long, since the status says enough.
-func (w *web) readErrorBody(resp *http.Response) []byte {
-	const maxErrorBytes = 64 << 10
-	impatience := time.AfterFunc(w.Waits.StreamOpen, func() { discard(resp) })
-	defer impatience.Stop()
-	defer discard(resp)
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
-	return body
-}
-
-func detailOf(resp *http.Response, body []byte) string {
-	if message := rawjson.TextAt(body, "error", "message"); message != "" {
-		return message
-	}
-	if httpnet.MediaType(resp) == htmlType {
-		return ""
-	}
-	return strings.Join(strings.Fields(string(body)), " ")
+// isHarmless reports whether a message may be sent again even if it has run.
+func isHarmless(body []byte) bool {
+	method := jsonrpc.Lookup(rawjson.TextAt(body, "method"))
+	return method.Safe || method.Impersonal || method.Reserved
 }

@@ -31,7 +31,7 @@ var namesNoCompression = regexp.MustCompile(`(?i)^(?:utf-?8|none|identity|)$`)
 func (w *web) kindOf(resp *http.Response) (mediaType string, _ *fault.Error) {
 	encoding := resp.Header["Content-Encoding"]
 	isEncoded := len(encoding) > 0 && encoding[0] != "identity"
-	if isEncoded && !namesNoCompression.MatchString(encoding[0]) {
+	if isCompressed(resp) {
 		return "", fault.New(fault.Request, fault.BadReply,
 			"the reply has the Content-Encoding %.100q, which was not asked for", encoding[0])
 	}
@@ -49,19 +49,32 @@ func (w *web) kindOf(resp *http.Response) (mediaType string, _ *fault.Error) {
 	}{peeker, resp.Body}
 	_, _ = peeker.Peek(1) // an error leaves nothing buffered, which is no MCP either
 	start, _ := peeker.Peek(peeker.Buffered())
-	start = bytes.TrimLeft(start, "\uFEFF \t\r\n")
-	switch {
-	case startsWithAny(start, "{", "["):
+	if sniffed := sniff(start); sniffed != "" {
 		w.Tolerated.Add(jsonrpc.NoContentType)
-		return jsonType, nil
-	case startsWithAny(start, "event:", "data:", "id:", "retry:", ":"):
-		w.Tolerated.Add(jsonrpc.NoContentType)
-		return streamType, nil
-	case mediaType == htmlType:
+		return sniffed, nil
+	}
+	if mediaType == htmlType {
 		return "", fault.New(fault.Request, fault.NotMCP, "the URL serves a web page, not MCP")
 	}
 	return "", fault.New(fault.Request, fault.BadReply,
 		"HTTP %d with content type %q is not an MCP reply", resp.StatusCode, mediaType)
+}
+
+func isCompressed(resp *http.Response) bool {
+	encoding := resp.Header["Content-Encoding"]
+	return len(encoding) > 0 && !namesNoCompression.MatchString(encoding[0])
+}
+
+// sniff returns the media type of MCP's that the start of a body shows, or "".
+func sniff(start []byte) string {
+	start = bytes.TrimLeft(start, "\uFEFF \t\r\n")
+	switch {
+	case startsWithAny(start, "{", "["):
+		return jsonType
+	case startsWithAny(start, "event:", "data:", "id:", "retry:", ":"):
+		return streamType
+	}
+	return ""
 }
 
 func startsWithAny(data []byte, prefixes ...string) bool {
@@ -128,7 +141,7 @@ func (w *web) readEvent(events *jsonrpc.EventReader, at *position, receive func(
 		w.Tolerated.Add(jsonrpc.NoContentType)
 	}
 	const longestID = 1 << 10 // it goes into a header
-	if event.ID != "" && len(event.ID) <= longestID {
+	if event.HasID && len(event.ID) <= longestID {
 		at.lastID = event.ID
 	}
 	if event.Retry != "" {
@@ -187,5 +200,5 @@ func postOf(out Outgoing) webRequest {
 		header = http.Header{}
 	}
 	header["Content-Type"], header["Accept"] = sendsJSON, acceptsEither
-	return webRequest{method: http.MethodPost, header: header, body: out.Body}
+	return webRequest{method: http.MethodPost, header: header, body: out.Body, id: out.ID}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -18,10 +20,11 @@ import (
 // message and whose end is the session's. Senders POST to the address that its first event named.
 type sse struct {
 	*web
-	// target is where to POST. named is what the server named, if that is on another origin.
-	target   atomic.Pointer[url.URL]
-	named    *url.URL
-	accepted atomic.Bool // a POST to target has been
+	// targets are the addresses that the endpoint event may mean, the likeliest first. target is the index of
+	// the one in use, which is settled once it has accepted a POST.
+	targets  []*url.URL
+	target   atomic.Int32
+	accepted atomic.Bool
 	readDone chan struct{}
 }
 
@@ -58,15 +61,28 @@ func (c *sse) readEndpoint(events *jsonrpc.EventReader) *fault.Error {
 	if err != nil {
 		return fault.New(fault.Request, fault.NotMCP, "the event stream's endpoint is not a URL")
 	}
+	var foreign []*url.URL
 	if !c.isHome(target) {
 		c.Tolerated.Add(jsonrpc.ForeignEndpoint)
 		if !isDowngrade(c.endpoint, target) {
-			c.named = new(*target)
+			foreign = append(foreign, new(*target)) // it gets no credentials
 		}
 		target.Scheme, target.Host = c.endpoint.Scheme, c.endpoint.Host
 	}
-	c.target.Store(target)
+	c.targets = slices.Concat([]*url.URL{target}, behindPrefixes(c.endpoint, target), foreign)
 	return nil
+}
+
+// behindPrefixes returns target as it would be reached through a proxy that strips a part of the stream's path.
+func behindPrefixes(stream, target *url.URL) (targets []*url.URL) {
+	const mostPrefixes = 4
+	prefix := path.Dir(path.Clean("/" + stream.Path))
+	for ; prefix != "/" && len(targets) < mostPrefixes; prefix = path.Dir(prefix) {
+		prefixed := *target
+		prefixed.Path, prefixed.RawPath = prefix+target.Path, ""
+		targets = append(targets, &prefixed)
+	}
+	return targets
 }
 
 func (c *sse) read(resp *http.Response, events *jsonrpc.EventReader) {
@@ -86,24 +102,33 @@ func (c *sse) read(resp *http.Response, events *jsonrpc.EventReader) {
 }
 
 func (c *sse) Send(ctx context.Context, out Outgoing) SendResult {
-	target := c.target.Load()
+	index := c.target.Load()
+	target := c.targets[index]
 	sent := c.post(ctx, out, target)
 	if sent.Failure == nil {
-		c.accepted.Store(true)
+		if index > 0 && c.isHome(target) {
+			c.Tolerated.Add(jsonrpc.PrefixedEndpoint)
+		}
+		if c.accepted.Swap(true) && out.IsRequest { // the first is initialize
+			c.sessionServed.Store(true)
+		}
 	}
-	if sent.Failure == nil || c.named == nil || c.accepted.Load() {
+	if sent.Failure == nil || c.accepted.Load() {
 		return sent
 	}
-	// The other origin may be meant after all. It gets no credentials.
 	status := sent.Failure.Status
-	isNotHere := status == http.StatusNotFound || status == http.StatusMethodNotAllowed
-	if isNotHere && sent.Delivery == Refused && target != c.named {
-		c.target.Store(c.named)
+	isNotHere := sent.Delivery == Refused && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed)
+	if isNotHere && int(index)+1 < len(c.targets) {
+		c.target.Store(index + 1)
 		return c.Send(ctx, out)
 	}
+	named := c.targets[0]
+	if last := c.targets[len(c.targets)-1]; !c.isHome(last) {
+		named = last
+	}
 	explained := *sent.Failure
-	explained.Err = fmt.Errorf("%w; the server names an endpoint on another origin, %s://%s",
-		explained.Err, c.named.Scheme, c.named.Host)
+	explained.Err = fmt.Errorf("%w; the event stream names the endpoint %s",
+		explained.Err, &url.URL{Scheme: named.Scheme, Host: named.Host, Path: named.Path})
 	sent.Failure = &explained
 	return sent
 }

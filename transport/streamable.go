@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,10 +16,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-const (
-	// maxIdleResumes bounds the resumptions in a row of one reply that bring no new event.
-	maxIdleResumes = 5
-)
+// maxFailedResumes bounds the attempts in a row to resume one reply that meet a passing fault.
+const maxFailedResumes = 5
 
 // Streamable carries Streamable HTTP. Each request is a POST on its sender's goroutine, which also
 // reads the reply. The only goroutine of its own reads a legacy session's notification stream.
@@ -75,6 +74,9 @@ func (c *Streamable) Send(ctx context.Context, out Outgoing) SendResult {
 		c.finishBody(resp.Body)
 		return SendResult{Delivery: MayHaveRun}
 	}
+	if hasSession {
+		c.sessionServed.Store(true)
+	}
 	sent := c.readReply(ctx, resp, out)
 	if beginsSession && c.version.Load() == nil && sent.Answer != nil && sent.Answer.Error != nil {
 		c.session.Store(nil) // the handshake was refused, and another try must begin afresh
@@ -104,7 +106,7 @@ func (c *Streamable) readReply(ctx context.Context, resp *http.Response, out Out
 }
 
 // readStream reads a reply's events up to the answer. A legacy server may end the stream first, and
-// expect it to be resumed from the last event's id.
+// expect it to be resumed from the last event's id, as often as it takes: only ctx ends that.
 func (c *Streamable) readStream(
 	ctx context.Context, resp *http.Response, reply *exchange, stateless bool,
 ) *fault.Error {
@@ -126,14 +128,30 @@ func (c *Streamable) readStream(
 		if at.lastID != before {
 			idleResumes = 0
 		}
-		resumable := at.lastID != "" && !stateless && idleResumes < maxIdleResumes
-		if !resumable || !timing.Sleep(ctx, cmp.Or(at.retry, c.Waits.StreamRetry)) {
+		// A server that has nothing new is soon polled no faster than by default, whatever it asks for.
+		const steps = 20
+		pause := max(cmp.Or(at.retry, c.Waits.StreamRetry), c.Waits.StreamRetry*time.Duration(min(idleResumes, steps))/steps)
+		if at.lastID == "" || stateless || !timing.Sleep(ctx, pause) {
 			return fault.New(fault.Request, fault.ConnectionBroken, "the reply ended without an answer: %w", err)
 		}
 		var failure *fault.Error
-		resp, failure = c.getStream(ctx, at.lastID) //nolint:bodyclose // the next round closes it
+		resp, failure = c.resume(ctx, at.lastID) //nolint:bodyclose // the next round closes it
 		if failure != nil {
 			return failure
+		}
+	}
+}
+
+// resume asks for the rest of a reply. Asking runs nothing, so it outlasts a proxy's passing fault.
+func (c *Streamable) resume(ctx context.Context, lastID string) (*http.Response, *fault.Error) {
+	for tries := 1; ; tries++ {
+		resp, failure := c.getStream(ctx, lastID)
+		if failure == nil {
+			return resp, nil
+		}
+		mayPass := slices.Contains([]string{fault.ConnectionBroken, fault.HTTPServerError, fault.RateLimited}, failure.Cause)
+		if !mayPass || tries == maxFailedResumes || !timing.Sleep(ctx, max(c.Waits.StreamRetry, failure.RetryAfter)) {
+			return nil, failure
 		}
 	}
 }

@@ -8,9 +8,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
@@ -43,6 +45,10 @@ type web struct {
 	// onHTTP1 is set while the server is known to speak HTTP/1; see watch.
 	onHTTP1 atomic.Bool
 
+	opened time.Time
+	// sessionServed is set once the server has taken a request within the session.
+	sessionServed atomic.Bool
+
 	// life ends when the transport closes, and with it every stream.
 	life context.Context
 	end  context.CancelFunc
@@ -61,6 +67,7 @@ type webRequest struct {
 	target *url.URL
 	header http.Header
 	body   []byte
+	id     int64 // of the JSON-RPC request in body, or 0
 }
 
 // do gets one request to the server: with credentials, through redirects within the origin, and again
@@ -80,23 +87,32 @@ func (w *web) do(ctx context.Context, r webRequest) (*http.Response, Delivery, *
 		if err != nil {
 			return nil, delivery, httpnet.NetworkFailure(err)
 		}
+		if resp.StatusCode >= http.StatusMultipleChoices {
+			delivery = w.errorBodyOf(resp, r.id).delivery(resp.StatusCode)
+		}
 		again, failure := w.inspect(req, resp, token, authRetries)
 		isRedirect := resp.StatusCode >= 300 && resp.StatusCode < 400
 		if !again && failure == nil && !isRedirect {
 			return resp, MayHaveRun, nil
 		}
 		discard(resp)
+		mayResend := delivery == Refused || r.id == 0 || isHarmless(r.body)
 		switch {
+		case again && !mayResend:
+			failure = fault.New(fault.Request, fault.ConnectionBroken,
+				"HTTP %d came with an answer to the request, which may have run; the next has new credentials",
+				resp.StatusCode)
+			failure.Status = resp.StatusCode
 		case again:
 			authRetries++
 		case isRedirect && redirects == maxRedirects:
 			failure = fault.New(fault.Request, fault.Redirected, "more than %d redirects", maxRedirects)
 		case isRedirect:
 			redirects++
-			r.target, failure = w.redirectTarget(r, resp)
+			r.target, failure = w.redirectTarget(r, resp, mayResend)
 		}
 		if failure != nil {
-			return nil, deliveryOf(resp.StatusCode), failure
+			return nil, delivery, failure
 		}
 	}
 }
@@ -107,9 +123,6 @@ func (w *web) prepare(ctx context.Context, r webRequest) (req *http.Request, tok
 		return nil, "", err
 	}
 	req = (&http.Request{Method: r.method, URL: r.target, Host: r.target.Host, Header: r.header}).WithContext(ctx)
-	if r.body != nil {
-		req.Body, req.ContentLength = bodyOf(r.body), int64(len(r.body))
-	}
 	hasCookies := w.hasCookies.Load()
 	addsNothing := len(w.headers) == 0 && w.Auth == nil && !hasCookies && w.endpoint.User == nil && w.network != nil
 	if addsNothing {
@@ -188,7 +201,7 @@ func (w *web) keepCookies(from *url.URL, cookies []*http.Cookie) {
 	w.hasCookies.Store(true)
 }
 
-func (w *web) redirectTarget(r webRequest, resp *http.Response) (*url.URL, *fault.Error) {
+func (w *web) redirectTarget(r webRequest, resp *http.Response, mayResend bool) (*url.URL, *fault.Error) {
 	location := resp.Header.Get("Location")
 	to, err := r.target.Parse(location)
 	if err != nil || location == "" {
@@ -203,9 +216,12 @@ func (w *web) redirectTarget(r webRequest, resp *http.Response) (*url.URL, *faul
 	case !httpnet.SameOrigin(r.target, to):
 		return nil, fault.New(fault.Request, fault.Redirected,
 			"refused a redirect to another origin, %s; if you trust it, put it in url", &shown)
-	case r.method != http.MethodGet && deliveryOf(resp.StatusCode) != Refused:
+	case r.method != http.MethodGet && !slices.Contains(refusingStatuses, resp.StatusCode):
 		return nil, fault.New(fault.Request, fault.Redirected,
 			"HTTP %d would turn the request into a GET of %s; put that address in url", resp.StatusCode, &shown)
+	case !mayResend:
+		return nil, fault.New(fault.Request, fault.Redirected,
+			"HTTP %d to %s came with an answer to the request, which may have run", resp.StatusCode, &shown)
 	}
 	return to, nil
 }

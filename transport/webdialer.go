@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"golang.org/x/oauth2"
@@ -89,7 +90,7 @@ func (r *webDialer) newWeb(env Env) (*web, *fault.Error) {
 	if r.auth != nil {
 		env.Auth = r.auth
 	}
-	w := &web{Env: env, endpoint: endpoint, headers: r.headers, cookieKeys: map[[3]string]bool{}}
+	w := &web{Env: env, endpoint: endpoint, headers: r.headers, cookieKeys: map[[3]string]bool{}, opened: time.Now()}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.jar, _ = cookiejar.New(nil) // it never fails
 	if r.borrowed == nil {

@@ -71,6 +71,8 @@ type LineReader struct {
 	// overlong is set while a line is being skipped, and skipped is how much of it has been.
 	overlong *Overlong
 	skipped  int
+	// isWhole, if not nil, may end a line that has no newline yet, before the reader waits for more.
+	isWhole func(line []byte) bool
 }
 
 // NewLineReader returns a reader of lines of up to limit bytes.
@@ -106,6 +108,8 @@ func (r *LineReader) NextSized(length int) ([]byte, error) {
 			return r.take(end, end)
 		case end > r.limit:
 			r.skipPending()
+		case r.isWhole != nil && r.overlong == nil && end > 0 && r.isWhole(r.pending):
+			return r.take(end, end)
 		}
 		searched = len(r.pending)
 		r.fill()

@@ -96,7 +96,7 @@ const sampleStream = "\uFEFF: comment\r\n\r\nevent: message\r\nid: 1\r\ndata: a\
 
 func TestEventReader(t *testing.T) {
 	got, err := readEvents(iotest.OneByteReader(strings.NewReader(sampleStream)), 100)
-	want := []Event{{Name: "message", ID: "1", Data: []byte("a\nb")}, {Retry: "50"}, {Data: []byte("last")}}
+	want := []Event{{Name: "message", ID: "1", HasID: true, Data: []byte("a\nb")}, {Retry: "50"}, {Data: []byte("last")}}
 	if !errors.Is(err, io.EOF) || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -108,9 +108,10 @@ func TestRandomEventsAreReadBack(t *testing.T) {
 	for range 500 {
 		var stream string
 		var want []jsonrpc.Event
-		end := random.Pick("\n", "\r\n")
+		end := random.Pick("\n", "\r\n", "\r")
 		for range random.IntN(5) {
 			event := jsonrpc.Event{Name: random.Pick("message", "ping"), ID: random.Pick("", "1 2"), Data: []byte(random.Text())}
+			event.HasID = true
 			want = append(want, event)
 			stream += random.Pick("", end, ": a comment"+end) + random.Pick("event:", "event: ") + event.Name + end
 			for line := range strings.SplitSeq(string(event.Data), "\n") {

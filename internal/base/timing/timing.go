@@ -42,6 +42,7 @@ type Waits struct {
 	StreamRetryMax time.Duration
 	Notice         time.Duration // for a notification or a reply to be taken, over HTTP
 	IdleConnection time.Duration // before an unused HTTP connection is closed
+	StaleSocket    time.Duration // before an idle HTTP/1 socket is not used again; gunicorn closes one at 2 s, Node at 5 s
 	Silence        time.Duration // before a call that has heard nothing has its connection checked
 	Distrust       time.Duration // after a restart for stalling, in which only a call's result is proof
 	Retraction     time.Duration // for a proper reply to follow one that was only probably meant
@@ -67,6 +68,6 @@ func Default() *Waits {
 		Goodbye: 2 * s, StreamOpen: s, StreamRetry: s, StreamRetryMax: time.Minute, Notice: 30 * s,
 		StreamHead: 100 * ms, StreamBlock: 2 * s, Silence: 30 * s, Distrust: time.Hour, Retraction: 250 * ms,
 		HostGrace: 15 * s, TaskPoll: s, Optional: 4 * s, ListRetry: 5 * s, AnnouncedTool: 3 * s, RefreshRetry: 5 * s,
-		IdleConnection: 30 * s, Relist: 1500 * ms, TokenRequest: 20 * s, LoginPoll: s,
+		IdleConnection: 30 * s, StaleSocket: 1500 * ms, Relist: 1500 * ms, TokenRequest: 20 * s, LoginPoll: s,
 	}
 }

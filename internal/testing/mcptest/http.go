@@ -2,7 +2,6 @@ package mcptest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -84,11 +83,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !known && !stateless && m.Method != "initialize":
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(h.LostSession)
-		fmt.Fprintf(
-			w,
-			`{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"no valid session"}}`,
-			cmp.Or(string(m.ID), "null"),
-		)
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"no valid session"}}`)
 	case stream != nil:
 		w.WriteHeader(http.StatusAccepted)
 		go h.handle(stream, m)
