@@ -199,7 +199,7 @@ func TestPastedRedirectAndStrayCallbacks(t *testing.T) {
 
 func TestDamagedTokenFileIsReportedAndKept(t *testing.T) {
 	const lostKey = `{"version":2,"issuer":"i","grants":{"i":{"access_token":"a","dpop_bound":true}}}`
-	for _, damage := range []string{`{"version":1,"gra`, `{}`, lostKey, `{"version":3}`} {
+	for _, damage := range []string{`{"version":1,"gra`, `{}`, lostKey, `{"version":3}`, `{"version":4,"records":{}}`} {
 		p := protect(t, script{}, "/mcp").login()
 		path, _ := p.record()
 		writeFile(t, path, damage)

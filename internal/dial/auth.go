@@ -1,6 +1,7 @@
 package dial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -36,6 +37,8 @@ type Owner struct {
 	// Personal is set if the instance is one caller's own. Client, if not nil, is how that caller introduces itself.
 	Personal bool
 	Client   *mcp.Implementation
+	// User, unless empty, is whose login the instance uses.
+	User string
 }
 
 // authState holds the OAuth client for the entry as it was last resolved, or nil if it has none.
@@ -51,24 +54,35 @@ func (c *Connector) currentAuth() *oauth.Client {
 }
 
 func (c *Connector) authFor(server config.Server) *oauth.Client {
-	optional := server.OAuth == nil
-	if optional && c.whyNoOAuth(server) == "" {
-		server.OAuth = &config.OAuth{}
-		server = server.WithDefaults()
-	}
+	cfg := c.authConfig(server, c.Owner.User)
+	server = cfg.Server
 	c.auth.mu.Lock()
 	defer c.auth.mu.Unlock()
 	old := c.auth.client
 	switch {
 	case server.OAuth == nil:
 		c.auth.client = nil
-	case old == nil || old.Server.URL != server.URL || *old.Server.OAuth != *server.OAuth || old.Optional != optional:
-		c.auth.client = oauth.New(oauth.Config{
-			Name: c.name, Profile: c.Profile, Server: server, Optional: optional,
-			Store: c.SignIn.Tokens, Waits: c.Waits, Secrets: c.Secrets, Logger: c.logger,
-		})
+	case old == nil || old.Optional != cfg.Optional || !sameSignIn(old.Server, server):
+		c.auth.client = oauth.New(cfg)
 	}
 	return c.auth.client
+}
+
+func sameSignIn(a, b config.Server) bool {
+	return a.URL == b.URL && *a.OAuth == *b.OAuth && a.TLS == b.TLS && a.IdentityHeader == b.IdentityHeader
+}
+
+// authConfig has no Server.OAuth if the entry cannot use OAuth.
+func (c *Connector) authConfig(server config.Server, user string) oauth.Config {
+	optional := server.OAuth == nil
+	if optional && c.whyNoOAuth(server) == "" {
+		server.OAuth = &config.OAuth{}
+		server = server.WithDefaults()
+	}
+	return oauth.Config{
+		Name: c.name, Profile: c.Profile, User: user, Server: server, Optional: optional,
+		Store: c.SignIn.Tokens, Waits: c.Waits, Secrets: c.Secrets, Logger: c.logger,
+	}
 }
 
 // whyNoOAuth says why an entry that does not ask for OAuth cannot take it up when its server does, or
@@ -168,13 +182,16 @@ func (c *Connector) recallLogin(ctx context.Context, server config.Server) {
 
 // listOwner tells apart the cached lists of different logins. It is empty where there is no login.
 func (c *Connector) listOwner(server config.Server) string {
-	switch {
-	case server.OAuth != nil:
-		return statefile.Digest(c.name, c.Profile, server.OAuth.ClientID, server.OAuth.Scope)
-	case c.usesOAuth():
-		return statefile.Digest(c.name, c.Profile, "", "")
+	if server.OAuth == nil && !c.usesOAuth() {
+		return ""
 	}
-	return ""
+	o := *cmp.Or(server.OAuth, &config.OAuth{Flow: config.Browser})
+	owner := statefile.Digest(c.name, c.Profile, o.ClientID, o.Scope)
+	o.Scope, server.OAuth = "", &o
+	if terms := oauth.Terms(server); terms != "" || c.Owner.User != "" { // without them, a released cache has this key
+		return statefile.Digest(owner, terms, c.Owner.User)
+	}
+	return owner
 }
 
 // resolveAuth returns the OAuth client for the entry as it is now.

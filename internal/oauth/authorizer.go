@@ -32,6 +32,9 @@ func (c *Client) Authorize(req *http.Request) (string, error) {
 
 // usableGrant returns nil if there is no token to send.
 func (c *Client) usableGrant(ctx context.Context) (*grant, error) {
+	if c.held.Load() != nil {
+		c.recheck(ctx)
+	}
 	g := c.held.Load()
 	if g == nil || !g.dueForRenewal() {
 		return g, nil
@@ -120,7 +123,7 @@ func (c *Client) wantScopes(ctx context.Context, token string, scopes []string) 
 			return nil
 		}
 		r.WantedScopes = union(r.WantedScopes, scopes)
-		_ = c.save(ctx, r) // memory has it
+		_ = c.write(ctx, r) // a login in this process has them from the challenge
 		return fault.New(fault.Request, fault.InsufficientScope, "HTTP 403: the token lacks the scopes %q", scopes)
 	})
 	return err == nil, err

@@ -27,7 +27,11 @@ func clientOf(store Store) *Client {
 
 // logInElsewhere writes to the store as another process would, with no word to this one.
 func logInElsewhere(t *testing.T, store Store) {
-	must(t, clientOf(store).save(t.Context(), record{}.with("issuer", grant{Login: "new", AccessToken: "access"})))
+	hold(t, clientOf(store), "issuer", grant{Login: "new", AccessToken: "access"})
+}
+
+func hold(t *testing.T, c *Client, issuer string, g grant) {
+	must(t, c.save(t.Context(), record{terms: c.currentTerms()}.with(issuer, g)))
 }
 
 // A countedStore can be watched if it has changes.

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -18,13 +17,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
-	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
 // Config describes one server's client.
 type Config struct {
 	Name, Profile string
+	// User, unless empty, has tokens of their own, which no client without that User ever sees.
+	User string
 	// Server has its defaults filled in, and OAuth set.
 	Server config.Server
 	// Optional is set for an entry that does not ask for OAuth. Its client keeps out of the way until
@@ -38,10 +38,11 @@ type Config struct {
 	sockets *sockets // nil means the system's
 }
 
-// Client implements wire.Authorizer, and is safe for concurrent use.
+// Client implements jsonrpc.Authorizer, and is safe for concurrent use.
 //
 // The store's lock orders changes to the record, among all processes. mu guards only the copy in
-// memory, and is never held during I/O. A request that has a good token, or none, takes neither.
+// memory, and is never held during I/O. A request that has a good token, or none, takes neither,
+// apart from one recheck each second.
 type Client struct {
 	Config
 	key string
@@ -50,10 +51,19 @@ type Client struct {
 	held atomic.Pointer[grant]
 	// serverNonce is the latest that the server gave for DPoP proofs.
 	serverNonce atomic.Pointer[string]
+	// readAt is when the store was last read, and changes counts what this client has done to the record.
+	readAt  atomic.Pointer[time.Time]
+	changes atomic.Int64
 
 	mu      sync.Mutex
 	record  record
 	unsaved bool // the store refused the record, so memory is ahead of it
+	// storedLogin is the login that the store had when it last answered.
+	storedLogin string
+	// check is the recheck under way, for which requests wait until checkDue.
+	check       *task
+	checkDue    time.Time
+	storeIsSick bool
 	// firstIssuer is where the entry's credentials have been sent, even if no token came of it.
 	firstIssuer string
 	challenge   challenge
@@ -67,27 +77,17 @@ type Client struct {
 	tasks   map[*task]struct{}
 }
 
-// New returns a client. Its tokens belong to this name, profile, URL, flow and client id alone.
+// New returns a client. terms.go says whom its tokens belong to.
 func New(cfg Config) *Client {
-	o := cfg.Server.OAuth
-	flow := string(o.Flow)
-	switch o.Flow {
-	case config.Device: // another way to the same grant
-		flow = string(config.Browser)
-	case config.Enterprise:
-		flow = statefile.Digest(flow, o.IDPIssuer, o.IDPClientID)
-	default:
-	}
-	const hashed = 16
-	owner := statefile.Digest(cfg.Profile, cfg.Server.URL, flow, o.ClientID)[:hashed]
 	cfg.sockets = cmp.Or(cfg.sockets, systemSockets())
-	return &Client{Config: cfg, key: statefile.Name(cfg.Name) + "-" + owner, tasks: map[*task]struct{}{}}
+	return &Client{Config: cfg, key: keyOf(cfg, cfg.User), tasks: map[*task]struct{}{}}
 }
 
 // Interactive reports whether a login takes a person.
-func (c *Client) Interactive() bool {
-	o := c.Server.OAuth
-	return c.consents() || (o.Flow == config.Enterprise && o.AssertionFile == "")
+func (c *Client) Interactive() bool { return isInteractive(c.Server.OAuth) }
+
+func isInteractive(o *config.OAuth) bool {
+	return o.Flow == config.Browser || o.Flow == config.Device || (o.Flow == config.Enterprise && o.AssertionFile == "")
 }
 
 // consents reports whether a person agrees to the scopes, so that only a new login can widen them.
@@ -117,6 +117,9 @@ func (c *Client) Prepare(ctx context.Context) error {
 		defer cancel()
 	}
 	r, err := c.reload(ctx)
+	if r.origin == claimed {
+		_ = c.update(ctx, false, c.claim) // otherwise its next refresh does
+	}
 	c.mu.Lock()
 	c.dialLogin = r.grant().Login
 	c.mu.Unlock()
@@ -127,87 +130,12 @@ func (c *Client) Prepare(ctx context.Context) error {
 	return err
 }
 
-// reload returns the stored record, unless memory holds a newer one that could not be stored.
-func (c *Client) reload(ctx context.Context) (record, error) {
-	data, err := c.Store.Load(ctx, c.key)
-	if err != nil {
-		return record{}, unavailable("reading the token store: %w", err)
+// claim moves an earlier version's record under the entry's terms, so that no other entry takes it too.
+func (c *Client) claim(ctx context.Context, r record) error {
+	if r.origin != claimed {
+		return nil
 	}
-	stored, err := decodeRecord(data)
-	if err != nil {
-		return record{}, loginNeeded("the token record %s %w; it has been kept", c.place(), err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	login := stored.grant().Login
-	newLogin := login != "" && login != c.record.grant().Login
-	if !c.unsaved || newLogin {
-		c.adopt(stored, false)
-	}
-	return c.record, nil
-}
-
-// adopt needs mu.
-func (c *Client) adopt(r record, unsaved bool) {
-	c.record, c.unsaved = r, unsaved
-	g := r.grant()
-	if g.AccessToken == "" {
-		c.held.Store(nil)
-		return
-	}
-	c.Secrets.Learn(g.secrets()...)
-	c.held.Store(&g)
-}
-
-func (c *Client) place() string {
-	if dir, ok := c.Store.(FileStore); ok {
-		return dir.path(c.key)
-	}
-	return c.key
-}
-
-// save keeps the record in memory even if the store fails, since the old one may now be useless.
-func (c *Client) save(ctx context.Context, r record) error {
-	data, err := r.encode()
-	if err == nil {
-		err = c.Store.Save(ctx, c.key, data)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.adopt(r, err != nil)
-	if err != nil {
-		return unavailable("writing to the token store: %w", err)
-	}
-	return nil
-}
-
-// locked runs change with the store locked, on the record as it then is. A damaged record is set
-// aside first if replace is set, and is otherwise an error.
-func (c *Client) locked(ctx context.Context, replace bool, change func(record) error) error {
-	lockCtx, cancel := context.WithTimeout(ctx, 2*c.Waits.TokenRequest)
-	defer cancel()
-	unlock, err := c.Store.Lock(lockCtx, c.key)
-	if err != nil {
-		return unavailable("the token store: %w", err)
-	}
-	defer unlock()
-	r, err := c.reload(ctx)
-	if errors.Is(err, errDamaged) && replace {
-		err = c.setAside(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return change(r)
-}
-
-func (c *Client) setAside(ctx context.Context) error {
-	data, err := c.Store.Load(ctx, c.key)
-	if err != nil {
-		return err
-	}
-	c.Logger.Warn("a damaged token record was set aside", "record", c.place())
-	return c.Store.Save(ctx, fmt.Sprintf("%s.damaged-%d", c.key, time.Now().Unix()), data)
+	return c.write(ctx, r)
 }
 
 // loginNeeded is a failure that a new login mends.

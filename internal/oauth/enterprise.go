@@ -87,9 +87,11 @@ func (c *Client) renewThroughProvider(ctx context.Context, r record) (*account, 
 			return a, err
 		}
 	}
-	err = provider.refreshIdentity(ctx)
-	old.Identity = new(provider.grant)
-	c.keep(ctx, r.with(r.Issuer, old)) // the old refresh token may be spent, whatever comes next
+	err = c.spend(ctx, r, func() error { return provider.refreshIdentity(ctx) })
+	if err == nil || provider.grant.RefreshToken != old.Identity.RefreshToken {
+		old.Identity = new(provider.grant)
+		c.keep(ctx, r.with(r.Issuer, old)) // the old refresh token is spent, whatever comes next
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -38,12 +38,15 @@ const maxStuck = 64
 type hostStore struct {
 	store Store
 	limit time.Duration
+	gate  *lockGate
 	// stuck counts the calls that were given up on, and have still not returned.
 	stuck atomic.Int32
 }
 
 // HostStore guards a store that the host wrote. Each call may take limit, and a wait for a lock twice that.
-func HostStore(store Store, limit time.Duration) Store { return &hostStore{store: store, limit: limit} }
+func HostStore(store Store, limit time.Duration) Store {
+	return &hostStore{store: store, limit: limit, gate: gateOf(store)}
+}
 
 // await waits for call until ctx ends. If it succeeds after that, its result goes to undo, unless that is nil.
 func await[T any](ctx context.Context, h *hostStore, method string, call func() (T, error), undo func(T)) (T, error) {
@@ -92,11 +95,19 @@ func (h *hostStore) change(ctx context.Context, method string, call func(context
 
 // Lock passes ctx on as it is, since a store may tie the lock's life to it. The caller sets the limit.
 func (h *hostStore) Lock(ctx context.Context, key string) (func(), error) {
+	leave, err := h.gate.enter(ctx, key)
+	if err != nil {
+		return nil, fmt.Errorf("other locks of this process, which may have %d, took all the time: %w", h.gate.limit, err)
+	}
 	unlock, err := await(ctx, h, "Lock", func() (func(), error) { return h.store.Lock(ctx, key) }, h.unlock)
 	if err != nil {
+		leave()
 		return nil, err
 	}
-	return func() { h.unlock(unlock) }, nil
+	return func() {
+		defer leave()
+		h.unlock(unlock)
+	}, nil
 }
 
 // unlock is always tried, however many calls are stuck. If it fails, the next Lock reports that.

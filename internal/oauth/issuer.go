@@ -105,9 +105,11 @@ func (i *issuer) checkPKCE(assume bool) error {
 		"does S256, give the entry `auth: oauth` and set oauth.assume_pkce to true", i.name)
 }
 
+// offline is the scope that asks for a refresh token.
+const offline = "offline_access"
+
 // lasting adds the scope that asks for a refresh token, where the issuer knows it. Others refuse it.
 func (i *issuer) lasting(scopes []string) []string {
-	const offline = "offline_access"
 	if slices.Contains(i.ScopesSupported, offline) {
 		return union(scopes, []string{offline})
 	}

@@ -54,6 +54,9 @@ func (c *Client) Login(ctx context.Context, p Person) error {
 	a.grant.Login = rand.Text()
 	return c.update(ctx, true, func(ctx context.Context, r record) error {
 		defer logins.ring(c.key)
+		if r.origin == borrowed { // it stays for whoever else uses it
+			r = record{terms: r.terms, document: r.document}
+		}
 		r.WantedScopes = nil
 		return c.save(ctx, r.with(a.issuer, a.grant))
 	})
@@ -69,6 +72,13 @@ func (c *Client) askPerson(ctx context.Context, p Person) (*account, error) {
 	previous, err := c.reload(ctx)
 	if err != nil && !errors.Is(err, errDamaged) {
 		return nil, err
+	}
+	if dir, inFiles := c.Store.(FileStore); inFiles {
+		release, err := dir.reserve(c.key+".login", 0)
+		if err != nil {
+			return nil, unavailable("the login was not begun, since its token could not be stored: %w", err)
+		}
+		release()
 	}
 	a, err := c.logInFrom(ctx, p, previous)
 	if err != nil && ctx.Err() != nil {

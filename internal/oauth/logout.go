@@ -12,10 +12,13 @@ func (c *Client) Logout(ctx context.Context) error {
 	deleted := make(chan record, 1)
 	err := c.update(ctx, true, func(ctx context.Context, r record) error {
 		c.mu.Lock()
-		c.adopt(record{}, false)
 		c.firstIssuer = ""
 		c.mu.Unlock()
+		defer c.change(record{terms: r.terms}, false)
 		deleted <- r
+		if rest := r.document.without(r); !rest.isEmpty() {
+			return c.put(ctx, rest)
+		}
 		return c.Store.Delete(ctx, c.key)
 	})
 	if err != nil {

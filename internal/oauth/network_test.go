@@ -136,7 +136,7 @@ func TestFailedLookupOfAPrivateServerPasses(t *testing.T) {
 		w := newWorld(t, hosts())
 		c := w.client("https://unknown.test/mcp", config.OAuth{}, &MemoryStore{})
 		old := grant{TokenURL: "https://inner.test/oauth/token", AccessToken: "access", RefreshToken: "refresh"}
-		must(t, c.save(t.Context(), record{}.with("https://inner.test", old)))
+		hold(t, c, "https://inner.test", old)
 		if err := c.renew(t.Context(), "access"); !mayPass(err) || w.reached("66") {
 			t.Errorf("got %v, and dialled %v", err, w.dialled)
 		}

@@ -2,8 +2,6 @@ package oauth
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"maps"
 	"strings"
 	"time"
@@ -11,21 +9,19 @@ import (
 	"golang.org/x/oauth2"
 )
 
-const (
-	// currentVersion added a DPoP key, and the login at an identity provider. Both are optional, so
-	// version 1 needs no migration.
-	currentVersion = 2
-	maxRecordBytes = 1 << 20
-)
-
-// A record is all that is stored for one server.
+// A record is all that is stored for one entry.
 type record struct {
-	Version int `json:"version"`
 	// Issuer names the grant in use. Credentials from one issuer are never sent to another.
 	Issuer string           `json:"issuer,omitempty"`
 	Grants map[string]grant `json:"grants,omitempty"`
 	// WantedScopes are those that the server has asked for since, for the next login.
 	WantedScopes []string `json:"wanted_scopes,omitempty"`
+	// MetadataURL is the one that a refusal named, for a login in a process that cannot draw that refusal.
+	MetadataURL string `json:"metadata_url,omitempty"`
+
+	terms    terms
+	origin   origin
+	document *document // that it was read from; it may be nil
 }
 
 // A grant is a token and all that is needed to renew it.
@@ -57,29 +53,8 @@ func (r record) with(issuer string, g grant) record {
 	grants := map[string]grant{}
 	maps.Copy(grants, r.Grants)
 	grants[issuer] = g
-	return record{Issuer: issuer, Grants: grants, WantedScopes: r.WantedScopes}
-}
-
-func (r record) encode() ([]byte, error) {
-	r.Version = currentVersion
-	return json.MarshalIndent(r, "", "  ")
-}
-
-var errDamaged = errors.New("is damaged, or from a newer release")
-
-func decodeRecord(data []byte) (record, error) {
-	var r record
-	if data == nil {
-		return r, nil
-	}
-	if len(data) > maxRecordBytes || json.Unmarshal(data, &r) != nil {
-		return record{}, errDamaged
-	}
-	lostKey := r.grant().Bound && r.grant().Key == nil
-	if r.Version < 1 || r.Version > currentVersion || lostKey {
-		return record{}, errDamaged
-	}
-	return r, nil
+	r.Issuer, r.Grants = issuer, grants
+	return r
 }
 
 func (g grant) withToken(token *oauth2.Token) grant {

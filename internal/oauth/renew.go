@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"time"
@@ -45,16 +46,14 @@ func (c *Client) replace(ctx context.Context, r record, stale string) error {
 	if c.Interactive() && old.AccessToken == "" {
 		return loginNeeded("not logged in")
 	}
-	var renewed *account
-	var err error
+	renew := c.machineGrant
 	switch {
 	case c.consents():
-		renewed, err = c.refresh(ctx, r)
+		renew = c.refresh
 	case c.Interactive():
-		renewed, err = c.renewThroughProvider(ctx, r)
-	default:
-		renewed, err = c.machineGrant(ctx, r)
+		renew = c.renewThroughProvider
 	}
+	renewed, err := renew(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -82,7 +81,18 @@ func (c *Client) refresh(ctx context.Context, r record) (*account, error) {
 		return nil, err
 	}
 	a := c.accountAt(n, r.Issuer, r.grant())
-	return a, a.obtain(ctx, a.refreshForm())
+	return a, c.spend(ctx, r, func() error { return a.obtain(ctx, a.refreshForm()) })
+}
+
+// spend makes a request that may use up a refresh token, unless its answer could not be stored.
+func (c *Client) spend(ctx context.Context, r record, request func() error) error {
+	release, err := c.reserve(ctx, r)
+	if err != nil {
+		c.Logger.Error("the token store takes no writes", "error", c.Secrets.Text(err.Error()))
+		return err
+	}
+	defer release()
+	return request()
 }
 
 // machineGrant gets a token by one of the flows that need no person.
@@ -95,7 +105,7 @@ func (c *Client) machineGrant(ctx context.Context, r record) (*account, error) {
 	if err != nil {
 		return nil, err
 	}
-	form, err := c.machineForm(ctx, d, a)
+	form, err := c.machineForm(ctx, d, a, r.terms.assertion)
 	if err == nil {
 		form.Set("scope", a.scope())
 		err = a.obtain(ctx, form)
@@ -110,14 +120,15 @@ func (c *Client) machineGrant(ctx context.Context, r record) (*account, error) {
 	return nil, failure
 }
 
-func (c *Client) machineForm(ctx context.Context, d *discovery, a *account) (url.Values, error) {
+// machineForm takes the assertion that the token will be stored for, which is empty if it could not be read.
+func (c *Client) machineForm(ctx context.Context, d *discovery, a *account, assertion string) (url.Values, error) {
 	o := c.Server.OAuth
 	if o.Flow == config.ClientCredentials {
 		return url.Values{"grant_type": {"client_credentials"}}, nil
 	}
-	assertion, err := readAssertion(o.AssertionFile)
-	if err != nil {
-		return nil, err
+	if assertion == "" {
+		_, err := readAssertion(o.AssertionFile)
+		return nil, cmp.Or(err, error(unavailable("%s was empty, or was being replaced", o.AssertionFile)))
 	}
 	if o.Flow == config.JWTBearer {
 		return url.Values{"grant_type": {jwtBearerGrant}, "assertion": {assertion}}, nil

@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -43,6 +44,17 @@ func (dir FileStore) Load(_ context.Context, key string) ([]byte, error) {
 // Save implements Store.
 func (dir FileStore) Save(_ context.Context, key string, record []byte) error {
 	return statefile.Write(dir.path(key), record)
+}
+
+// reserve holds room on the disk for a record that is now of this size, and may grow.
+func (dir FileStore) reserve(key string, size int) (release func(), err error) {
+	const slack = 2 << 10
+	filler, path := make([]byte, size+slack), filepath.Join(string(dir), key+".spare")
+	_, _ = rand.Read(filler) // so that no file system can compress it; it never fails
+	if err := statefile.Write(path, filler); err != nil {
+		return nil, err
+	}
+	return func() { _ = os.Remove(path) }, nil // one that is left is replaced next time
 }
 
 // Delete implements Store.

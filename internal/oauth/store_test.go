@@ -1,11 +1,12 @@
 package oauth
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
+	"reflect"
 	"testing"
 )
 
@@ -14,6 +15,7 @@ func TestEveryVersionOpensWholeAndIsSavedAsTheCurrentOne(t *testing.T) {
 	for fixture, authorization := range map[string]string{
 		"testdata/v1": "Bearer fixture-access",
 		"testdata/v2": "DPoP fixture-access",
+		"testdata/v3": "Bearer fixture-access",
 	} {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(fixture)))
@@ -24,12 +26,20 @@ func TestEveryVersionOpensWholeAndIsSavedAsTheCurrentOne(t *testing.T) {
 			t.Fatalf("got %v, %v from %s", req.Header, err, c.place())
 		}
 		must(t, c.save(t.Context(), c.current()))
-		saved, err := os.ReadFile(c.place())
-		must(t, err)
-		released, err := os.ReadFile(filepath.Join(fixture, filepath.Base(c.place())))
-		must(t, err)
-		if string(saved)+"\n" != strings.Replace(string(released), `"version": 1`, `"version": 2`, 1) {
-			t.Errorf("saved again, %s is %s", fixture, saved)
+		saved, released := membersOf(t, c.place()), membersOf(t, filepath.Join(fixture, filepath.Base(c.place())))
+		if released["records"] == nil {
+			delete(released, "version")
+			released = members{"version": 3.0, "records": members{plainTerms: released}}
+		}
+		if !reflect.DeepEqual(saved, released) {
+			t.Errorf("saved again, %s is %v", fixture, saved)
 		}
 	}
+}
+
+func membersOf(t *testing.T, path string) (document members) {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, json.Unmarshal(data, &document))
+	return document
 }

@@ -57,4 +57,11 @@ func (c *Client) Settle(ctx context.Context) {
 	for _, t := range tasks {
 		_ = t.wait(ctx) // whoever began it reports its failure
 	}
+	if !c.isUnsaved() {
+		return
+	}
+	if err := c.update(ctx, false, c.flush); err != nil {
+		c.Logger.Error("a token could still not be stored, and ends with this process",
+			"error", c.Secrets.Text(err.Error()))
+	}
 }
