@@ -45,7 +45,7 @@ func (s *Supervisor) intercept(ctx context.Context, r *request) (*Response, erro
 	if mayHaveRun {
 		own.outcome = ErrOutcomeUnknown
 	}
-	return nil, own
+	return nil, r.ofWholeCall(own)
 }
 
 // changedTo returns a copy of the request as an interceptor wants it, checked afresh.

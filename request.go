@@ -121,6 +121,16 @@ func (r *request) refuseFor(err error) {
 	}
 }
 
+// ofWholeCall has an error speak of the call, and not of its last step. A later round, or a client's request
+// for its task's outcome, may not have been sent, but the call that it belongs to has begun.
+func (r *request) ofWholeCall(err *Error) *Error {
+	followsTask := r.Method == jsonrpc.GetTask || r.Method == jsonrpc.GetTaskResult || r.Method == jsonrpc.UpdateTask
+	if hasBegun := r.Params.Resumes || r.Proxy != nil && followsTask; hasBegun && errors.Is(err.outcome, ErrNotSent) {
+		err.outcome = ErrOutcomeUnknown
+	}
+	return err
+}
+
 // send takes a request through the interceptor to its server, has decode read the response, and records
 // what came of it. decode may be nil.
 func (s *Supervisor) send(
@@ -153,12 +163,12 @@ func (s *Supervisor) deliver(ctx context.Context, r *request) (*Response, error)
 		r.refuseFor(err)
 	}
 	if r.refusal != nil {
-		return nil, r.refusal
+		return nil, r.ofWholeCall(r.refusal)
 	}
 	r.Conversation = r.conversation.inner()
 	source, failure := s.servers.Send(ctx, &r.Request)
 	if failure != nil {
-		return nil, errorOf(failure, r.Tool())
+		return nil, r.ofWholeCall(errorOf(failure, r.Tool()))
 	}
 	return &Response{
 		Result: source.Result, Instance: source.Lease.Name, Protocol: source.Protocol, Connection: source.Connection,

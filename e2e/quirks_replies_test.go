@@ -44,7 +44,7 @@ func TestOddEnvelopesGiveTheResult(t *testing.T) {
 	const indented = "{\n  \"jsonrpc\": \"2.0\",\n  \"id\": $ID,\n  \"result\": " + result + "\n}"
 	const notice = `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"x"}}`
 	const typed = "Content-Length: $LENGTH\r\nContent-Type: application/json\r\n\r\n"
-	reply, stdio := resultReply(result), []string{viaStdio}
+	reply, stdio, web := resultReply(result), []string{viaStdio}, []string{viaJSON, viaEvents, viaSSE}
 	with := func(members string) string { return `{` + members + `,"result":` + result + `}` }
 	for name, c := range map[string]struct {
 		reply     string
@@ -63,13 +63,12 @@ func TestOddEnvelopesGiveTheResult(t *testing.T) {
 		"in a batch":      {"[" + notice + "," + reply + "]", everyWay, jsonrpc.Batched},
 		"byte order mark": {"\uFEFF" + reply, everyWay, 0},
 		"terminal codes":  {"\x1b]0;title\x07\x1b[2K" + reply, everyWay, jsonrpc.TextBeside},
-		"log before":      {"[info] working... " + reply, everyWay, jsonrpc.TextBeside},
-		"log with braces": {`state={"open":1} {unclosed ` + reply, everyWay, jsonrpc.TextBeside},
+		"log before":      {"[info] working... " + reply, web, jsonrpc.TextBeside},
+		"log with braces": {`state={"open":1} {unclosed ` + reply, web, jsonrpc.TextBeside},
 		"log after":       {reply + "done in 3 ms", everyWay, jsonrpc.TextBeside},
 		"no line break":   {notice + reply, everyWay, jsonrpc.TextBeside},
 		"twice":           {reply + "\n" + reply, stdio, 0},
-		"indented":        {indented, stdio, jsonrpc.ManyLines},
-		"indented body":   {indented, []string{viaJSON, viaEvents, viaSSE}, 0},
+		"indented body":   {indented, web, 0},
 
 		"length header":        {framed + reply, stdio, jsonrpc.LengthHeader},
 		"length and type":      {typed + reply, stdio, jsonrpc.LengthHeader},
@@ -94,9 +93,13 @@ func TestAServerThatWritesEveryReplyOddlyConnects(t *testing.T) {
 		rewrite   *strings.Replacer
 		tolerated jsonrpc.Deviations
 	}{
-		"ids as text":   {strings.NewReplacer(`$ID`, `"$ID"`), jsonrpc.TextID},
-		"no version":    {strings.NewReplacer(`"jsonrpc":"2.0",`, ``), jsonrpc.NoVersion},
-		"a prompt":      {strings.NewReplacer(`{"jsonrpc"`, `mcp> {"jsonrpc"`), jsonrpc.TextBeside},
+		"ids as text":  {strings.NewReplacer(`$ID`, `"$ID"`), jsonrpc.TextID},
+		"no version":   {strings.NewReplacer(`"jsonrpc":"2.0",`, ``), jsonrpc.NoVersion},
+		"a prompt":     {strings.NewReplacer(`{"jsonrpc"`, `mcp> {"jsonrpc"`), jsonrpc.TextBeside},
+		"a log before": {strings.NewReplacer(`{"jsonrpc"`, `state={"open":1} {unclosed {"jsonrpc"`), jsonrpc.TextBeside},
+		"indented": {
+			strings.NewReplacer(`{"jsonrpc"`, "{\n  \"jsonrpc\"", `"result":`, "\n  \"result\":"), jsonrpc.ManyLines,
+		},
 		"length header": {strings.NewReplacer(`{"jsonrpc"`, framed+`{"jsonrpc"`), jsonrpc.LengthHeader},
 		"no id on the probe's error": {
 			strings.NewReplacer(`"id":$ID,"error"`, `"id":null,"error"`), jsonrpc.ErrorWithoutID,
@@ -104,7 +107,13 @@ func TestAServerThatWritesEveryReplyOddlyConnects(t *testing.T) {
 	} {
 		overEach(t, name, []string{viaStdio}, func(t *testing.T, way string) {
 			server := newOddServer()
-			server.habit = func(m heard) string { return c.rewrite.Replace(properReply(m)) }
+			server.habit = func(m heard) string {
+				reply := c.rewrite.Replace(properReply(m))
+				if c.tolerated == jsonrpc.ManyLines && reply != "" {
+					return strings.TrimSuffix(reply, "}") + "\n}"
+				}
+				return reply
+			}
 			start(t, server.entry(t, way)).works(c.tolerated)
 		})
 	}

@@ -6,7 +6,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"runtime"
 	"sync"
@@ -55,6 +54,8 @@ type Reply struct {
 	Delivery transport.Delivery
 	// SessionInDoubt is as in transport.SendResult.
 	SessionInDoubt bool
+	// Quoted is set if text that looked like the answer was taken for a log.
+	Quoted bool
 	// ID is the request's.
 	ID int64
 }
@@ -159,6 +160,9 @@ func (c *Client) SessionID() string {
 	return ""
 }
 
+// OutlivesRestarts reports whether the server can restart without this connection's ending, as it has no session.
+func (c *Client) OutlivesRestarts() bool { return c.overWeb && c.SessionID() == "" }
+
 // Frozen reports whether the server is known to have been stopped by a signal, and so is not merely busy.
 func (c *Client) Frozen() bool { return c.PID() != 0 && activity.Of(c.PID()).Stopped }
 
@@ -183,8 +187,8 @@ func (c *Client) Answer(
 func (c *Client) Send(ctx context.Context, r Request) Reply {
 	id := c.lastID.Add(1)
 	out := c.encode(&r, id)
-	if len(out.Body) > c.cfg.Server.MaxMessageBytes {
-		return Reply{ID: id, Failure: jsonrpc.TooLarge(fault.Request, c.cfg.Server.MaxMessageBytes)}
+	if failure := c.checkLimits(out.Body); failure != nil {
+		return Reply{ID: id, Failure: failure}
 	}
 	exchange, onAnswer := ctx, func() {}
 	if c.mayAnswerElsewhere(&out) {
@@ -210,6 +214,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	givenUp := answer == nil && ctx.Err() != nil && (reply.Failure == nil || reply.Failure.Status == 0)
 	abandoned := givenUp && reply.Delivery == transport.MayHaveRun
 	c.settle(waiting, answer != nil, abandoned)
+	reply.Quoted = waiting.quoted.Load()
 	switch {
 	case answer != nil:
 		c.cfg.Tolerated.Add(answer.Deviations)
@@ -217,7 +222,8 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	case givenUp:
 		reply.Failure = fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx))
 	}
-	if abandoned && !r.Uncancelled {
+	closingCancels := c.overWeb && out.Stateless // so says protocol 2026-07-28
+	if abandoned && !r.Uncancelled && !closingCancels {
 		c.cancel(id)
 	}
 	return reply
@@ -276,6 +282,9 @@ func (c *Client) Notify(ctx context.Context, r Request) Reply {
 }
 
 func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Reply {
+	if failure := c.checkLimits(out.Body); failure != nil {
+		return Reply{Failure: failure}
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Waits.Notice)
 	defer cancel()
 	c.noteUnanswered()
@@ -286,12 +295,6 @@ func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Rep
 			"the server did not take the message: %w", context.Cause(ctx))
 	}
 	return reply
-}
-
-// cancel tells the server, in the background, that a request has been given up.
-func (c *Client) cancel(id int64) {
-	params := fmt.Appendf(nil, `{"requestId":%d,"reason":"the client no longer waits for it"}`, id)
-	c.Background(func(ctx context.Context) { c.Notify(ctx, Request{Method: jsonrpc.Cancelled, Params: params}) })
 }
 
 // Background runs work in the background, until the client closes. It reports false, and does nothing,

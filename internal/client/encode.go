@@ -1,12 +1,14 @@
 package client
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"net/http"
 	"strconv"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -83,9 +85,27 @@ func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
 	return header
 }
 
+// checkLimits holds what goes to a server to the limits on what comes from one.
+func (c *Client) checkLimits(body []byte) *fault.Error {
+	if len(body) > c.cfg.Server.MaxMessageBytes {
+		return jsonrpc.TooLarge(fault.Request, c.cfg.Server.MaxMessageBytes)
+	}
+	if bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= jsonrpc.MaxDepth { // which is quicker to tell
+		return nil
+	}
+	if _, depth := rawjson.ValueEnd(body, 0); depth > jsonrpc.MaxDepth {
+		return fault.New(fault.Request, fault.TooLarge,
+			"the message is nested deeper than the limit of %d levels", jsonrpc.MaxDepth)
+	}
+	return nil
+}
+
 // encodeResponse answers a request of the server's, whose id goes back as it was written.
 func (c *Client) encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Error) transport.Outgoing {
 	body := jsonrpc.EncodeResponse(id, result, refusal)
+	if failure := c.checkLimits(body); failure != nil { // the server must not be left waiting
+		body = jsonrpc.EncodeResponse(id, nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: failure.Error()})
+	}
 	terms := c.terms.Load()
 	return transport.Outgoing{Body: body, Header: c.headerOf(&Request{}, terms), Stateless: terms.Modern}
 }

@@ -42,8 +42,13 @@ type ledger struct {
 	lastBefore int64
 	// quotesConfirmed counts the responses in a row that came after other text, with no better one behind.
 	quotesConfirmed int
+	// repliesProperly is set by a response with a line to itself. quoteTaken is the id of the latest other one
+	// that was believed, and is 0 again if a proper one follows it after all.
+	repliesProperly bool
+	quoteTaken      int64
 
-	jobs int
+	jobs          int
+	cancellations cancellations
 }
 
 func newLedger() ledger {
@@ -66,6 +71,8 @@ type waiter struct {
 	failure *fault.Error
 	// tentative delivers an answer that was only probably meant, unless a proper one comes first.
 	tentative *time.Timer
+	// quoted is set once something that looked like the answer has been passed over.
+	quoted atomic.Bool
 	// These two tell a sender that is still in its HTTP exchange that the answer has come by way of the sink.
 	// The connection's end does not, since that exchange may yet bring the answer.
 	answered atomic.Bool

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 const (
@@ -43,11 +44,17 @@ func (s sink) Receive(m jsonrpc.Message, during int64) {
 func (c *Client) receiveResponse(m jsonrpc.Message) {
 	c.mu.Lock()
 	w := c.waiting[m.Number]
+	if !m.Quoted && m.Number == c.quoteTaken {
+		c.quoteTaken, c.quotesConfirmed = 0, 0
+	}
+	c.repliesProperly = c.repliesProperly || !m.Quoted
 	switch {
 	case w == nil:
 		if !m.Quoted {
 			delete(c.abandoned, m.Number)
 		}
+	case m.Quoted && c.isOnlyALog(w):
+		w.quoted.Store(true)
 	case m.Quoted && c.quotesConfirmed < quotesToTrust:
 		c.finishUnlessRetracted(w, m)
 	default:
@@ -64,6 +71,13 @@ func (c *Client) receiveResponse(m jsonrpc.Message) {
 	}
 }
 
+// isOnlyALog reports whether a quoted response to a caller's request must not be believed: it is on a child's
+// stdout, where logs go too, and every reply so far has had a line to itself. The caller holds mu.
+func (c *Client) isOnlyALog(w *waiter) bool {
+	_, isChild := c.transport.(transport.Child)
+	return isChild && w.peer != nil && c.repliesProperly && c.quoteTaken == 0
+}
+
 // finishUnlessRetracted gives a proper answer a moment to follow one that was only probably meant.
 // The caller holds mu.
 func (c *Client) finishUnlessRetracted(w *waiter, m jsonrpc.Message) {
@@ -78,7 +92,7 @@ func (c *Client) finishUnlessRetracted(w *waiter, m jsonrpc.Message) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if !w.settled && w.answer.Quoted {
-			c.quotesConfirmed++
+			c.quotesConfirmed, c.quoteTaken = c.quotesConfirmed+1, w.id
 		}
 		w.finish(w.answer, nil)
 	})

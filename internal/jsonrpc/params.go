@@ -86,11 +86,18 @@ func ToolParams(tool string, arguments any) (json.RawMessage, error) {
 	return append(params, '}'), nil
 }
 
+// maxParams bounds the members of a request's params, of which the protocol has a handful.
+const maxParams = 1024
+
+var errTooManyParams = fmt.Errorf("the params have more than the limit of %d members", maxParams)
+
 // Params are a request's, taken apart.
 type Params struct {
 	// Rest is all but _meta, whose value is Meta. Name is the text of that member.
 	Rest, Meta json.RawMessage
 	Name       string
+	// Resumes is set if they carry on a call that an earlier request has begun.
+	Resumes bool
 }
 
 // SplitParams reads a valid object once. It refuses a key that is there twice, in any case of letters:
@@ -102,6 +109,10 @@ func SplitParams(params json.RawMessage) (Params, error) {
 	var err error
 	seen := map[string]bool{}
 	rawjson.Members(params, func(key, value []byte) {
+		if len(seen) == maxParams {
+			err = errTooManyParams
+			return
+		}
 		folded := strings.Map(foldCase, string(key))
 		if seen[folded] {
 			err = fmt.Errorf("the params have the key %.100q twice", key)
@@ -113,6 +124,8 @@ func SplitParams(params json.RawMessage) (Params, error) {
 			return
 		case "name":
 			split.Name, _ = rawjson.Text(value)
+		case "requestState", "inputResponses":
+			split.Resumes = split.Resumes || !rawjson.Absent(value)
 		}
 		others = append(others, member{key, value})
 	})

@@ -182,6 +182,10 @@ func (a *attempt) send(request client.Request) (reply client.Reply) {
 	if a.wasCutShort(&reply) {
 		reply.Failure = a.whyEnded()
 	}
+	if f := reply.Failure; reply.Quoted && f != nil && f.Cause == fault.Timeout {
+		reply.Failure = fault.New(f.Class, f.Cause, "%w; what looked like the answer shared its line of stdout "+
+			"with other text, and was taken for a log: have the server print to stderr", f.Err)
+	}
 	a.connection.mu.Lock()
 	a.onWire = false
 	a.connection.mu.Unlock()

@@ -112,13 +112,12 @@ func (c *call) try(header http.Header) client.Reply {
 		c.out.Header = header
 		return c.attempt.sendNow(c.ctx, c.out.Request)
 	}
-	isRepeat := c.ranOn != 0 && header == nil
 	c.waited = 0
 	for {
 		c.endAttempt()
 		snapshot, failure := c.awaitConnection()
 		if failure == nil {
-			failure = c.prepare(snapshot.connection, header, isRepeat)
+			failure = c.prepare(snapshot.connection, header)
 		}
 		if failure != nil {
 			c.refused = true
@@ -134,12 +133,12 @@ func (c *call) try(header http.Header) client.Reply {
 	}
 }
 
-func (c *call) prepare(conn *connection, header http.Header, isRepeat bool) *fault.Error {
+func (c *call) prepare(conn *connection, header http.Header) *fault.Error {
 	c.out, c.revision = outgoing{}, c.instance.revision.Load()
 	if failure := c.authorize(c, conn); failure != nil {
 		return failure
 	}
-	if isRepeat && !c.out.safe {
+	if c.broken != nil && !c.out.safe {
 		return fault.New(fault.Request, fault.UnknownTool, "the server no longer says that the tool is safe to repeat")
 	}
 	if header != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -31,12 +32,14 @@ type ending struct {
 
 // following is what a call remembers once it needs the table.
 type following struct {
-	// reply is the latest, and before the one that led to a resend.
-	reply, before client.Reply
+	// reply is the latest. broken is the one that may have run, if the call is being repeated, and otherwise nil.
+	reply  client.Reply
+	broken *client.Reply
 
 	headers http.Header // what a fresh definition calls for, if that differs
 	rounds  int
 	answers json.RawMessage // to the latest round's questions
+	pause   time.Duration   // before the latest round, if it had none
 	task    task
 }
 
@@ -46,12 +49,15 @@ func (c *call) follow(first client.Reply) ending {
 	if event, c.reply = c.eventOf(first); event == calls.Answer {
 		return ending{c.reply, calls.Answered} // the table's first row, without the cost of a machine
 	}
-	defer c.task.release()
+	defer c.releaseTask()
 	machine := calls.Table.Start()
 	for !machine.State().Final() {
 		step, err := machine.Fire(event, c.holds)
 		if err != nil {
 			return ending{failed(fault.From(err, fault.Request, fault.BadReply)), calls.Unknown}
+		}
+		if event == calls.Broken && !machine.State().Final() {
+			c.broken = new(c.reply)
 		}
 		for _, effect := range step.Effects {
 			event = c.carryOut(effect)
@@ -78,13 +84,14 @@ func (c *call) holds(guard calls.Guard) bool {
 func (c *call) carryOut(effect calls.Effect) (event calls.Event) {
 	switch effect {
 	case calls.Resend:
-		c.before = c.reply
 		event, c.reply = c.eventOf(c.try(c.headers))
 	case calls.Relist:
 		c.relist()
 		event = calls.Relisted
 	case calls.Ask:
 		event = c.askForRound()
+	case calls.Pause:
+		event = c.pauseForRound()
 	case calls.SendInput:
 		event, c.reply = c.eventOf(c.sendRound(c.nextRound()))
 	case calls.Poll:
@@ -102,14 +109,14 @@ func (c *call) outcome(state calls.State) ending {
 	if state != calls.Unknown {
 		return ending{reply, state}
 	}
-	repeatDidNotRun := c.before.Delivery == transport.MayHaveRun && reply.Delivery != transport.MayHaveRun
+	repeatDidNotRun := c.broken != nil && !c.inLaterRound && reply.Delivery != transport.MayHaveRun
 	switch {
 	case reply.Failure == nil:
 		reply.Result = nil
 		reply.Failure = fault.New(fault.Request, fault.BadReply,
 			"the server asked for input more than %d times", c.rounds)
-	case repeatDidNotRun && c.rounds == 0:
-		reply = c.before // it says why the outcome is unknown
+	case repeatDidNotRun:
+		reply = *c.broken // it says why the outcome is unknown
 	}
 	reply.Delivery = transport.MayHaveRun
 	return ending{reply, state}
@@ -124,7 +131,7 @@ func failed(failure *fault.Error) client.Reply {
 func (c *call) eventOf(reply client.Reply) (calls.Event, client.Reply) {
 	switch {
 	case reply.Failure == nil:
-		return c.out.eventOfResult(reply)
+		return c.eventOfResult(reply)
 	case hasStaleHeaders(&reply):
 		return calls.StaleHeaders, reply
 	case reply.Answered():
@@ -140,11 +147,12 @@ func hasStaleHeaders(reply *client.Reply) bool {
 		reply.Failure.Status == http.StatusBadRequest
 }
 
-func (out *outgoing) eventOfResult(reply client.Reply) (calls.Event, client.Reply) {
+func (c *call) eventOfResult(reply client.Reply) (calls.Event, client.Reply) {
+	out := &c.out
 	if !jsonrpc.Lookup(out.Method).MayAsk {
 		return calls.Answer, reply
 	}
-	var kind, task, questions []byte
+	var kind, task, questions, state []byte
 	var hasContent bool
 	rawjson.Members(reply.Result, func(key, value []byte) {
 		switch string(key) {
@@ -154,6 +162,8 @@ func (out *outgoing) eventOfResult(reply client.Reply) (calls.Event, client.Repl
 			task = value
 		case "inputRequests":
 			questions = value
+		case "requestState":
+			state = value
 		case "content", "structuredContent":
 			hasContent = hasContent || !rawjson.Absent(value) && string(value) != "[]"
 		}
@@ -161,7 +171,12 @@ func (out *outgoing) eventOfResult(reply client.Reply) (calls.Event, client.Repl
 	isUntyped := rawjson.Absent(kind)
 	asks := string(kind) == `"input_required"` || isUntyped && rawjson.IsObject(questions)
 	isTask := string(kind) == `"task"` || isUntyped && !hasContent && rawjson.Get(task, "taskId") != nil
+	if isTask {
+		c.lease.Instance.tasks.noteStarted(c.attempt.client, stateOfStarted(reply.Result))
+	}
 	switch {
+	case asks && !out.keepsInput && !rawjson.Absent(state) && isEmpty(questions):
+		return calls.Deferred, reply
 	case asks && !out.keepsInput:
 		return calls.NeedsInput, reply
 	case isTask && !out.keepsTasks:
@@ -172,6 +187,9 @@ func (out *outgoing) eventOfResult(reply client.Reply) (calls.Event, client.Repl
 	failure := fault.New(fault.Request, fault.BadReply, "the result is of the unknown type %.100s", kind)
 	return calls.Broken, failed(failure)
 }
+
+// isEmpty reports whether a list or an object is missing, or has nothing in it.
+func isEmpty(value []byte) bool { return rawjson.Absent(value) || len(rawjson.Inside(value)) == 0 }
 
 // relist fetches the tool's definition, and notes its headers if they are not those that were sent.
 func (c *call) relist() {

@@ -5,17 +5,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/retry"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
 // askForRound has the host answer the questions in the latest result.
 func (c *call) askForRound() calls.Event {
-	c.rounds++
+	c.rounds, c.pause = c.rounds+1, 0
 	answers, failure := c.ask(rawjson.Get(c.reply.Result, "inputRequests"))
 	if failure == nil {
 		c.answers = answers
@@ -26,6 +29,17 @@ func (c *call) askForRound() calls.Event {
 	}
 	c.reply = failed(failure)
 	return calls.InputFailed
+}
+
+// pauseForRound gives a server time that has asked only to be called again. The call's timeout bounds such rounds.
+func (c *call) pauseForRound() calls.Event {
+	const shortest, longest = 50 * time.Millisecond, time.Second
+	c.answers, c.pause = nil, retry.Doubled(c.pause, shortest, longest)
+	if !timing.Sleep(c.attemptContext(), c.pause) {
+		c.reply = failed(c.whyEnded())
+		return calls.InputFailed
+	}
+	return calls.InputReady
 }
 
 // nextRound is the call again, with the answers and the state that the server gave for them.

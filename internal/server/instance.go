@@ -44,6 +44,7 @@ type Instance struct {
 	mailbox  *pump.Pump[func()]
 	snapshot atomic.Pointer[Snapshot]
 	history  history
+	tasks    taskClaims
 	// throttledUntil is the end of the server's Retry-After.
 	throttledUntil atomic.Pointer[time.Time]
 	// announcedAt is when the server last said that its tools have changed.

@@ -23,6 +23,8 @@ const (
 	maxRefusals = 3
 	// maxTaskIDBytes bounds an id, which goes into a header.
 	maxTaskIDBytes = 4 << 10
+	// maxReasonCharacters bounds what a result says of why its task failed.
+	maxReasonCharacters = 16 << 10
 
 	statusWorking       = "working"
 	statusInputRequired = "input_required"
@@ -44,22 +46,21 @@ type task struct {
 	questions, answers json.RawMessage
 	delivered          bool
 
-	// attempt is where the task was last asked for.
+	// attempt is where the task was last asked for. unfollow is nil until the server has shown it there.
 	attempt  *attempt
 	unfollow func()
 }
 
-// begin reads the result that started the task, and reports whether it names one.
-func (t *task) begin(started client.Reply, a *attempt, interval time.Duration) bool {
-	state := started.Result
-	if rawjson.Get(state, "taskId") == nil {
-		state = rawjson.Get(state, "task")
-	}
+// beginTask reads the result that started the task, and reports whether it names one.
+func (c *call) beginTask() bool {
+	t, a, state := &c.task, c.attempt, stateOfStarted(c.reply.Result)
 	t.id = rawjson.TextAt(state, "taskId")
 	if t.id == "" || len(t.id) > maxTaskIDBytes {
 		return false
 	}
-	t.attempt, t.unfollow, t.interval = a, a.client.Follow(t.id, started.ID, &a.peer), interval
+	t.claim = &claim{id: t.id, startedOn: a.client, createdAt: creationOf(state)}
+	c.lease.Instance.tasks.hold(t.claim)
+	t.attempt, t.unfollow, t.interval = a, a.client.Follow(t.id, c.reply.ID, &a.peer), c.lease.waits().TaskPoll
 	t.note(state)
 	if status := rawjson.TextAt(state, "status"); status != statusWorking && status != "" {
 		t.nextPoll = time.Time{} // there is nothing to wait for
@@ -69,7 +70,7 @@ func (t *task) begin(started client.Reply, a *attempt, interval time.Duration) b
 
 // note takes in a state of the task, which has just come in its attempt.
 func (t *task) note(state json.RawMessage) {
-	t.seenOn, t.createdAt = t.attempt.client, creationOf(state)
+	t.seenOn, t.createdAt = t.attempt.client, cmp.Or(creationOf(state), t.createdAt)
 	asked := rawjson.Get(state, "pollIntervalMs")
 	if asked == nil {
 		asked = rawjson.Get(state, "pollInterval")
@@ -86,20 +87,27 @@ func (t *task) postpone(atLeast time.Duration) {
 	t.nextPoll = time.Now().Add(max(t.interval, atLeast))
 }
 
-// moveTo has the task's progress and questions on an attempt's connection reach its peer.
+// moveTo leaves the task's last connection. It is followed on the next once the server has shown it there.
 func (t *task) moveTo(a *attempt) {
 	if a == t.attempt {
 		return
 	}
-	t.release()
-	t.attempt, t.unfollow = a, a.client.Follow(t.id, 0, &a.peer)
-	t.refusals = 0
+	t.stopFollowing()
+	t.attempt, t.refusals = a, 0
 	t.delivered = false // a server that has restarted may have lost them
 }
 
-func (t *task) release() {
+func (t *task) stopFollowing() {
 	if t.unfollow != nil {
 		t.unfollow()
+		t.unfollow = nil
+	}
+}
+
+func (c *call) releaseTask() {
+	if t := &c.task; t.claim != nil {
+		t.stopFollowing()
+		c.lease.Instance.tasks.release(t.claim)
 	}
 }
 
@@ -114,7 +122,7 @@ func (c *call) sendBriefly(method string, params json.RawMessage) client.Reply {
 // poll waits out the task's interval, and asks how it stands.
 func (c *call) poll() calls.Event {
 	t := &c.task
-	if t.id == "" && !t.begin(c.reply, c.attempt, c.lease.waits().TaskPoll) {
+	if t.id == "" && !c.beginTask() {
 		c.reply = failed(fault.New(fault.Request, fault.BadReply, "the server gave its task no usable id"))
 		return calls.TaskLost
 	}
@@ -129,8 +137,10 @@ func (c *call) poll() calls.Event {
 	switch {
 	case reply.Failure != nil:
 		return c.taskRequestFailed(reply)
-	case t.isReplaced(c.attempt.client, reply.Result):
-		return c.lose("the server no longer knows the call's task, and has given its id to another")
+	case !t.isShownBy(c.attempt.client, reply.Result):
+		return c.lose("the server has a task with the id of the call's, but does not show that it is the same one")
+	case t.unfollow == nil:
+		t.unfollow = c.attempt.client.Follow(t.id, 0, &c.attempt.peer)
 	}
 	t.note(reply.Result)
 	c.progressed()

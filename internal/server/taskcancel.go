@@ -28,7 +28,9 @@ func (l *Lease) cancelTask(task taskRef) {
 		l.logger.Warn("a task was left running, since too many wait to be cancelled", "limit", maxCancellations)
 		return
 	}
+	l.Instance.tasks.hold(task.claim)
 	go func() {
+		defer l.Instance.tasks.release(task.claim)
 		defer l.state.endCancellation(done)
 		ctx, cancel := context.WithTimeout(l.released, cancellationLife)
 		defer cancel()

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/result"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
@@ -26,6 +28,13 @@ func (c *call) fetchResult(status string, state json.RawMessage) calls.Event {
 	reply := c.attempt.sendNow(c.attemptContext(), client.Request{Method: jsonrpc.GetTaskResult, Params: t.params()})
 	switch {
 	case reply.Failure == nil:
+		if status == statusInputRequired && !result.IsError(reply.Result) { // only its last state says whether it failed
+			state = c.sendBriefly(jsonrpc.GetTask, t.params()).Result
+		}
+		if state == nil && saysNothing(reply.Result) {
+			return calls.TaskUnreachable
+		}
+		reply = c.withVerdict(reply, state)
 	case reply.Answered() && status == statusFailed: // the error may say only that there is no result
 		reply.Failure = fault.New(fault.Request, fault.ServerError, "the call's task failed (%s): %s",
 			reasonOf(state), reply.Failure.Error())
@@ -37,6 +46,29 @@ func (c *call) fetchResult(status string, state json.RawMessage) calls.Event {
 	}
 	c.reply = reply
 	return calls.Answer
+}
+
+func saysNothing(raw json.RawMessage) bool {
+	return isEmpty(rawjson.Get(raw, "content")) && rawjson.Absent(rawjson.Get(raw, "structuredContent"))
+}
+
+// withVerdict makes the result of a task that has failed say so. Some servers have the reason only in its state.
+func (c *call) withVerdict(reply client.Reply, state json.RawMessage) client.Reply {
+	if rawjson.TextAt(state, "status") != statusFailed || result.IsError(reply.Result) && !saysNothing(reply.Result) {
+		return reply
+	}
+	reason := "The task failed: " + c.lease.Connector.Secrets.Excerpt(reasonOf(state), maxReasonCharacters)
+	if c.out.Method != jsonrpc.CallTool { // whose result alone can tell of a failure
+		reply.Result, reply.Error = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: reason}
+		reply.Failure = client.ServerFailure(reply.Error)
+		return reply
+	}
+	content := []json.RawMessage{jsonrpc.TextBlock(reason)}
+	if own := rawjson.Get(reply.Result, "content"); bytes.HasPrefix(own, []byte("[")) && !isEmpty(own) {
+		content = append(content, rawjson.Inside(own))
+	}
+	reply.Result = rawjson.With(rawjson.With(reply.Result, "content", rawjson.Array(content...)), "isError", []byte("true"))
+	return reply
 }
 
 // pollMeanwhile keeps a task's progress in view while the call's goroutine waits for its result.
@@ -63,15 +95,17 @@ func (c *call) pollMeanwhile() (stop func()) {
 // readOutcome takes the result or the error out of a modern task's last state.
 func (c *call) readOutcome(state json.RawMessage) calls.Event {
 	c.reply = failed(nil)
-	if result := rawjson.Get(state, "result"); !rawjson.Absent(result) {
-		c.reply.Result = result
-		return calls.Answer
-	}
-	c.reply.Error, _ = jsonrpc.ReadError(rawjson.Get(state, "error"))
-	if c.reply.Error == nil {
+	own, hasFailed := rawjson.Get(state, "result"), rawjson.TextAt(state, "status") == statusFailed
+	refusal, _ := jsonrpc.ReadError(rawjson.Get(state, "error"))
+	switch {
+	case refusal != nil && (rawjson.Absent(own) || hasFailed && saysNothing(own)):
+		c.reply.Error, c.reply.Failure = refusal, client.ServerFailure(refusal)
+	case rawjson.Absent(own) && !hasFailed:
 		return c.lose("the call's task ended with neither a result nor an error: %s", reasonOf(state))
+	default:
+		c.reply.Result = own
+		c.reply = c.withVerdict(c.reply, state)
 	}
-	c.reply.Failure = client.ServerFailure(c.reply.Error)
 	return calls.Answer
 }
 

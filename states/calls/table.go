@@ -23,29 +23,32 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 	)
 	const always, stay = table.Always, table.Stay
 	row := table.Row[State, Event, Guard, Effect]
-	sending := in{FirstTry, SecondTry, SafeRepeat, NextRound}
+	sending := in{FirstTry, SecondTry, SafeRepeat, LastRepeat, NextRound}
 
 	spec := vocabulary()
 	spec.Initial = FirstTry
 	spec.Rows = []fsm.Row[State, Event, Guard, Effect]{
-		row(in{FirstTry, SecondTry, SafeRepeat, NextRound, Following}, on{Answer}, always, Answered, nil),
+		row(in{FirstTry, SecondTry, SafeRepeat, LastRepeat, NextRound, Following}, on{Answer}, always, Answered, nil),
 
-		// The resend rule: once, and only what did not run or is safe to run twice.
+		// The resend rule: a safe call may run twice, and any other once. A request that did not run spends
+		// neither, and is sent again once.
 		row(in{FirstTry}, on{Unrun}, Passing, SecondTry, do{Resend}),
-		row(in{FirstTry}, on{Broken}, Repeatable, SafeRepeat, do{Resend}),
+		row(in{FirstTry, SecondTry}, on{Broken}, Repeatable, SafeRepeat, do{Resend}),
+		row(in{SafeRepeat}, on{Unrun}, Passing, LastRepeat, do{Resend}),
 		row(in{FirstTry, SecondTry}, on{Unrun}, always, NotSent, nil),
-		row(in{SafeRepeat, NextRound}, on{Unrun}, always, Unknown, nil),
+		row(in{SafeRepeat, LastRepeat, NextRound}, on{Unrun}, always, Unknown, nil),
 		row(sending, on{Broken}, always, Unknown, nil),
 
 		// The server wants other HTTP headers than the tool's definition called for.
 		row(in{FirstTry}, on{StaleHeaders}, always, Relisting, do{Relist}),
-		row(in{SecondTry, SafeRepeat, NextRound}, on{StaleHeaders}, always, Answered, nil),
+		row(in{SecondTry, SafeRepeat, LastRepeat, NextRound}, on{StaleHeaders}, always, Answered, nil),
 		row(in{Relisting}, on{Relisted}, NewHeaders, SecondTry, do{Resend}),
 		row(in{Relisting}, on{Relisted}, always, Answered, nil),
 
 		// Input rounds. The server has begun, so the call can no longer count as not sent.
 		row(sending, on{NeedsInput}, RoundsLeft, Asking, do{Ask}),
 		row(sending, on{NeedsInput}, always, Unknown, nil),
+		row(sending, on{Deferred}, always, Asking, do{Pause}),
 		row(in{Asking}, on{InputReady}, always, NextRound, do{SendInput}),
 		row(in{Asking}, on{InputFailed}, always, Unknown, nil),
 
@@ -75,6 +78,7 @@ const (
 	FirstTry   State = "first_try"
 	SecondTry  State = "second_try"  // the first did not run
 	SafeRepeat State = "safe_repeat" // the first may have run, and the tool is safe
+	LastRepeat State = "last_repeat" // that repeat did not run
 	Relisting  State = "relisting"   // the tool's definition is being fetched
 	Asking     State = "asking"      // the host is answering the server's questions
 	NextRound  State = "next_round"  // the request is out again, with those answers
@@ -95,6 +99,7 @@ const (
 	StaleHeaders    Event = "stale_headers" // it was refused for its headers
 	Relisted        Event = "relisted"
 	NeedsInput      Event = "needs_input"
+	Deferred        Event = "deferred" // the server asks nothing, and wants the request again with its state
 	InputReady      Event = "input_ready"
 	InputFailed     Event = "input_failed"
 	TaskStarted     Event = "task_started"
@@ -117,6 +122,7 @@ const (
 	Resend     Effect = "resend" // wait for a connection, and send the request again
 	Relist     Effect = "relist"
 	Ask        Effect = "ask"
+	Pause      Effect = "pause" // wait 50 ms, doubled for each deferral in a row, up to 1 s
 	SendInput  Effect = "send_input"
 	Poll       Effect = "poll" // wait out the task's poll interval, and ask how it stands
 	AnswerTask Effect = "answer_task"
@@ -126,13 +132,13 @@ const (
 func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 	return fsm.Spec[State, Event, Guard, Effect]{
 		States: []State{
-			FirstTry, SecondTry, SafeRepeat, Relisting, Asking, NextRound, Following, Answered, NotSent, Unknown,
+			FirstTry, SecondTry, SafeRepeat, LastRepeat, Relisting, Asking, NextRound, Following, Answered, NotSent, Unknown,
 		},
 		Events: []Event{
-			Answer, Unrun, Broken, StaleHeaders, Relisted, NeedsInput, InputReady, InputFailed,
+			Answer, Unrun, Broken, StaleHeaders, Relisted, NeedsInput, Deferred, InputReady, InputFailed,
 			TaskStarted, TaskWorking, TaskUnreachable, TaskLost, GaveUp,
 		},
 		Guards:  []Guard{Passing, Repeatable, NewHeaders, RoundsLeft},
-		Effects: []Effect{Resend, Relist, Ask, SendInput, Poll, AnswerTask, CancelTask},
+		Effects: []Effect{Resend, Relist, Ask, Pause, SendInput, Poll, AnswerTask, CancelTask},
 	}
 }

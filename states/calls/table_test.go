@@ -14,7 +14,10 @@ type ledger struct {
 	awaiting Effect // the effect whose event comes next; the first request counts as a Resend
 
 	sends      int  // of the request as the caller made it
+	runs       int  // of those, the ones that may have run
+	refusals   int  // of those, the latest in a row that did not
 	mayHaveRun bool // any request so far
+	isSafe     bool // to send again, as the latest that may have run left it
 	hasTask    bool // the server holds one
 	rounds     int
 	polls      int // stands for the time that the call has used
@@ -44,16 +47,19 @@ func (l ledger) Next(State) (inputs []check.Input[Event, Guard]) {
 		add(Answer)
 		add(StaleHeaders)
 		add(TaskStarted)
+		if l.polls < modelPolls {
+			add(Deferred)
+		}
 		needsInput()
 	case Relist:
 		add(Relisted)
 		add(Relisted, NewHeaders)
-	case Ask:
+	case Ask, Pause:
 		add(InputReady)
 		add(InputFailed)
 	case Poll, AnswerTask:
 		add(GaveUp)
-		if l.polls == modelPolls {
+		if l.polls >= modelPolls {
 			break
 		}
 		add(TaskWorking)
@@ -71,8 +77,11 @@ func (l ledger) Next(State) (inputs []check.Input[Event, Guard]) {
 }
 
 func (l ledger) After(step check.Step[State, Event, Guard, Effect]) (ledger, error) {
+	if err := l.countTry(step); err != nil {
+		return l, err
+	}
 	switch step.Event {
-	case Broken, NeedsInput:
+	case Broken, NeedsInput, Deferred:
 		l.mayHaveRun = true
 	case TaskStarted:
 		l.mayHaveRun, l.hasTask = true, true
@@ -86,14 +95,13 @@ func (l ledger) After(step check.Step[State, Event, Guard, Effect]) (ledger, err
 	for _, effect := range step.Effects {
 		switch effect {
 		case Resend:
-			safe := step.Event == Broken && slices.Contains(step.Facts, Repeatable)
-			if l.mayHaveRun && !safe {
+			if l.mayHaveRun && !l.isSafe {
 				return l, errors.New("what may have run is sent again")
 			}
 			l.sends++
 		case Ask, AnswerTask:
 			l.rounds++
-		case Poll:
+		case Poll, Pause:
 			l.polls++
 		case CancelTask:
 			l.hasTask = false
@@ -112,8 +120,27 @@ func (l ledger) After(step check.Step[State, Event, Guard, Effect]) (ledger, err
 	return l, nil
 }
 
+// countTry notes how a request of the caller's own has ended, and checks that a resend which is due is made.
+func (l *ledger) countTry(step check.Step[State, Event, Guard, Effect]) error {
+	isDue := false
+	switch {
+	case l.awaiting != Resend:
+	case step.Event == Unrun, step.Event == StaleHeaders:
+		l.refusals++
+		isDue = l.refusals == 1 && slices.Contains(step.Facts, Passing)
+	default:
+		l.runs++
+		l.refusals, l.isSafe = 0, step.Event == Broken && slices.Contains(step.Facts, Repeatable)
+		isDue = l.runs == 1 && l.isSafe
+	}
+	if isDue && !slices.Contains(step.Effects, Resend) {
+		return errors.New("a refusal has spent a resend")
+	}
+	return nil
+}
+
 func TestCallProperties(t *testing.T) {
-	tabletest.Prove(t, Table, ledger{awaiting: Resend, sends: 1}, 198,
+	tabletest.Prove(t, Table, ledger{awaiting: Resend, sends: 1}, 243,
 		check.Ends("every call ends", func(s State, _ ledger) bool { return s.Final() }),
 		check.Always("what may have run is never reported as not sent", func(s State, l ledger) bool {
 			return s != NotSent || !l.mayHaveRun
@@ -121,7 +148,10 @@ func TestCallProperties(t *testing.T) {
 		check.Always("what cannot have run is never reported as unknown", func(s State, l ledger) bool {
 			return s != Unknown || l.mayHaveRun
 		}),
-		check.Always("a call is sent twice at most", func(_ State, l ledger) bool { return l.sends <= 2 }),
+		check.Always("a call runs twice at most", func(_ State, l ledger) bool { return l.runs <= 2 }),
+		check.Always("each run is tried twice at most", func(_ State, l ledger) bool {
+			return l.refusals <= 2 && l.sends <= 2*(l.runs+1)
+		}),
 		check.Always("the rounds are bounded", func(_ State, l ledger) bool { return l.rounds <= modelRounds }),
 		check.Always("a call that is over leaves no task and no work", func(s State, l ledger) bool {
 			return !s.Final() || !l.hasTask && l.awaiting == ""
