@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
@@ -21,9 +22,10 @@ import (
 type Process struct {
 	Stdin, Stdout, Stderr *os.File
 
-	cmd    *exec.Cmd
-	tree   *tree
-	exited chan struct{}
+	cmd       *exec.Cmd
+	tree      *tree
+	container *container // nil unless the child is the client of a container engine
+	exited    chan struct{}
 }
 
 // Start runs the program at path with env and none of the host's variables. It calls onExit once the
@@ -34,16 +36,23 @@ func Start(path string, args, env []string, dir string, onExit func(*Process)) (
 		return nil, err
 	}
 	defer theirs.close()
+	env = append([]string{}, env...) // never nil, which to exec means all of the host's
+	container, args := containerOf(path, args, env, dir)
+	if err := container.watch(); err != nil {
+		ours.close()
+		return nil, err
+	}
 	cmd := exec.Command(path, args...) //nolint:noctx // Stop ends the whole tree; a context would end only its root
 
-	cmd.Env = append([]string{}, env...) // never nil, which to exec means all of the host's
-	cmd.Dir = dir
+	cmd.Env, cmd.Dir = slices.Clip(env), dir
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs.stdin, theirs.stdout, theirs.stderr
-	p := &Process{Stdin: ours.stdin, Stdout: ours.stdout, Stderr: ours.stderr, cmd: cmd, exited: make(chan struct{})}
+	p := &Process{Stdin: ours.stdin, Stdout: ours.stdout, Stderr: ours.stderr, cmd: cmd, container: container}
+	p.exited = make(chan struct{})
 	started := make(chan error)
 	go p.run(started, onExit)
 	if err := <-started; err != nil {
 		ours.close()
+		container.release()
 		return nil, err
 	}
 	return p, nil
@@ -103,8 +112,15 @@ func (p *Process) CloseOutput() { closeAll(p.Stdout, p.Stderr) }
 
 var errStillRunning = errors.New("still running after it was killed")
 
-// Stop closes stdin, then asks the tree to end, then kills it. It must be called once.
+// Stop closes stdin, then asks the tree to end, then kills it, and then its container if it has one.
+// It must be called once.
 func (p *Process) Stop(waits *timing.Waits) error {
+	defer p.container.release()
+	err := p.stopTree(waits)
+	return errors.Join(err, p.container.end())
+}
+
+func (p *Process) stopTree(waits *timing.Waits) error {
 	defer p.tree.release()
 	termGrace := waits.TermGrace
 	if p.exitsWithin(0) {

@@ -3,7 +3,6 @@ package proc
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -23,7 +22,7 @@ const (
 )
 
 // strays are the descendants that have left the child's group, as setsid does. Once their parent has
-// died the kernel keeps no record of whose they are, so they are known by a mark: a random 60-bit number
+// died the kernel keeps no record of whose they are, so they are known by a mark: a number of their own
 // in RLIMIT_LOCKS, a limit that Linux has not enforced since 2.4. A limit passes to every descendant and
 // to nobody else. A variable would not do: Chromium overwrites its environment, launchers clear it, and
 // a terminal or an editor hands it to processes that are no descendants.
@@ -43,65 +42,44 @@ type strays struct {
 	settled bool
 }
 
-// expectStrays chooses the mark for a child that is about to start. If the host is itself a supervised
-// server, the hard limit keeps the outer tree's mark, and ours is a smaller number beneath it.
-func expectStrays(cmd *exec.Cmd) *strays {
-	const span = 1 << 60
-	s := &strays{mark: span + rand.Uint64N(span)}
-	_ = unix.Prlimit(0, unix.RLIMIT_LOCKS, nil, &s.limit) // if this fails, so does marking
-	if s.limit.Max == unix.RLIM_INFINITY {
-		s.mark += span
-		s.limit.Max = s.mark
-	}
-	s.limit.Cur = s.mark
+// expectStrays chooses the mark for a child that is about to start. The caller must release the result.
+func expectStrays(cmd *exec.Cmd, shell string) (*strays, error) {
+	s := &strays{limit: nextMark()}
+	s.mark = s.limit.Cur
 	cmd.Env = append(cmd.Env, s.variable())
-	return s
+	return s, catcher.join(shell, s.mark)
 }
 
 func (s *strays) variable() string { return fmt.Sprintf("%s=%d", markVariable, s.mark) }
 
-// script defines signal_strays for the watchdog. It too believes the variable only until the tree has
-// settled, which is when it is told $child. It does nothing if /proc is another namespace's.
-func (s *strays) script() string {
-	return fmt.Sprintf(`marked() {
-	grep -ls '^Max file locks .* %d ' /proc/[0-9]*/limits
-	[ -n "$child" ] || grep -lsF %s /proc/[0-9]*/environ
-}
-signal_strays() {
-	read -r self rest </proc/self/stat && [ "$self" = $$ ] || return
-	signal=$1 seen=
-	for file in $(marked); do
-		read -r stat <"${file%%/*}/stat" || continue
-		set -- ${stat%%%% *} ${stat##*) }
-		case "$seen " in *" $1 "*) continue ;; esac
-		seen="$seen $1"
-		[ "$4" = $$ ] || kill -s "$signal" "$1"
-	done
-}
-`, s.mark, s.variable())
-}
-
-// follow marks a child that has just started, and calls onSettled once its descendants have the mark too.
-func (s *strays) follow(child, group int, onSettled func()) {
+// follow marks a child that has just started, and soon its descendants too.
+func (s *strays) follow(child, group int) {
 	s.child, s.group = child, group
 	s.giveMark(child)
+	catcher.tell("spare", child, group)
 	s.markEarlyForks()
 	s.timer = time.AfterFunc(settleAfter, func() {
 		s.markEarlyForks()
 		s.stopMarking()
-		onSettled()
 	})
 }
 
 func (s *strays) stopMarking() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.settled {
+		catcher.tell("settled", s.mark)
+	}
 	s.settled = true
 }
 
 func (s *strays) release() {
-	s.timer.Stop()
+	if s.timer != nil {
+		s.timer.Stop()
+		catcher.tell("forget", s.child, s.group)
+	}
 	s.stopMarking()
+	catcher.leave()
 }
 
 // giveMark fails for a process that has exited, or that belongs to another user and so cannot be signalled.

@@ -14,21 +14,22 @@ func dieWithParent(*syscall.SysProcAttr) {}
 func (*Process) Unread() bool { return false }
 
 // The only strays that can be found on these systems are in a group that the child itself has founded.
-type strays struct{ group int }
+type strays struct{ group int } // 0 if that is the tree's own
 
-func expectStrays(*exec.Cmd) *strays { return &strays{} }
+func expectStrays(*exec.Cmd, string) (*strays, error) { return &strays{}, nil }
 
-func (*strays) script() string {
-	return `signal_strays() { [ -z "$child" ] || kill -s "$1" -- "-$child"; }` + "\n"
+func (s *strays) follow(child, group int) {
+	if child != group {
+		s.group = child
+	}
 }
 
-func (s *strays) follow(child, _ int, onSettled func()) {
-	s.group = child
-	onSettled()
+func (s *strays) alive() bool { return s.group != 0 && syscall.Kill(-s.group, 0) == nil }
+
+func (s *strays) signal(signal syscall.Signal) {
+	if s.group != 0 {
+		_ = syscall.Kill(-s.group, signal)
+	}
 }
-
-func (s *strays) alive() bool { return syscall.Kill(-s.group, 0) == nil }
-
-func (s *strays) signal(signal syscall.Signal) { _ = syscall.Kill(-s.group, signal) }
 
 func (*strays) release() {}

@@ -3,9 +3,8 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"syscall"
@@ -17,7 +16,11 @@ const systemShell = "/bin/sh"
 //
 // The watchdog leads the group, and the child is born into it. So there is no moment at which the child
 // runs and the watchdog does not know where, and the group's id cannot pass to a stranger before release
-// has reaped the watchdog. Only where there is no shell does the child lead the group itself.
+// has reaped the watchdog.
+//
+// The child leads the group itself in two cases. One is where there is no shell. The other is where the host
+// has a controlling terminal: a child that touched it, as "bash -i" does, would be stopped for being in the
+// background. Only a new session leaves the terminal behind, and no group spans two sessions.
 type tree struct {
 	group    int
 	watchdog *watchdog // nil where there is no shell
@@ -27,30 +30,43 @@ type tree struct {
 func startTree(cmd *exec.Cmd) (*tree, error) { return startGroup(cmd, systemShell) }
 
 func startGroup(cmd *exec.Cmd, shell string) (*tree, error) {
-	t := &tree{strays: expectStrays(cmd)}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	t := &tree{}
 	var err error
-	t.watchdog, err = startWatchdog(shell, t.strays.script())
-	switch {
-	case err == nil:
-		t.group = t.watchdog.process.Pid
-		cmd.SysProcAttr.Pgid = t.group
-	case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
+	if t.watchdog, err = startWatchdog(watchdogCommand(shell, groupScript)); err != nil {
+		return nil, err
+	}
+	if t.strays, err = expectStrays(cmd, shell); err != nil {
+		t.watchdog.dismiss()
+		return nil, err
+	}
+	detach := hasTerminal()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: detach, Setpgid: !detach}
+	if t.watchdog == nil {
 		dieWithParent(cmd.SysProcAttr)
-	default:
-		return nil, fmt.Errorf("starting the watchdog: %w", err)
+	} else if !detach {
+		cmd.SysProcAttr.Pgid = t.watchdog.process.Pid
 	}
 	if err := cmd.Start(); err != nil {
+		t.strays.release()
 		t.watchdog.dismiss()
 		return nil, err
 	}
 	child := cmd.Process.Pid
-	if t.watchdog == nil {
-		t.group = child
-	}
-	t.strays.follow(child, t.group, func() { t.watchdog.tell(child) })
+	t.watchdog.tell(child)
+	t.group = cmp.Or(cmd.SysProcAttr.Pgid, child)
+	t.strays.follow(child, t.group)
 	return t, nil
 }
+
+func hasTerminal() bool {
+	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		_ = syscall.Close(fd)
+	}
+	return err == nil
+}
+
+func (t *tree) isLedByWatchdog() bool { return t.watchdog != nil && t.watchdog.process.Pid == t.group }
 
 // signal reaches the strays first, since SIGKILL ends the watchdog too. Stop checks the outcome.
 func (t *tree) signal(signal syscall.Signal) {
@@ -69,7 +85,7 @@ func (t *tree) alive() bool { return t.groupAlive() || t.strays.alive() }
 
 func (t *tree) groupAlive() bool {
 	members, err := liveMembers(t.group)
-	if t.watchdog != nil {
+	if t.isLedByWatchdog() {
 		// If the members cannot be listed, release kills them with no more notice.
 		return slices.ContainsFunc(members, func(pid int) bool { return pid != t.group })
 	}
@@ -81,7 +97,7 @@ func (t *tree) groupAlive() bool {
 
 // release kills once more, since alive can miss a process that was forked while it looked.
 func (t *tree) release() {
-	if t.watchdog != nil {
+	if t.isLedByWatchdog() || t.alive() { // the id of an empty group may be a stranger's by now
 		t.kill()
 	}
 	t.strays.release()
