@@ -2,11 +2,13 @@
 package statefile
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -37,25 +39,53 @@ func Name(text string) string {
 	return safe[:min(len(safe), readable)] + "-" + Digest(text)[:hashed]
 }
 
+// partialPrefix begins the name of a file that is still being written.
+const partialPrefix = ".partial-"
+
 // Write replaces the file at path, with mode 0600. A reader, or a crash, finds the old content or the new.
 func Write(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
+	f, err := os.CreateTemp(filepath.Dir(path), partialPrefix+"*")
 	if err != nil {
-		return err
+		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	_, err = f.Write(data)
-	err = errors.Join(err, f.Sync(), f.Close())
+	err = cmp.Or(err, f.Sync(), f.Close())
 	if err == nil {
 		err = whenFree(func() error { return os.Rename(f.Name(), path) })
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
+		_ = os.Remove(f.Name()) // or else a sweep will
+		if failed, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failed.Err // the partial file's name would help nobody
+		}
+		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
 }
+
+// Create is Write for a file that must never be replaced. If there is one, the error is [fs.ErrExist].
+// Of several processes that create it at once, one succeeds, and the others then find it whole.
+func Create(ctx context.Context, path string, data []byte) error {
+	exists := &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	if _, err := os.Lstat(path); err == nil { // which needs no right to write in the folder
+		return exists
+	}
+	unlock, err := Lock(ctx, path+".lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := os.Lstat(path); err == nil {
+		return exists
+	}
+	return Write(path, data)
+}
+
+// Touch notes that a file is still in use, so that a sweep keeps it.
+func Touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
 // Read returns the content of a file that another process may be replacing.
 func Read(path string) (data []byte, err error) {
@@ -85,10 +115,27 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(path, flock.SetPermissions(0o600))
-	const retry = 20 * time.Millisecond
-	if _, err := lock.TryLockContext(ctx, retry); err != nil {
-		return nil, fmt.Errorf("locking %s: %w", path, err)
+	for {
+		lock := flock.New(path, flock.SetPermissions(0o600))
+		const retry = 20 * time.Millisecond
+		if _, err := lock.TryLockContext(ctx, retry); err != nil {
+			return nil, fmt.Errorf("locking %s: %w", path, err)
+		}
+		unlock = func() { _ = lock.Unlock() } // closing the file frees the lock even if this fails
+		if !wasSwept(lock) {
+			Touch(path)
+			return unlock, nil
+		}
+		unlock()
 	}
-	return func() { _ = lock.Unlock() }, nil // closing the file frees the lock even if this fails
+}
+
+// wasSwept reports whether a lock's file was removed between its opening and its locking. Such a lock excludes nobody.
+func wasSwept(lock *flock.Flock) bool {
+	held, err := lock.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(lock.Path())
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(held, named)
 }

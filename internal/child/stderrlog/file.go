@@ -70,8 +70,12 @@ func (f *logFile) append(text string) {
 	if err != nil {
 		return
 	}
-	_, _ = file.WriteString(text)
+	written, err := file.WriteString(text)
+	info, statErr := file.Stat()
 	_ = file.Close()
+	if err != nil && statErr == nil { // or the next line would be joined to half of this one
+		_ = os.Truncate(f.path, info.Size()-int64(written))
+	}
 }
 
 // makeRoom creates the folder, and moves the file aside if size more bytes would not fit.
