@@ -48,8 +48,8 @@ func (s *Supervisor) Withheld() []WithheldTool {
 // shown is accepted: a tool that has changed again since then stays withheld.
 //
 // When Accept returns nil, the pins are in force and, with a state directory, stored. Other programs
-// that share the directory and the profile follow within a second or so. Each server's tools are
-// accepted all together or not at all.
+// that share the directory, the profile and the config file follow within a second or so. Each server's
+// tools are accepted all together or not at all.
 func (s *Supervisor) Accept(ctx context.Context, tools ...WithheldTool) error {
 	if s.servers.IsClosed() {
 		return errorOf(server.Closed(""), "")

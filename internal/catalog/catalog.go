@@ -16,7 +16,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 )
 
-// Item is one offered tool.
+// Item is one offered tool, as a model may be given it.
 type Item struct {
 	Name, Server string
 	*listing.Tool
@@ -26,7 +26,7 @@ type Item struct {
 // Catalog is safe for concurrent use.
 //
 // One lock, mu, guards the catalog and all its servers, and is never held during I/O. So Set,
-// Remove and every query are fit for a server's loop. The disk is used by Declare and Accept, on
+// Remove and every query are fit for a server's loop. The disk is used by DeclareFrom and Accept, on
 // their callers' goroutines, and by the background pass in disk.go.
 type Catalog struct {
 	disk *disk // nil without a state directory
@@ -43,6 +43,7 @@ type Catalog struct {
 // A serverTools is all that is known of one server.
 type serverTools struct {
 	server  string
+	files   files // which never change
 	removed bool
 	records map[string]*record // by the server's own name for the tool
 	logger  *slog.Logger
@@ -146,7 +147,7 @@ func (c *Catalog) publish(s *serverTools, v *view, o *filteredList) {
 			continue
 		}
 		items = append(items, Item{
-			Name: r.name, Server: s.server, Tool: tool.Tool,
+			Name: r.name, Server: s.server, Tool: tool.shown,
 			Changed: r.changed || tool.differsFrom(r, o), Cached: o.list.Cached, Parallel: o.parallel,
 		})
 		hash.Write(tool.digests.Whole[:])

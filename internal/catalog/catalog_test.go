@@ -27,9 +27,17 @@ func listOf(names ...string) *listing.Listing {
 	return l
 }
 
+func configOf(servers ...string) *config.Config {
+	cfg := &config.Config{Servers: map[string]config.Server{}}
+	for _, server := range servers {
+		cfg.Servers[server] = config.Server{}
+	}
+	return cfg
+}
+
 func declared(servers ...string) *Catalog {
 	c := New()
-	c.Declare(servers...)
+	c.DeclareFrom(configOf(servers...))
 	return c
 }
 
@@ -146,7 +154,7 @@ func TestTheFirstHolderKeepsAName(t *testing.T) {
 	c := declared("a_b")
 	c.offer("a_b", "x_y")
 	c.Set(Key{Server: "a_b"}, &config.Server{}, nil, quiet)
-	c.Declare("a-b")
+	c.DeclareFrom(configOf("a-b"))
 	c.offer("a-b", "x_y") // each newcomer would have won a tie
 	c.offer("a_b", "x-y")
 	if server, tool, _ := c.Lookup("mcp__a_b__x_y"); server != "a_b" || tool != "x_y" {
@@ -248,10 +256,10 @@ func TestRemovedServersAreForgottenOldestFirst(t *testing.T) {
 	c := declared("back")
 	c.offer("back", "t")
 	c.Remove("back")
-	c.Declare("back")
+	c.DeclareFrom(configOf("back"))
 	for i := range 3 * maxRemovedServers {
 		server := fmt.Sprint("s", i)
-		c.Declare(server)
+		c.DeclareFrom(configOf(server))
 		c.offer(server, "t")
 		c.Remove(server)
 		c.offer(server, "late")
@@ -276,7 +284,7 @@ func TestSeenFormatVersion1Opens(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := Open(dir, "default")
-	c.Declare("s")
+	c.DeclareFrom(configOf("s"))
 	list := listOf("edited", "same")
 	list.Tools[0].Description = "New."
 	c.Set(Key{Server: "s"}, &config.Server{}, list, quiet)

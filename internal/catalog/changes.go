@@ -3,6 +3,7 @@ package catalog
 import (
 	"encoding/hex"
 	"encoding/json"
+	"os"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
@@ -64,10 +65,15 @@ type seenFile struct {
 // loadContracts takes a file that it cannot use as absent, since it only serves a hint.
 func (c *Catalog) loadContracts(s *serverTools) {
 	var file seenFile
-	data, err := textfile.ReadFile(c.disk.seenPath(s.server), maxSeenBytes)
+	path := s.files.seen
+	if _, err := os.Stat(path); err != nil {
+		path = s.files.inheritedSeen
+	}
+	data, err := textfile.ReadFile(path, maxSeenBytes)
 	if err != nil || json.Unmarshal(data, &file) != nil || file.Version != seenVersion {
 		return
 	}
+	statefile.Touch(path)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for remote, text := range file.Tools {
@@ -90,7 +96,7 @@ func (c *Catalog) saveContracts(s *serverTools) {
 
 	data, err := json.Marshal(file)
 	if err == nil {
-		err = statefile.Write(c.disk.seenPath(s.server), data)
+		err = statefile.Write(s.files.seen, data)
 	}
 	if err != nil {
 		logger.Warn("the digests of the tools could not be stored", "error", err)

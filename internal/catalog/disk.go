@@ -2,13 +2,14 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"path/filepath"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
-	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 )
 
 // pinPoll is the time between looks at the pin files, for what another process has accepted.
@@ -21,6 +22,7 @@ const pinPoll = time.Second
 type disk struct {
 	stateDir, profile string
 	passes            *pump.Pump[struct{}]
+	sweeper           *statefile.Sweeper
 
 	// Catalog.mu guards these.
 	newContracts map[string]bool // by server
@@ -29,16 +31,19 @@ type disk struct {
 }
 
 // Open returns an empty catalog that keeps what must outlast it in stateDir, unless that is empty.
+// Until Close, it also keeps that folder within its bounds.
 func Open(stateDir, profile string) *Catalog {
 	c := New()
 	if stateDir != "" {
 		c.disk = &disk{stateDir: stateDir, profile: profile, newContracts: map[string]bool{}}
 		c.disk.passes = pump.New(1, func(struct{}, int) { c.pass() })
+		c.disk.sweeper = statefile.StartSweeper(stateDir)
 	}
 	return c
 }
 
-// Close waits, until ctx ends, for what is still to be written. It may be called again.
+// Close waits, until ctx ends, for what is still to be written. It is an error if first pins cannot be,
+// since the next start would take any definitions on trust. It may be called again.
 func (c *Catalog) Close(ctx context.Context) error {
 	if c.disk == nil {
 		return nil
@@ -48,21 +53,29 @@ func (c *Catalog) Close(ctx context.Context) error {
 	if c.disk.poll != nil {
 		c.disk.poll.Stop()
 	}
+	if c.unsavedPins() != nil {
+		c.disk.passes.Push(struct{}{}) // a last try
+	}
 	c.mu.Unlock()
+	defer c.disk.sweeper.Stop(ctx)
 	if !c.disk.passes.Flush(ctx.Done()) {
 		return fmt.Errorf("mcpkeep: tool definitions are still being written to %s: %w", c.disk.stateDir, ctx.Err())
 	}
-	return nil
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.unsavedPins()
 }
 
-// Files go by the entry's name, and not by its command or URL: a new version in the arguments is just
-// when a definition must be compared with the old one.
-func (d *disk) path(kind, server string) string {
-	return filepath.Join(d.stateDir, kind, statefile.Name(d.profile), statefile.Name(server)+".json")
+// unsavedPins needs Catalog.mu.
+func (c *Catalog) unsavedPins() error {
+	var errs []error
+	for _, server := range slices.Sorted(maps.Keys(c.servers)) {
+		if err := c.servers[server].saveError; err != nil {
+			errs = append(errs, fmt.Errorf("mcpkeep: server %q: its tools are not pinned for the next start: %w", server, err))
+		}
+	}
+	return errors.Join(errs...)
 }
-
-func (d *disk) seenPath(server string) string   { return d.path("seen", server) }
-func (d *disk) pinFile(server string) pins.File { return pins.File(d.path("pins", server)) }
 
 // passSoon, like the two below it, needs Catalog.mu.
 func (c *Catalog) passSoon() {

@@ -16,6 +16,7 @@ type filteredList struct {
 
 type candidate struct {
 	*listing.Tool
+	shown    *listing.Tool // what a model is given
 	digests  listing.Digests
 	utility  bool // it is ours, and so is never pinned
 	forModel bool // it passes the filters, and is not reserved for an app
@@ -30,7 +31,7 @@ func filter(server string, entry *config.Server, list *listing.Listing) *filtere
 	o.candidates = make([]candidate, len(tools))
 	for i, tool := range tools {
 		o.candidates[i] = candidate{
-			Tool: tool, digests: tool.Digests(),
+			Tool: tool, shown: tool.WithoutTags(), digests: tool.Digests(),
 			utility:  i >= len(list.Tools),
 			forModel: Allowed(entry.Tools, tool.Name) && !tool.AppOnly,
 		}

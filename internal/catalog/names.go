@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
@@ -30,7 +31,7 @@ func legal(text string) string {
 			return r
 		}
 		return '_'
-	}, text)
+	}, redact.WithoutTags(text))
 }
 
 func prefixOf(server string) string { return "mcp" + separator + legal(server) + separator }

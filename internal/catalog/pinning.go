@@ -122,7 +122,7 @@ func (c *Catalog) pinsOf(s *serverTools) *pins.Set {
 // reloadPins takes up what another process has stored.
 func (c *Catalog) reloadPins(s *serverTools) {
 	known := c.pinsOf(s)
-	stored := c.disk.pinFile(s.server).Refresh(known)
+	stored := s.files.pins.RefreshOr(s.files.inheritedPins, known)
 	if stored == known {
 		return
 	}
@@ -142,7 +142,7 @@ func (c *Catalog) saveFirstPins(s *serverTools) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), pinLockWait)
 	defer cancel()
-	stored, err := c.disk.pinFile(s.server).Create(ctx, first)
+	stored, err := s.files.pins.Create(ctx, first)
 	if err != nil {
 		stored = first
 	}
@@ -172,7 +172,7 @@ func (c *Catalog) Accept(ctx context.Context, server string, tools []listing.Too
 
 	ctx, cancel := context.WithTimeout(ctx, pinLockWait)
 	defer cancel()
-	file := c.disk.pinFile(server)
+	file := s.files.pins
 	stored, err := file.Accept(ctx, known, tools)
 	if err != nil {
 		return err

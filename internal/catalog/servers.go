@@ -1,6 +1,11 @@
 package catalog
 
-import "slices"
+import (
+	"maps"
+	"slices"
+
+	"github.com/mcpkeep/mcpkeep/config"
+)
 
 // Limits on what is remembered of removed servers. Past either, the oldest is forgotten.
 const (
@@ -8,11 +13,12 @@ const (
 	maxRemovedTools   = 1000
 )
 
-// Declare makes servers known before any of them lists its tools. It reads what is stored about
+// DeclareFrom makes the servers of cfg known before any of them lists its tools. It reads what is stored about
 // them, so it must not be called on a server's loop, or under a lock that calls need.
-func (c *Catalog) Declare(servers ...string) {
-	for _, server := range servers {
-		s, isNew := c.declare(server)
+// A server keeps the project that it was first declared in, until it is removed.
+func (c *Catalog) DeclareFrom(cfg *config.Config) {
+	for _, server := range slices.Sorted(maps.Keys(cfg.Servers)) {
+		s, isNew := c.declare(server, c.disk.filesOf(cfg, server))
 		if c.disk == nil {
 			continue
 		}
@@ -23,16 +29,18 @@ func (c *Catalog) Declare(servers ...string) {
 	}
 }
 
-func (c *Catalog) declare(server string) (s *serverTools, isNew bool) {
+func (c *Catalog) declare(server string, files files) (s *serverTools, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s = c.servers[server]
-	if s != nil {
-		s.removed = false
+	if s = c.servers[server]; s != nil {
 		c.removed = slices.DeleteFunc(c.removed, func(other *serverTools) bool { return other == s })
-		return s, false
+		if !s.removed || s.files.pins == files.pins {
+			s.removed = false
+			return s, false
+		}
+		c.forget(s) // it was another project's
 	}
-	s = &serverTools{server: server, records: map[string]*record{}, views: map[string]*view{"": {}}}
+	s = &serverTools{server: server, files: files, records: map[string]*record{}, views: map[string]*view{"": {}}}
 	c.servers[server] = s
 	prefix := prefixOf(server)
 	at, _ := slices.BinarySearch(c.prefixes[prefix], server)
@@ -57,7 +65,7 @@ func (c *Catalog) Remove(server string) {
 	s.removed = true
 	s.dropped, s.filterWarnings = nil, nil
 	if !s.pins.Unsaved() {
-		s.pins = nil // Declare would read them again
+		s.pins = nil // DeclareFrom would read them again
 	}
 	c.removed = append(c.removed, s)
 	for len(c.removed) > maxRemovedServers || c.removedTools() > maxRemovedTools {
@@ -82,5 +90,12 @@ func (c *Catalog) forget(s *serverTools) {
 	c.prefixes[prefix] = slices.DeleteFunc(c.prefixes[prefix], func(other string) bool { return other == s.server })
 	if len(c.prefixes[prefix]) == 0 {
 		delete(c.prefixes, prefix)
+	}
+}
+
+// Declare is DeclareFrom for servers that come from no file.
+func (c *Catalog) Declare(servers ...string) {
+	for _, server := range servers {
+		c.DeclareFrom(&config.Config{Servers: map[string]config.Server{server: {}}})
 	}
 }

@@ -97,6 +97,7 @@ func Load(stateDir, key string) *Listing {
 	if !ok || expired {
 		return nil
 	}
+	statefile.Touch(cachePath(stateDir, key))
 	l := &Listing{
 		Resources: content.Resources, Prompts: content.Prompts, Private: content.Private, Mended: content.Mended,
 		Cached: true,

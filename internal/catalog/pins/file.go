@@ -67,6 +67,21 @@ func (f File) Refresh(known *Set) *Set {
 	return read
 }
 
+// RefreshOr is Refresh, but until f exists it reads the pins that are inherited from another file.
+// Nothing writes to that one: the first Accept stores them in f.
+func (f File) RefreshOr(inherited File, known *Set) *Set {
+	own := f.Refresh(known)
+	hasOwn := own != nil && !own.inherited && !own.Unsaved()
+	if hasOwn {
+		return own
+	}
+	set := inherited.Refresh(known)
+	if set != known {
+		set.inherited = true
+	}
+	return set
+}
+
 func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

@@ -21,6 +21,8 @@ type Set struct {
 
 	byName map[string]pin
 	source fs.FileInfo // of the file that it was read from; nil if it is only in memory
+	// inherited is set if that file is not the server's own.
+	inherited bool
 }
 
 type pin struct {
