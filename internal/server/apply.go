@@ -21,7 +21,7 @@ func (r *Registry) Apply(ctx context.Context, cfg *config.Config, removed func(n
 		return Closed("")
 	}
 	names := slices.Sorted(maps.Keys(cfg.Servers))
-	r.Catalog.Declare(names...)
+	r.Catalog.DeclareFrom(cfg)
 	fresh := r.freshDefinitions(cfg, names)
 	leaving := r.remove(removed)
 	for _, d := range fresh {
