@@ -92,10 +92,3 @@ func (c *Catalog) forget(s *serverTools) {
 		delete(c.prefixes, prefix)
 	}
 }
-
-// Declare is DeclareFrom for servers that come from no file.
-func (c *Catalog) Declare(servers ...string) {
-	for _, server := range servers {
-		c.DeclareFrom(&config.Config{Servers: map[string]config.Server{server: {}}})
-	}
-}
