@@ -28,8 +28,8 @@ func (a *app) callCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "call TOOL [JSON]",
 		Short: "Call one tool",
-		Long: `Call a tool by the name that "mcpkeep tools" shows. Its arguments are a JSON object, or -
-to read one from stdin. "mcpkeep tools --json" shows which arguments each tool takes.
+		Long: `Call a tool by the name that "mcpkeep tools" or "mcpkeep serve" shows. Its arguments are a JSON
+object, or - to read one from stdin. "mcpkeep tools --json" shows which arguments each tool takes.
 Images and other binary content are saved in the state folder.`,
 		Example: `  mcpkeep call mcp__everything__echo '{"message": "hi"}'
   mcpkeep call mcp__files__write_file - < arguments.json`,
@@ -43,7 +43,8 @@ Images and other binary content are saved in the state folder.`,
 			if err != nil {
 				return err
 			}
-			return a.call(cmd.Context(), onlySuppliers(cfg, args[0]), args[0], arguments, approve)
+			tool := fullName(cfg, args[0])
+			return a.call(cmd.Context(), onlySuppliers(cfg, tool), tool, arguments, approve)
 		},
 	}
 	cmd.Flags().BoolVar(&approve, "approve", false, "approve the call if the server is untrusted")
@@ -68,6 +69,18 @@ func readArguments(args []string) (json.RawMessage, error) {
 		return nil, errors.New(`the arguments must be a JSON object, such as '{"path": "."}'`)
 	}
 	return text, nil
+}
+
+// fullName puts back the prefix that serve leaves out, unless the name could be a server's as it stands.
+func fullName(cfg *config.Config, tool string) string {
+	for _, name := range []string{tool, "mcp__" + tool} {
+		for server := range cfg.Servers {
+			if catalog.CouldSupply(server, name) {
+				return name
+			}
+		}
+	}
+	return tool
 }
 
 // onlySuppliers disables the servers that cannot have the tool. They stay, since names depend on them.

@@ -28,7 +28,7 @@ type live struct {
 
 func debugFlag(cmd *cobra.Command, addr *string) {
 	cmd.Flags().StringVar(addr, "debug-addr", "",
-		"serve a live status page at this `address`; a bare port is on loopback")
+		"serve a live status page at this loopback `address`, or a bare port")
 }
 
 // superviseLive is supervise, with the status page served and the config's file followed while use runs.
@@ -103,8 +103,17 @@ func listenForPage(ctx context.Context, addr string) (*statusPage, error) {
 		return page, nil
 	}
 	host, port := splitAddress(addr)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
-	page.host, page.listener = host, listener
+	// The name is resolved first, and once, so that what is checked is what is listened on.
+	resolved, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, err
+	}
+	if !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("%s is not a loopback address, and the page shows servers' stderr with no login; "+
+			"give a bare port, and reach it through a tunnel such as ssh -L", cell(host))
+	}
+	page.host = host
+	page.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
 	return page, err
 }
 
