@@ -8,9 +8,10 @@ import (
 )
 
 var amp = &client{
-	name:   Amp,
-	root:   "amp.mcpServers",
-	folder: ".amp",
+	name:      Amp,
+	root:      "amp.mcpServers",
+	folder:    ".amp",
+	ruleFiles: func(d *document) []ruleFile { return userAndProject(d, "amp", "settings.json", "settings.jsonc") },
 	finish: func(e *entry) {
 		applyAmpServerRules(e)
 		applyAmpToolLists(e)
@@ -21,7 +22,7 @@ var amp = &client{
 // applyAmpServerRules obeys the first rule that matches. With none, the server is allowed.
 func applyAmpServerRules(e *entry) {
 	const key = "amp.mcpPermissions"
-	for _, rule := range flatten(e.root.all(key)) {
+	for _, rule := range flatten(e.settings.all(key)) {
 		e.key, e.line = key, rule.line
 		matches, understood := ampRuleMatches(rule.get("matches"), e.server)
 		action := rule.get("action").scalarText()
@@ -68,13 +69,13 @@ func ampRuleMatches(conditions *node, s Server) (matches, understood bool) {
 
 func applyAmpToolLists(e *entry) {
 	var filter toolFilter
-	if enabled := flatten(e.root.all("amp.tools.enable")); len(enabled) > 0 {
+	if enabled := flatten(e.settings.all("amp.tools.enable")); len(enabled) > 0 {
 		filter.add(deny, "*")
 		for _, item := range enabled {
 			filter.add(allow, ampPatterns(e.name, item.text)...)
 		}
 	}
-	for _, item := range flatten(e.root.all("amp.tools.disable")) {
+	for _, item := range flatten(e.settings.all("amp.tools.disable")) {
 		filter.add(deny, ampPatterns(e.name, item.text)...)
 	}
 	e.enforce(filter)
@@ -105,7 +106,7 @@ func afterAmpPrefix(server, pattern string) (patterns []string) {
 func applyAmpToolRules(e *entry) {
 	const key = "amp.permissions"
 	var filter toolFilter
-	for _, rule := range slices.Backward(flatten(e.root.all(key))) {
+	for _, rule := range slices.Backward(flatten(e.settings.all(key))) {
 		patterns, action := afterAmpPrefix(e.name, rule.get("tool").scalarText()), rule.get("action")
 		if len(patterns) == 0 || action == nil {
 			continue

@@ -16,7 +16,45 @@ var claude = &client{
 	timeoutUnit: milliseconds,
 	unset:       map[string]unsetRule{"args": leftAsWritten, "env": leftAsWritten, "url": leftAsWritten},
 	variable:    claudeVariable,
+	ruleFiles:   claudeRuleFiles,
 	finish:      finishClaude,
+}
+
+// claudeRuleFiles lists Claude Code's settings, which say nothing of Claude Desktop's servers.
+func claudeRuleFiles(d *document) []ruleFile {
+	if strings.EqualFold(filepath.Base(d.absolute), "claude_desktop_config.json") {
+		return nil
+	}
+	project := d.projectInUse(".claude")
+	system := systemFolder("/etc/claude-code", "/Library/Application Support/ClaudeCode", `C:\Program Files\ClaudeCode`)
+	files := ruleFilesAt(filepath.Join(d.userFolder("CLAUDE_CONFIG_DIR", ".claude"), "settings.json"),
+		filepath.Join(project, ".claude", "settings.json"), filepath.Join(project, ".claude", "settings.local.json"),
+		filepath.Join(system, "managed-settings.json"), filepath.Join(system, "managed-settings.d", "*.json"))
+	if !d.isProjectFile() {
+		for i := range files {
+			files[i].pick = withoutProjectSwitches
+		}
+		return files
+	}
+	state := filepath.Join(d.userFolder("CLAUDE_CONFIG_DIR", ""), ".claude.json")
+	return append(files, ruleFile{state, func(root *node) *node {
+		switches := &node{kind: mapping}
+		for _, block := range blocksOf(root, project) {
+			for _, m := range block.members {
+				if m.key == "disabledMcpServers" || m.key == "disabledMcpjsonServers" {
+					switches.members = append(switches.members, m)
+				}
+			}
+		}
+		return switches
+	}})
+}
+
+// withoutProjectSwitches drops the list that is about a project's .mcp.json alone.
+func withoutProjectSwitches(root *node) *node {
+	return &node{kind: root.kind, members: slices.DeleteFunc(slices.Clone(root.members), func(m member) bool {
+		return m.key == "disabledMcpjsonServers"
+	})}
 }
 
 // The variables that Claude Code sets itself.
@@ -96,20 +134,49 @@ func (d *document) pluginDataFolder() (string, bool) {
 	return filepath.Join(settings, "plugins", "data", notInToolName.ReplaceAllString(id, "-")), true
 }
 
+// claudeNames returns the ways in which a rule may spell the server, before a tool's name.
+func (e *entry) claudeNames() []string {
+	names := []string{e.name, notInToolName.ReplaceAllString(e.name, "_")}
+	if e.plugin {
+		plugin := filepath.Base(e.pluginFolder())
+		if parts := installedPlugin.FindStringSubmatch(filepath.ToSlash(e.pluginFolder())); parts != nil {
+			plugin = parts[2]
+		}
+		names = append(names, notInToolName.ReplaceAllString("plugin_"+plugin+"_"+e.name, "_"))
+	}
+	return slices.Compact(names)
+}
+
+// claudePatterns returns the tools of this server that rules such as mcp__files__write_* name.
+func (e *entry) claudePatterns(rules []*node) (patterns []string) {
+	for _, rule := range rules {
+		for _, server := range e.claudeNames() {
+			found := afterPrefix(rule.text, "mcp__"+server+"__")
+			if rule.text == "mcp__"+server {
+				found = []string{"*"}
+			}
+			if !strings.Contains(rule.text, "(") { // a built-in tool and its arguments
+				patterns = withNames(patterns, found...)
+			}
+		}
+	}
+	return patterns
+}
+
 // hasProjects recognises ~/.claude.json, which has a block for each folder that Claude Code was run in.
 func hasProjects(root *node) bool {
 	listsServers := func(block member) bool { return block.value.has("mcpServers") }
 	return slices.ContainsFunc(root.get("projects").entries(), listsServers)
 }
 
-// projectBlocks returns the blocks of the project in use, whose path may be spelled in several ways.
-func (d *document) projectBlocks() (blocks []*node) {
-	if !d.root.has("projects") {
+// blocksOf returns the blocks of a project, whose path may be spelled in several ways.
+func blocksOf(root *node, project string) (blocks []*node) {
+	if !root.has("projects") {
 		return nil
 	}
-	resolved, _ := filepath.EvalSymlinks(d.project)
-	for _, block := range d.root.get("projects").entries() {
-		if samePath(block.key, d.project) || samePath(block.key, cmp.Or(resolved, d.project)) {
+	resolved, _ := filepath.EvalSymlinks(project)
+	for _, block := range root.get("projects").entries() {
+		if samePath(block.key, project) || samePath(block.key, cmp.Or(resolved, project)) {
 			blocks = append(blocks, block.value)
 		}
 	}
@@ -127,7 +194,7 @@ func (d *document) joinProject() {
 		return
 	}
 	var own []member
-	for _, block := range d.projectBlocks() {
+	for _, block := range blocksOf(d.root, d.project) {
 		own = append(own, block.get("mcpServers").entries()...)
 	}
 	if len(own) == 0 {

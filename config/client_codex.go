@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"path/filepath"
 	"strings"
 )
 
@@ -25,6 +26,10 @@ var codex = &client{
 		"required":                    ignored, // the host decides which servers it can do without
 		"default_tools_approval_mode": ignored, // see finishCodex
 		"tools":                       ignored,
+	},
+	ruleFiles: func(d *document) []ruleFile {
+		return ruleFilesAt(filepath.Join(d.userFolder("CODEX_HOME", ".codex"), "config.toml"),
+			filepath.Join(d.projectInUse(".codex"), ".codex", "config.toml"))
 	},
 	finish: finishCodex,
 }

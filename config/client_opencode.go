@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
@@ -21,9 +22,20 @@ var openCode = &client{
 		"command":     readCommandList,
 		"environment": as("env"),
 		"oauth":       readOAuthOrFalse,
-		"timeout":     milliseconds.in("connect_timeout"),
+		"timeout":     readOpenCodeTimeout,
+	},
+	ruleFiles: func(d *document) []ruleFile {
+		inProject := ruleFilesAt(filepath.Join(d.workspace, "opencode.json"), filepath.Join(d.workspace, "opencode.jsonc"))
+		return slices.Insert(userAndProject(d, "opencode", "opencode.json", "opencode.jsonc"), 2, inProject...)
 	},
 	finish: finishOpenCode,
+}
+
+func readOpenCodeTimeout(e *entry, n *node) {
+	if number, bare := e.bareNumber(n); bare && number < 1000 {
+		e.warn(`%s is read as milliseconds, as opencode does; write the unit to be sure, as in "60s"`, quoted(n))
+	}
+	milliseconds.in("connect_timeout")(e, n)
 }
 
 func readOpenCodeType(e *entry, n *node) {
@@ -61,7 +73,7 @@ func finishOpenCode(e *entry) {
 	var filter toolFilter
 	server := notInToolName.ReplaceAllString(e.name, "_")
 	for _, key := range []string{"tools", "permission"} {
-		for _, section := range e.root.all(key) {
+		for _, section := range e.settings.all(key) {
 			e.key, e.line = key, section.line
 			if section.kind == scalar {
 				filter.add(e.verdictOf(section), "*")

@@ -29,7 +29,8 @@ var zed = &client{
 		}
 		return ""
 	},
-	finish: finishZed,
+	ruleFiles: func(d *document) []ruleFile { return userAndProject(d, "zed", "settings.json") },
+	finish:    finishZed,
 }
 
 func readZedCommand(e *entry, n *node) {
@@ -45,16 +46,12 @@ func finishZed(e *entry) {
 		e.key, e.line = "context_server_timeout", timeout.line
 		e.nativeKey("timeout", timeout)
 	}
-	if off, _ := parseFlag(e.root.get("disable_ai").scalarText()); off {
-		e.server.Disabled = true
+	e.server.Disabled = e.server.Disabled || anyFlag(e.settings.all("disable_ai"), true)
+	for _, agent := range e.settings.all("agent") {
+		e.key, e.line = "agent", agent.line
+		e.enforce(zedProfile(e, agent))
+		e.enforce(zedPermissions(e, agent.get("tool_permissions")))
 	}
-	agent := e.root.get("agent")
-	if agent == nil {
-		return
-	}
-	e.key, e.line = "agent", agent.line
-	e.enforce(zedProfile(e, agent))
-	e.enforce(zedPermissions(e, agent.get("tool_permissions")))
 }
 
 // zedProfile reads the tools that the default profile has on.

@@ -27,6 +27,7 @@ const (
 	Goose    Dialect = "goose"
 	Continue Dialect = "continue"
 	Amp      Dialect = "amp"
+	Crush    Dialect = "crush"
 	// Generic is a set of servers with no sign of which client wrote it.
 	Generic Dialect = "generic"
 )
@@ -59,6 +60,9 @@ type client struct {
 	// startsInWorkspace makes the workspace a child's folder, and the base of a relative cwd.
 	startsInWorkspace bool
 
+	// ruleFiles lists its files that can restrict servers, in rising order of precedence.
+	ruleFiles func(d *document) []ruleFile
+
 	// ownEntry names the kind of an entry that only the client itself can run, and is otherwise empty.
 	ownEntry func(entry *node) string
 	// finish applies its rules that span keys, or that lie outside the entry.
@@ -67,25 +71,14 @@ type client struct {
 
 // clients is in the order in which files are matched.
 var clients = []*client{
-	{name: Native},
+	nativeClient,
 	claude,
 	{name: Cline, files: []string{"cline_mcp_settings.json"}, timeoutUnit: seconds},
-	{name: Cursor, files: []string{".cursor/*"}},
-	{
-		name: Gemini, files: []string{".gemini/*", "gemini-extension.json"},
-		timeoutUnit: milliseconds, bareVariables: true, variable: geminiVariable,
-		unset: map[string]unsetRule{"args": leftAsWritten, "url": leftAsWritten, "env": emptied},
-	},
+	cursor, gemini,
 	{name: Windsurf, files: []string{"windsurf/*", "mcp_config.json"}},
 	{name: VSCode, startsInWorkspace: true, finish: letHTTPFallBack},
-	codex, openCode, zed, goose, continueDev, amp,
+	codex, openCode, zed, goose, continueDev, amp, crush,
 	{name: Generic, variable: claudeVariable, finish: finishClaude},
-}
-
-// geminiVariable knows those of an extension's manifest.
-func geminiVariable(d *document, name string) (string, bool) {
-	value, known := map[string]string{"extensionPath": d.folder(), "workspacePath": d.project}[name]
-	return value, known
 }
 
 func letHTTPFallBack(e *entry) {

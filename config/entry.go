@@ -109,7 +109,7 @@ func (e *entry) at(key string) *entry {
 
 // decodeSwitch settles first whether the entry is off. Any one setting can turn it off.
 func (e *entry) decodeSwitch() {
-	e.server.Disabled = e.rules.switchesOff(e.name)
+	e.server.Disabled = e.switchedOff()
 	for _, name := range []string{"enabled", "disabled"} {
 		if n := e.node.get(name); n != nil {
 			e.key, e.line = name, n.line

@@ -226,12 +226,17 @@ func verifyValue(t *TLS) value {
 func certValue(t *TLS) value {
 	return value{func(e *entry, n *node) {
 		files := n.elements()
-		if len(files) == 0 || len(files) > 2 {
-			e.fail("must be one file, or the list [certificate, key]; a key with a password is not supported")
+		if len(files) == 0 || len(files) > 3 {
+			e.fail("must be one file, or the list [certificate, key]")
 			return
 		}
+		if len(files) == 3 {
+			e.keepSecret(e.expanded(files[2]))
+			e.warn("the password is not used, so an encrypted key will fail; " +
+				"make a plain copy with `openssl pkey -in KEY -out COPY`")
+		}
 		t.CertFile, _ = e.path(files[0])
-		if len(files) == 2 {
+		if len(files) > 1 {
 			t.KeyFile, _ = e.path(files[1])
 		}
 	}, showUnlessZero(&t.CertFile), "names", nil}

@@ -86,19 +86,23 @@ func (l Loader) parse(from location, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, fileProblem(from.name, err)
 	}
+	return doc.config(), nil
+}
+
+func (d *document) config() *Config {
 	cfg := &Config{
-		Servers: make(map[string]Server, len(doc.servers.members)),
-		Path:    from.name, Dialect: doc.client.name, Warnings: doc.warnings,
+		Servers: make(map[string]Server, len(d.servers.members)),
+		Path:    d.name, Dialect: d.client.name, Warnings: d.warnings,
 	}
-	for _, m := range doc.servers.members {
-		server, warnings := doc.decodeEntry(m)
+	for _, m := range d.servers.members {
+		server, warnings := d.decodeEntry(m)
 		cfg.Servers[m.key] = server
 		cfg.Warnings = append(cfg.Warnings, warnings...)
 	}
-	doc.servers.distinct(func(m member, message string) {
-		cfg.Servers[m.key] = Server{Err: Problem{File: from.name, Line: m.line, Server: m.key, Message: message}}
+	d.servers.distinct(func(m member, message string) {
+		cfg.Servers[m.key] = Server{Err: Problem{File: d.name, Line: m.line, Server: m.key, Message: message}}
 	})
-	return cfg, nil
+	return cfg
 }
 
 // open settles all that the file's entries share.
@@ -120,6 +124,9 @@ func (l Loader) open(from location, text []byte) (*document, error) {
 	namesPlugin := bytes.Contains(text, []byte("${CLAUDE_PLUGIN_")) && !hasProjects(root)
 	doc.plugin = doc.mayBeClaudes() && (namesPlugin || doc.bare && doc.client.name == Claude)
 	doc.workspace = doc.findWorkspace()
+	if err := doc.readRuleFiles(); err != nil {
+		return nil, err
+	}
 	doc.rules = doc.readRules()
 	return doc, nil
 }

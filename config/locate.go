@@ -20,6 +20,11 @@ type document struct {
 	bare    bool // the servers are at the top, with no key above them
 	plugin  bool // a Claude Code plugin's file
 
+	// settings is root, joined with the client's other files. overrides has only those that take precedence over it.
+	settings, overrides *node
+	ruleFiles           []ruleFile
+	view                view
+
 	workspace string
 	rules     rules
 	answers   map[string]answer
@@ -40,6 +45,13 @@ func (d *document) locate(isTOML bool) error {
 		return unknownDialect(d.loader.Dialect)
 	}
 	common, own := commonSets(d.root), ownSets(d.root)
+	for i, set := range own {
+		if set.key == "mcp" && (named == openCode || named == crush) {
+			own[i].client = named
+		} else if set.key == "mcp" {
+			own[i].client = d.ownerOfMCP(set.value)
+		}
+	}
 	wanted := slices.IndexFunc(own, func(set ownSet) bool { return set.client == named })
 	var err error
 	switch {
@@ -64,6 +76,9 @@ func (d *document) locate(isTOML bool) error {
 	}
 	d.client = cmp.Or(named, d.client)
 	d.warnOfUnread(own)
+	if !d.isNative() {
+		d.warnOfUnknown(d.root, "", own)
+	}
 	d.joinProject()
 	return nil
 }
@@ -124,10 +139,11 @@ type ownSet struct {
 	client *client
 }
 
+// ownSets takes servers under mcp for opencode's, until ownerOfMCP has looked at them.
 func ownSets(root *node) (found []ownSet) {
 	for _, c := range clients {
 		for _, m := range root.members {
-			if c.root != "" && m.key == c.root && holdsServersOf(c, m.value) {
+			if c.root != "" && c != crush && m.key == c.root && holdsServersOf(c, m.value) {
 				found = append(found, ownSet{m, c})
 			}
 		}
@@ -165,7 +181,7 @@ func looksLikeEntry(n *node) bool {
 }
 
 func (d *document) useOwn(set ownSet) {
-	d.client, d.servers, d.ownRoot = set.client, set.value, true
+	d.client, d.servers, d.ownRoot = set.client, set.value, set.client.root != ""
 	if set.value.kind == list {
 		d.servers = namedByKey(set.value)
 	}
@@ -199,7 +215,7 @@ func (d *document) useBare() {
 func (d *document) warnOfUnread(own []ownSet) {
 	for _, set := range own {
 		switch {
-		case d.isNative() || set.value.isEmpty() || set.value == d.root.member(d.client.root):
+		case d.isNative() || set.value.isEmpty() || set.value == d.servers || set.value == d.root.member(d.client.root):
 		case set.client == d.client:
 			d.warn(set.line, set.key, "a second set of servers, which is not read. Merge them")
 		default:

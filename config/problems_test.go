@@ -60,7 +60,7 @@ func TestABadEntryFailsAlone(t *testing.T) {
 		{remote + "transport: sse\nprotocol: modern", 5, "protocol", "no SSE"},
 		{remote + "headers:\n  A: \"1\\n2\"", 5, "headers.A", "line break"},
 		{remote + "headers:\n  A: 1\n  a: 2", 6, "headers.a", "ignore case"},
-		{remote + "client_cert: [a, b, c]", 4, "client_cert", "password"},
+		{remote + "client_cert: [a, b, c, d]", 4, "client_cert", "one file"},
 		{remote + "client_key: a", 4, "client_key", "needs client_cert"},
 		{remote + "identity_header: {name: X}", 4, "identity_header", "needs a value"},
 		{remote + "auth: {type: bearer}", 4, "auth", "single value"},

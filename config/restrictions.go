@@ -5,17 +5,24 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 )
 
-// rules are the restrictions that another client's file keeps outside its entries. They hold
+// rules are the restrictions that another client's file and its siblings keep outside its entries. They hold
 // whatever the dialect is taken to be, and a list that is given twice counts twice.
 type rules struct {
-	allowed []map[string]bool // a server must be in each
+	allowed []allowList // a server must be in each
 	denied  map[string]bool
-	// deniedByURL and deniedByCommand pick servers by other means than their names.
-	deniedByURL, deniedByCommand *node
-	geminiTools, claudeTools     []*node
-	sandboxes                    []*node
+	// deniedOtherwise picks servers by their URLs or commands.
+	deniedOtherwise                      []*node
+	geminiTools, claudeTools, claudeAsks []*node
+	sandboxes                            []*node
+}
+
+type allowList struct {
+	names     map[string]bool
+	otherwise []*node
 }
 
 func (d *document) readRules() rules {
@@ -23,11 +30,12 @@ func (d *document) readRules() rules {
 	if d.root.has("mcp_servers") || d.ownRoot {
 		return rules{}
 	}
-	all := d.root.all
+	all := d.settings.all
 	r := rules{
 		denied:      map[string]bool{},
 		geminiTools: flatten(all("tools", "exclude"), all("excludeTools")),
 		claudeTools: flatten(all("permissions", "deny")),
+		claudeAsks:  flatten(all("permissions", "ask")),
 		sandboxes:   all("tools", "sandbox"),
 	}
 	// Elsewhere this key is not about servers, or needs sandboxEnabled.
@@ -35,21 +43,25 @@ func (d *document) readRules() rules {
 		r.sandboxes = append(r.sandboxes, all("sandbox")...)
 	}
 	for _, allowed := range slices.Concat(all("mcp", "allowed"), all("allowMCPServers"), all("allowedMcpServers")) {
-		names := map[string]bool{}
+		list := allowList{names: map[string]bool{}}
 		for _, item := range allowed.elements() {
-			names[serverNamed(item)] = true
+			list.names[serverNamed(item)] = true
+			if item.has("serverUrl", "serverCommand") {
+				list.otherwise = append(list.otherwise, item)
+			}
 		}
-		r.allowed = append(r.allowed, names)
+		r.allowed = append(r.allowed, list)
 	}
 	var offInProject []*node // a block's disabledMcpjsonServers is about another file
-	for _, block := range d.projectBlocks() {
+	for _, block := range blocksOf(d.root, d.project) {
 		offInProject = append(offInProject, block.all("disabledMcpServers")...)
 	}
 	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
 		all("disabledMcpServers"), all("disabledMcpjsonServers"), offInProject) {
 		r.denied[serverNamed(item)] = true
-		r.deniedByURL = cmp.Or(r.deniedByURL, item.get("serverUrl"))
-		r.deniedByCommand = cmp.Or(r.deniedByCommand, item.get("serverCommand"))
+		if item.has("serverUrl", "serverCommand") {
+			r.deniedOtherwise = append(r.deniedOtherwise, item)
+		}
 	}
 	return r
 }
@@ -63,8 +75,36 @@ func flatten(lists ...[]*node) (items []*node) {
 
 func serverNamed(item *node) string { return cmp.Or(item.text, item.get("serverName").scalarText()) }
 
-func (r rules) switchesOff(name string) bool {
-	return r.denied[name] || slices.ContainsFunc(r.allowed, func(names map[string]bool) bool { return !names[name] })
+// switchedOff goes by the entry as it is written, since it is settled before any variable is asked for.
+func (e *entry) switchedOff() bool {
+	written := Server{URL: e.node.get("url").scalarText(), Command: e.node.get("command").scalarText()}
+	for _, arg := range e.node.get("args").elements() {
+		written.Args = append(written.Args, arg.text)
+	}
+	omits := func(list allowList) bool {
+		return !list.names[e.name] && !slices.ContainsFunc(list.otherwise, picks(written))
+	}
+	return e.rules.denied[e.name] || slices.ContainsFunc(e.rules.allowed, omits) ||
+		anyFlag(e.overriding("enabled"), false) || anyFlag(e.overriding("disabled"), true)
+}
+
+func anyFlag(settings []*node, wanted bool) bool {
+	return slices.ContainsFunc(settings, func(setting *node) bool {
+		on, isFlag := parseFlag(setting.text)
+		return isFlag && on == wanted
+	})
+}
+
+// picks matches Claude Code's serverUrl, a pattern, and its serverCommand, which is exact.
+func picks(s Server) func(rule *node) bool {
+	return func(rule *node) bool {
+		if s.URL != "" {
+			pattern := onlyStars(strings.ToLower(strings.TrimSuffix(rule.get("serverUrl").scalarText(), "/")))
+			return pattern != "" && glob.Any([]string{pattern, pattern + "/*"}, strings.ToLower(s.URL))
+		}
+		isWord := func(n *node, word string) bool { return n.text == word }
+		return slices.EqualFunc(rule.get("serverCommand").elements(), append([]string{s.Command}, s.Args...), isWord)
+	}
 }
 
 // Clients replace these characters when they put a server's name before a tool's.
@@ -81,15 +121,6 @@ func (r rules) excludedTools(name string) (patterns []string) {
 			patterns = append(patterns, tool)
 		}
 	}
-	for _, rule := range r.claudeTools {
-		for _, server := range spellings {
-			if rule.text == "mcp__"+server || rule.text == "mcp__*" || rule.text == "*" {
-				patterns = append(patterns, "*")
-			} else if tool, ours := strings.CutPrefix(rule.text, "mcp__"+server+"__"); ours {
-				patterns = append(patterns, tool)
-			}
-		}
-	}
 	return patterns
 }
 
@@ -97,14 +128,23 @@ func (r rules) excludedTools(name string) (patterns []string) {
 func (e *entry) restrict() {
 	s := &e.server
 	s.Tools.Exclude = append(s.Tools.Exclude, e.rules.excludedTools(e.name)...)
-	denial, sandboxes := e.rules.deniedByURL, []*node(nil)
-	if s.URL == "" {
-		denial = e.rules.deniedByCommand
-		sandboxes = append([]*node{cmp.Or(e.node.get("sandboxEnabled"), e.node.get("sandbox"))}, e.rules.sandboxes...)
+	s.Tools.Exclude = append(s.Tools.Exclude, e.claudePatterns(e.rules.claudeTools)...)
+	for _, tool := range flatten(e.overriding("disabled_tools")) {
+		s.Tools.Exclude = append(s.Tools.Exclude, wildcards(tool.text))
 	}
-	if denial != nil {
-		e.key, e.line = "deniedMcpServers", denial.line
-		e.fail("may deny this server by its URL or command; mcpkeep matches only serverName, so it will not run it")
+	for _, list := range e.overriding("enabled_tools") {
+		names, _ := e.names(list)
+		s.Tools.Include = inBoth(s.Tools.Include, names)
+	}
+	e.key, e.line = "permissions.ask", 0
+	e.enforce(toolFilter{asked: e.claudePatterns(e.rules.claudeAsks)})
+	if i := slices.IndexFunc(e.rules.deniedOtherwise, picks(*s)); i >= 0 {
+		e.key, e.line = "deniedMcpServers", e.rules.deniedOtherwise[i].line
+		e.fail("denies this server by its URL or command, so mcpkeep will not run it")
+	}
+	var sandboxes []*node
+	if s.URL == "" {
+		sandboxes = append([]*node{cmp.Or(e.node.get("sandboxEnabled"), e.node.get("sandbox"))}, e.rules.sandboxes...)
 	}
 	if i := slices.IndexFunc(sandboxes, asksForSandbox); i >= 0 {
 		e.key, e.line = "sandbox", sandboxes[i].line

@@ -2,8 +2,6 @@ package config
 
 import (
 	"bytes"
-	"context"
-	"iter"
 	"maps"
 	"os"
 	"reflect"
@@ -12,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
+	"github.com/mcpkeep/mcpkeep/internal/base/writers"
 )
 
 // settleTime is how long new content must stay the same to count. YAML that is cut short is often
@@ -25,6 +23,9 @@ type source struct {
 	location
 	text   []byte            // as loaded
 	loaded map[string]Server // as loaded, whatever the program did to its Config since
+
+	ruleFiles []ruleFile
+	view      view // as loaded, for Watch to start from
 
 	mu       sync.Mutex
 	seenText []byte
@@ -58,29 +59,50 @@ func (s *source) settledChange() (text []byte, changed bool) {
 	}
 	time.Sleep(settleTime)
 	again, err := s.reread()
-	return text, err == nil && bytes.Equal(text, again)
+	return text, err == nil && bytes.Equal(text, again) && writers.Of(s.absolute) != writers.Some
 }
+
+// loadPatience bounds the wait for a writer at the first load. Some programs write a file, and keep it open.
+const loadPatience = 2 * time.Second
 
 func (s *source) load() (*Config, error) {
 	text, err := s.read()
+	for waited := time.Duration(0); err == nil && waited < loadPatience && s.mayGrow(text); waited += settleTime {
+		time.Sleep(settleTime)
+		text, err = s.read()
+	}
 	if err != nil {
 		return nil, err
 	}
 	return s.configFrom(text)
 }
 
-func (s *source) configFrom(text []byte) (*Config, error) {
-	cfg, err := s.loader.parse(s.location, text)
-	if err != nil {
-		return nil, err
+// mayGrow reports whether text may be only the start of what is being saved.
+func (s *source) mayGrow(text []byte) bool {
+	if info, err := os.Stat(s.absolute); err != nil || !info.Mode().IsRegular() || (sighting{text: text}).isClosedJSON("") {
+		return false
 	}
+	open := writers.Of(s.absolute) == writers.Some
+	again, err := s.read()
+	return open || err == nil && !bytes.Equal(text, again)
+}
+
+func (s *source) configFrom(text []byte) (*Config, error) {
+	doc, err := s.loader.open(s.location, text)
+	if err != nil {
+		return nil, fileProblem(s.name, err)
+	}
+	cfg := doc.config()
 	loaded := make(map[string]Server, len(cfg.Servers))
 	for name, server := range cfg.Servers {
 		loaded[name] = server.clone()
 	}
 	cfg.source = &source{
 		loader: s.loader, location: s.location, text: text, loaded: loaded, seenText: text, lastGood: loaded,
+		ruleFiles: doc.ruleFiles, view: doc.view,
 	}
+	info, _ := os.Stat(s.absolute)
+	doc.view[s.absolute] = sighting{info: info, text: text}
 	return cfg, nil
 }
 
@@ -151,39 +173,4 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 		}
 	}
 	return server, true
-}
-
-// Watch yields c's file each time that its content has changed and then stayed the same for a
-// quarter of a second, until ctx ends. An unusable file is yielded as an error, once. Pass each new
-// config to the supervisor's Apply. A config with no file yields one error.
-//
-// It compares content rather than listening for events, so renames, symlink swaps and network
-// mounts all work.
-func (c *Config) Watch(ctx context.Context) iter.Seq2[*Config, error] {
-	return func(yield func(*Config, error) bool) {
-		if c.source == nil {
-			yield(nil, Problem{Message: "this config was not loaded from a file"})
-			return
-		}
-		reported, previous := c.source.text, c.source.text
-		for timing.Sleep(ctx, settleTime) {
-			text, err := c.source.reread()
-			if err != nil {
-				text = []byte("\x00" + err.Error()) // no readable file has a NUL
-			}
-			settled := bytes.Equal(text, previous)
-			previous = text
-			if !settled || bytes.Equal(text, reported) {
-				continue
-			}
-			reported = text
-			var next *Config
-			if err == nil {
-				next, err = c.source.configFrom(text)
-			}
-			if !yield(next, err) {
-				return
-			}
-		}
-	}
 }

@@ -21,7 +21,7 @@ func (e *entry) verdictOf(n *node) verdict {
 	switch strings.ToLower(n.scalarText()) {
 	case "true", "allow", "always_allow", "auto", "approve":
 		return allow
-	case "ask", "always_ask", "prompt", "confirm", "writes", "delegate":
+	case "ask", "ask_user", "always_ask", "prompt", "confirm", "writes", "delegate":
 		return ask
 	case "false", "deny", "always_deny", "blocked", "reject":
 		return deny

@@ -140,7 +140,12 @@ func (e *entry) variable(reference, written string, depth int) (string, error) {
 func (e *entry) lookup(name string) (value string, set bool) {
 	value, set = e.loader.Lookup(name)
 	if !set && e.client.variable != nil {
-		return e.client.variable(e.document, name)
+		if value, set = e.client.variable(e.document, name); !e.isNative() {
+			return value, set // a path, and no secret
+		}
+	} else if beside, known := hermesVariable(e.document, name); known && beside != value {
+		e.warn("%s differs in the .env beside this file; mcpkeep prefers the environment, and Hermes Agent the .env",
+			variableLabel(name))
 	}
 	e.keepSetting(name, value)
 	return value, set
