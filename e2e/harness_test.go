@@ -212,7 +212,7 @@ func (f *fixture) text(tool string, arguments any) string {
 	f.t.Helper()
 	result, err := f.Call(f.t.Context(), "mcp__s__"+tool, arguments)
 	must(f.t, err)
-	text, _ := render.Renderer{}.Text(result, nil)
+	text, _ := render.Renderer{MaxCharacters: 2_000_000}.Text(result, nil)
 	return strings.TrimPrefix(text, render.StateLostNotice+"\n")
 }
 

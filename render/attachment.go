@@ -3,35 +3,62 @@ package render
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"mime"
+	"net/http"
 	"path/filepath"
+	"slices"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
-const maxAttachmentBytes = 50 << 20
+const (
+	maxAttachmentBytes = 50 << 20
+	maxImages          = 20
+	maxImageBytes      = 5_000_000 / 4 * 3
+)
 
-// attachment saves binary content and refers to it. Nothing that the server says reaches the file's name.
-func (r Renderer) attachment(kind, mimeType string, data []byte) string {
+// attach describes binary content, saves it, and shows it too if it is an image that a model can take.
+func (d *draft) attach(kind, mimeType string, data []byte) {
 	mediaType, _, _ := mime.ParseMediaType(mimeType)
+	actualType := http.DetectContentType(data)
+	shown := d.imagesLeft > 0 && len(data) <= maxImageBytes &&
+		slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, actualType)
+	if shown {
+		mediaType = actualType
+	}
 	label := fmt.Sprintf("%s, %s, %d bytes", kind, cmp.Or(mediaType, "unknown type"), len(data))
+	switch path, err := d.save(mediaType, data); {
+	case err != nil:
+		label += ", not saved: " + err.Error()
+	case path != "":
+		label += ", saved as " + path
+	case !shown:
+		label += ", not saved"
+	}
+	d.add("[" + label + "]")
+	if shown {
+		d.imagesLeft--
+		d.images = append(d.images, placedImage{Part{Image: data, MIMEType: mediaType}, len(d.blocks) - 1})
+	}
+}
+
+// save returns no path if there is no Dir. Nothing that the server says reaches the file's name.
+func (r Renderer) save(mediaType string, data []byte) (path string, _ error) {
 	switch {
 	case r.Dir == "":
-		return "[" + label + ", not saved]"
+		return "", nil
 	case len(data) > maxAttachmentBytes:
-		return "[" + label + ", not saved: over the limit of 50 MiB]"
+		return "", errors.New("over the limit of 50 MiB")
 	}
 	sum := sha256.Sum256(data)
 	// The tool that opens the file may have another working directory.
 	path, err := filepath.Abs(filepath.Join(r.Dir, fmt.Sprintf("%x%s", sum[:12], extension(mediaType))))
-	if err == nil {
-		err = statefile.Write(path, data)
-	}
 	if err != nil {
-		return fmt.Sprintf("[%s, not saved: %v]", label, err)
+		return "", err
 	}
-	return "[" + label + ", saved as " + path + "]"
+	return path, statefile.Write(path, data)
 }
 
 // extension knows only types that opening cannot run.

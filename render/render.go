@@ -1,11 +1,10 @@
-// Package render turns a tool call's result or error into text for a model.
+// Package render turns a tool call's result or error into text, or text and images, for a model.
 //
 // The wording of that text is for models, and may change. A program should look at the result, or
 // use [errors.Is] and [errors.As] on the error.
 package render
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,8 +21,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
-const defaultMaxCharacters = 2_000_000
-
 // StateLostNotice is the sentence that begins the text of a result for which [mcpkeep.StateLost] holds.
 const StateLostNotice = "Note: the server has restarted since your previous call to it, " +
 	"so anything that it held for you, such as open pages, logins or transactions, is probably gone."
@@ -32,11 +28,12 @@ const StateLostNotice = "Note: the server has restarted since your previous call
 // Renderer renders what calls return. The zero value is ready to use, and saves no files.
 // A Renderer is safe for concurrent use.
 type Renderer struct {
-	// Dir is where images, audio and blobs of up to 50 MiB each are saved, under names made from
-	// their content, for the text to refer to. It is created when needed, and nothing is ever
-	// deleted from it. If it is empty or a file cannot be written, the text says so instead.
+	// Dir is where images, audio, blobs and the whole of a text that was cut are saved, up to 50 MiB each,
+	// under names made from their content, for the text to refer to. It is created when needed, and the Renderer
+	// deletes nothing from it. If it is empty or a file cannot be written, the text says so instead.
 	Dir string
-	// MaxCharacters caps the text, in runes, keeping its head and tail. Zero or less means 2,000,000.
+	// MaxCharacters caps the text, in runes. A longer one keeps its head and tail, and between them tells the
+	// model how to get the rest. Zero or less means 50,000.
 	MaxCharacters int
 }
 
@@ -48,60 +45,85 @@ type Renderer struct {
 // does not reserve. Unicode tag characters are removed. A result is neither changed nor searched
 // for secrets.
 func (r Renderer) Text(result *mcp.CallToolResult, err error) (text string, failed bool) {
+	d := draft{Renderer: r}
+	failed = d.addOutcome(result, err)
+	return d.parts()[0].Text, failed
+}
+
+// Part is a piece of a rendered result: either text or an image.
+type Part struct {
+	Text string
+	// Image is not base64, and is shared with the result. MIMEType is what its bytes show it to be.
+	Image    []byte
+	MIMEType string
+}
+
+// Parts is [Renderer.Text] for a model that can see. Each image follows the text that describes it.
+// There is always a part, and the first is text.
+//
+// A provider refuses a whole request over one bad image. So only the first 20 that are PNG, JPEG, GIF or WebP,
+// and at most 5 MB in base64, are given as images. Others are described and saved, as audio is.
+func (r Renderer) Parts(result *mcp.CallToolResult, err error) (parts []Part, failed bool) {
+	d := draft{Renderer: r, imagesLeft: maxImages}
+	failed = d.addOutcome(result, err)
+	return d.parts(), failed
+}
+
+func (d *draft) addOutcome(result *mcp.CallToolResult, err error) (failed bool) {
 	if err != nil {
-		return r.finish(explain(err)), true
+		d.add(explain(err))
+		return true
 	} else if result == nil {
-		return r.finish(""), false
+		return false
 	}
-	blocks := r.blocks(result.Content)
+	if mcpkeep.StateLost(result) {
+		d.add(StateLostNotice)
+	}
+	start := len(d.blocks)
+	d.addContent(result.Content...)
 	if result.StructuredContent != nil {
-		if structured := encode(result.StructuredContent); !repeats(structured, result.Content, blocks) {
-			blocks = append(blocks, structured)
+		if structured := encode(result.StructuredContent); !repeats(structured, result.Content, d.blocks[start:]) {
+			d.add(structured)
 		}
 	}
 	meta := maps.Clone(result.Meta)
 	maps.DeleteFunc(meta, func(key string, _ any) bool { return reserved(key) || key == mcpkeep.StateLostKey })
 	if len(meta) > 0 {
-		blocks = append(blocks, "_meta: "+encode(meta))
+		d.add("_meta: " + encode(meta))
 	}
-	if mcpkeep.StateLost(result) {
-		blocks = slices.Insert(blocks, 0, StateLostNotice)
-	}
-	return r.finish(strings.Join(blocks, "\n")), result.IsError
+	return result.IsError
 }
 
-func (r Renderer) blocks(contents []mcp.Content) (blocks []string) {
+func (d *draft) addContent(contents ...mcp.Content) {
 	for _, content := range contents {
-		if block := r.block(content); block != "" {
-			blocks = append(blocks, block)
+		switch c := content.(type) {
+		case *mcp.TextContent:
+			d.add(c.Text)
+		case *mcp.ImageContent:
+			d.attach("image", c.MIMEType, c.Data)
+		case *mcp.AudioContent:
+			d.attach("audio", c.MIMEType, c.Data)
+		case *mcp.ResourceLink:
+			d.add(strings.TrimSpace(fmt.Sprintf("[resource link %s: %s] %s", c.Name, c.URI, c.Description)))
+		case *mcp.EmbeddedResource:
+			d.addResource(c.Resource)
+		case *mcp.ToolResultContent:
+			d.addContent(c.Content...)
+		case nil:
+		default:
+			d.add(encode(content))
 		}
 	}
-	return blocks
 }
 
-func (r Renderer) block(content mcp.Content) string {
-	switch c := content.(type) {
-	case *mcp.TextContent:
-		return c.Text
-	case *mcp.ImageContent:
-		return r.attachment("image", c.MIMEType, c.Data)
-	case *mcp.AudioContent:
-		return r.attachment("audio", c.MIMEType, c.Data)
-	case *mcp.ResourceLink:
-		return strings.TrimSpace(fmt.Sprintf("[resource link %s: %s] %s", c.Name, c.URI, c.Description))
-	case *mcp.EmbeddedResource:
-		if c.Resource == nil {
-			return ""
-		} else if len(c.Resource.Blob) > 0 {
-			return r.attachment("resource "+c.Resource.URI, c.Resource.MIMEType, c.Resource.Blob)
-		}
-		return fmt.Sprintf("[resource %s]\n%s", c.Resource.URI, c.Resource.Text)
-	case *mcp.ToolResultContent:
-		return strings.Join(r.blocks(c.Content), "\n")
-	case nil:
-		return ""
+func (d *draft) addResource(resource *mcp.ResourceContents) {
+	switch {
+	case resource == nil:
+	case len(resource.Blob) > 0:
+		d.attach("resource "+resource.URI, resource.MIMEType, resource.Blob)
+	default:
+		d.add(fmt.Sprintf("[resource %s]\n%s", resource.URI, resource.Text))
 	}
-	return encode(content)
 }
 
 func encode[T any](value T) string {
@@ -205,36 +227,4 @@ func requiredLinks(err error) (lines string) {
 		}
 	}
 	return lines
-}
-
-// finish removes Unicode tag characters, which a model reads and a person does not see, and caps the length.
-func (r Renderer) finish(text string) string {
-	const firstTag, lastTag = 0xE0000, 0xE007F
-	text = cmp.Or(strings.Map(func(c rune) rune {
-		if c >= firstTag && c <= lastTag {
-			return -1
-		}
-		return c
-	}, text), "(no content)")
-	limit := cmp.Or(max(r.MaxCharacters, 0), defaultMaxCharacters)
-	length := utf8.RuneCountInString(text)
-	if length <= limit {
-		return text
-	}
-	const format = "\n[%d characters left out]\n"
-	kept := limit - len(fmt.Sprintf(format, length))
-	if kept <= 0 {
-		return text[:offset(text, limit)]
-	}
-	return text[:offset(text, kept-kept/2)] + fmt.Sprintf(format, length-kept) + text[offset(text, length-kept/2):]
-}
-
-// offset returns where the character with that index begins.
-func offset(text string, index int) int {
-	for i := range text {
-		if index--; index < 0 {
-			return i
-		}
-	}
-	return len(text)
 }

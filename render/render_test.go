@@ -115,9 +115,9 @@ func TestAnAttachmentThatIsNotSavedCostsOnlyItself(t *testing.T) {
 }
 
 func TestTheCapKeepsHeadAndTail(t *testing.T) {
-	marker := regexp.MustCompile(`\n\[(\d+) characters left out\]\n`)
+	marker := regexp.MustCompile(`\n\[(\d+) characters left out.*\]\n`)
 	for _, c := range []struct{ limit, length, want int }{
-		{0, 2_000_001, 2_000_000}, {-1, 500, 500}, {100, 100, 100}, {100, 101, 100}, {100, 5000, 100},
+		{0, 50_001, 50_000}, {-1, 500, 500}, {100, 100, 100}, {100, 101, 100}, {100, 5000, 100},
 	} {
 		whole := "«" + strings.Repeat("é", c.length-2) + "»"
 		text, _ := render.Renderer{MaxCharacters: c.limit}.Text(resultOf(&mcp.TextContent{Text: whole}), nil)
