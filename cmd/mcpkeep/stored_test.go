@@ -134,3 +134,18 @@ func TestTheStatusPageIsOnlyOnLoopback(t *testing.T) {
 		}
 	}
 }
+
+func TestToolsGivesEachToolsAndServersSize(t *testing.T) {
+	u := newUser(t)
+	script := mcptest.Script{ToolsFile: filepath.Join(u.dir, "tools.json")}
+	u.configure(child("a", script), child("b", script))
+	u.write("tools.json", `[{"name":"t","description":"<D>","inputSchema":{ "type": "object" }}]`)
+	size := len(`{"name":"mcp__a__t","description":"<D>","input_schema":{"type":"object"}}`)
+	out, _ := u.run(0, "tools")
+	contains(t, out, "mcp__a__t  ~19 tokens  <D>\n")
+	contains(t, out, "b: 1 tool, 73 bytes, ~19 tokens\n", "in all: 2 tools, 146 bytes, ~38 tokens\n")
+	out, _ = u.run(0, "tools", "--json")
+	if tool := decode[[]sizedTool](t, out)[0]; tool.Bytes != size || tool.Tokens != 19 || tool.Server != "a" {
+		t.Errorf("%+v", tool)
+	}
+}

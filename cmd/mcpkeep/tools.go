@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,8 +21,8 @@ func (a *app) toolsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "tools [SERVER...]",
 		Short: "List the servers' tools",
-		Long: `Dial each server once and list its tools. A server that fails is reported, and the others are
-still listed. --json adds the whole description and the schema of the arguments.`,
+		Long: `Dial each server once and list its tools, with about how many tokens each costs a model. A server that
+fails is reported, and the others are still listed. --json adds the whole description and the schema of the arguments.`,
 		Example: `  mcpkeep tools
   mcpkeep tools github --json`,
 		ValidArgsFunction: a.completeServers,
@@ -33,9 +36,9 @@ still listed. --json adds the whole description and the schema of the arguments.
 				return probeErr
 			}
 			if a.json {
-				err = printJSON(a.out, tools, "  ")
+				err = printJSON(a.out, withSizes(tools), "  ")
 			} else {
-				a.printTools(tools)
+				a.printTools(withSizes(tools))
 			}
 			a.reportDoubts(tools, statuses)
 			if probeErr != nil {
@@ -61,16 +64,65 @@ func whyNoTools(statuses []mcpkeep.Status) string {
 	return "the servers have none, or their entries leave them all out"
 }
 
-func (a *app) printTools(tools []mcpkeep.Tool) {
-	width := 0
+// A sizedTool's sizes are those of what a provider is sent: its name, description and input schema, as compact JSON.
+type sizedTool struct {
+	mcpkeep.Tool
+	Bytes  int `json:"bytes"`
+	Tokens int `json:"estimated_tokens"`
+}
+
+func withSizes(tools []mcpkeep.Tool) []sizedTool {
+	sized := make([]sizedTool, len(tools))
+	for i, tool := range tools {
+		var sent bytes.Buffer
+		encoder := json.NewEncoder(&sent)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(struct { // a listed tool's schema is valid JSON
+			Name        string          `json:"name"`
+			Description string          `json:"description"`
+			InputSchema json.RawMessage `json:"input_schema"`
+		}{tool.Name, tool.Description, tool.InputSchema})
+		const bytesPerToken = 4
+		size := sent.Len() - len("\n")
+		sized[i] = sizedTool{Tool: tool, Bytes: size, Tokens: (size + bytesPerToken - 1) / bytesPerToken}
+	}
+	return sized
+}
+
+// printTools gives each tool a line, and then each server a line with its sums.
+func (a *app) printTools(tools []sizedTool) {
+	nameWidth, most := 0, 0
+	byServer := map[string][]sizedTool{}
 	for _, tool := range tools {
-		width = max(width, len(tool.Name))
+		nameWidth, most = max(nameWidth, len(tool.Name)), max(most, tool.Tokens)
+		byServer[tool.Server] = append(byServer[tool.Server], tool)
 	}
 	for _, tool := range tools {
 		const shown = 70
+		size := fmt.Sprintf("%*s tokens", len(fmt.Sprint("~", most)), fmt.Sprint("~", tool.Tokens))
 		description := a.out.paint(dim, redact.Clip(cell(tool.Description), shown))
-		a.out.line(strings.TrimSpace(fmt.Sprintf("%-*s  %s", width, tool.Name, description)))
+		a.out.line(strings.TrimSpace(fmt.Sprintf("%-*s  %s  %s", nameWidth, tool.Name, size, description)))
 	}
+	if len(tools) > 0 {
+		a.out.line("")
+	}
+	for _, server := range slices.Sorted(maps.Keys(byServer)) {
+		a.out.line(cell(server) + ": " + sumOf(byServer[server]))
+	}
+	if len(byServer) > 1 {
+		a.out.line("in all: " + sumOf(tools))
+	}
+}
+
+func sumOf(tools []sizedTool) string {
+	size, tokens, noun := 0, 0, "tools"
+	for _, tool := range tools {
+		size, tokens = size+tool.Bytes, tokens+tool.Tokens
+	}
+	if len(tools) == 1 {
+		noun = "tool"
+	}
+	return fmt.Sprintf("%d %s, %d bytes, ~%d tokens", len(tools), noun, size, tokens)
 }
 
 func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
