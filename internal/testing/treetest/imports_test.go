@@ -42,7 +42,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"cmd/mcpkeep tools/gen-diagram interop interop/specclient e2e",
 		"gateway",
 		"gateway/internal/fit",
-		"keeptest debugpage otelkeep render internal/testing/*",
+		"keeptest debugpage otelkeep render toolsearch internal/testing/*",
 		".",
 		"internal/server",
 		"internal/dial internal/sdkbridge conformance",
