@@ -26,12 +26,16 @@ type place struct {
 	patterns []string
 }
 
-func clientPlaces() []place {
-	places := []place{{".", []string{
-		".codex/config.toml", "opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc",
-		".gemini/settings.json", ".zed/settings.json", ".amp/settings.json", ".amp/settings.jsonc",
-		".continue/mcpServers/*", ".vscode/settings.json",
-	}}}
+// projectFiles are the patterns of the clients' files in a project.
+var projectFiles = []string{
+	".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json",
+	".codex/config.toml", "opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc",
+	".gemini/settings.json", ".zed/settings.json", ".amp/settings.json", ".amp/settings.jsonc",
+	".continue/mcpServers/*", ".vscode/settings.json", ".crush.json", "crush.json",
+}
+
+// userPlaces has the files that serve all of a user's projects.
+func userPlaces() (places []place) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return places
@@ -46,8 +50,9 @@ func clientPlaces() []place {
 		}},
 		place{cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), []string{
 			"opencode/opencode.json", "opencode/opencode.jsonc", "zed/settings.json", "goose/config.yaml",
-			"amp/settings.json", "amp/settings.jsonc",
+			"amp/settings.json", "amp/settings.jsonc", "crush/crush.json",
 		}},
+		place{cmp.Or(os.Getenv("HERMES_HOME"), filepath.Join(home, ".hermes")), []string{"config.yaml"}},
 	)
 	if settings, err := os.UserConfigDir(); err == nil {
 		places = append(places, place{settings, []string{
@@ -60,10 +65,12 @@ func clientPlaces() []place {
 	return append(places, place{plugins, []string{"*/*/*/.mcp.json"}})
 }
 
-// clientFiles returns each regular file once, however many paths lead to it.
-func clientFiles() (paths []string) {
+func clientFiles() []string { return filesIn(append([]place{{".", projectFiles}}, userPlaces()...)) }
+
+// filesIn returns each regular file once, however many paths lead to it.
+func filesIn(places []place) (paths []string) {
 	var seen []os.FileInfo
-	for _, p := range clientPlaces() {
+	for _, p := range places {
 		for _, pattern := range p.patterns {
 			matches, _ := fs.Glob(os.DirFS(p.folder), pattern) // the patterns are well formed
 			for _, match := range matches {
@@ -87,31 +94,46 @@ func noConfig() error {
 	var found []string
 	for _, path := range clientFiles() {
 		if summary := summarise(path); summary != "" {
-			found = append(found, fmt.Sprintf("  # %s\n  mcpkeep tools -c %s", summary, shell.Word(path)))
+			found = append(found, hint(summary, "tools -c", path))
 		}
 	}
-	if len(found) > maxFilesListed {
-		found = append(found[:maxFilesListed], fmt.Sprintf("  # and %d more", len(found)-maxFilesListed))
-	}
 	if len(found) > 0 {
-		lines = append(lines, "Other clients' files are here, and -c works with every command:")
+		lines = append(lines, "Other clients' files are here, and -c works with every command:", listOfHints(found))
 	}
-	return errors.New(strings.Join(append(lines, found...), "\n\n"))
+	return errors.New(strings.Join(lines, "\n\n"))
 }
+
+// hint is a command to paste, under a comment on its file.
+func hint(summary, command, path string) string {
+	const longest = 90
+	return fmt.Sprintf("  # %s\n  mcpkeep %s %s", redact.Clip(cell(summary), longest), command, redact.Printable(shell.Word(path)))
+}
+
+func listOfHints(hints []string) string {
+	if len(hints) > maxFilesListed {
+		hints = append(hints[:maxFilesListed], fmt.Sprintf("  # and %d more", len(hints)-maxFilesListed))
+	}
+	return strings.Join(hints, "\n\n")
+}
+
+const unreadable = "cannot be read as it is; the command says why"
 
 // summarise says what is in a file, or nothing if it is one of a client that has no servers.
 func summarise(path string) string {
 	cfg, err := config.Load(path)
-	problem, _ := errors.AsType[config.Problem](err)
-	if strings.HasPrefix(problem.Message, "no servers found:") {
+	if holdsNoServers(err) {
 		return ""
 	}
 	if err != nil {
-		return "cannot be read as it is; the command says why"
+		return unreadable
 	}
 	if len(cfg.Servers) == 0 {
 		return ""
 	}
-	const longest = 80
-	return fmt.Sprintf("%s: %s", cfg.Dialect, redact.Clip(cell(strings.Join(serverNames(cfg), ", ")), longest))
+	return fmt.Sprintf("%s: %s", cfg.Dialect, strings.Join(serverNames(cfg), ", "))
+}
+
+func holdsNoServers(err error) bool {
+	problem, _ := errors.AsType[config.Problem](err)
+	return strings.HasPrefix(problem.Message, "no servers found:")
 }

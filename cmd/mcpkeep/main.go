@@ -83,9 +83,22 @@ Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable 
 	flags.StringVar(&a.profile, "profile", "", "the profile's `name`, for identity headers and separate logins")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step to stderr")
-	root.AddCommand(a.demoCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(), a.doctorCommand(),
-		a.configCommand(), a.replayCommand(), a.acceptCommand(), a.loginCommand(), a.logoutCommand(),
-		a.runCommand(), a.serveCommand())
+	root.AddCommand(
+		a.acceptCommand(),
+		a.callCommand(),
+		a.configCommand(),
+		a.demoCommand(),
+		a.doctorCommand(),
+		a.loginCommand(),
+		a.logoutCommand(),
+		a.replayCommand(),
+		a.runCommand(),
+		a.serveCommand(),
+		a.toolsCommand(),
+		a.unwrapCommand(),
+		a.watchCommand(),
+		a.wrapCommand(),
+	)
 	addBuiltIns(root)
 	return root
 }

@@ -44,7 +44,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"gateway/internal/fit",
 		"keeptest debugpage otelkeep render toolsearch internal/testing/*",
 		".",
-		"internal/server",
+		"internal/wrap internal/server",
 		"internal/dial internal/sdkbridge conformance",
 		"internal/client internal/oauth internal/catalog",
 		"transport internal/client/* internal/catalog/pins",
@@ -82,11 +82,12 @@ func TestEachLibraryStaysInItsPackage(t *testing.T) {
 	all := imports(t)
 	for library, owner := range map[string]string{
 		"github.com/looplab/fsm": "./fsm", "github.com/cenkalti/backoff/v4": "./retry", "github.com/sony/gobreaker/v2": "./retry",
-		"gopkg.in/yaml.v3": "./config", "github.com/tailscale/hujson": "./config", "github.com/joho/godotenv": "./config",
-		"github.com/spf13/cobra": "./cmd/mcpkeep", "go.opentelemetry.io/otel": "./otelkeep",
+		"gopkg.in/yaml.v3": "./config ./internal/wrap", "github.com/tailscale/hujson": "./config ./internal/wrap",
+		"github.com/joho/godotenv": "./config",
+		"github.com/spf13/cobra":   "./cmd/mcpkeep", "go.opentelemetry.io/otel": "./otelkeep",
 	} {
 		for name, imported := range all {
-			if slices.Contains(imported, library) != (name == owner) {
+			if slices.Contains(imported, library) != slices.Contains(strings.Fields(owner), name) {
 				t.Errorf("%s: only %s, and no other package, must import %s", name, owner, library)
 			}
 		}
