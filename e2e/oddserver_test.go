@@ -250,6 +250,8 @@ func (s *oddServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case s.intercept != nil && s.intercept(w, r, m):
+	case m.Method == "ping" && r.Header.Get("Mcp-Protocol-Version") == modernVersion:
+		w.WriteHeader(http.StatusBadRequest)
 	case r.Method == http.MethodGet && r.URL.Path == "/sse":
 		s.stream(w, r, "event: endpoint\ndata: /message\n\n")
 	case r.Method == http.MethodGet:

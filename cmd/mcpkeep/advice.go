@@ -6,11 +6,20 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
 	"github.com/mcpkeep/mcpkeep/internal/base/shell"
+	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // dialAdvice says what to try about a server that is not serving.
 func dialAdvice(status mcpkeep.Status, server config.Server) string {
+	message, _, _ := strings.Cut(status.Error, "; stderr: ")
+	switch {
+	case strings.Contains(message, httpnet.ProxyAtFault):
+		return "Check the proxy's address and credentials, or put the server's host in NO_PROXY."
+	case strings.Contains(message, transport.NoAffinity):
+		return "Have the load balancer keep each Mcp-Session-Id on one replica, or run the server without sessions."
+	}
 	switch status.Cause {
 	case fault.InvalidConfig:
 		return "Correct the entry at that line. For a variable, export it, or give a default as in ${NAME:-value}."
@@ -23,7 +32,7 @@ func dialAdvice(status mcpkeep.Status, server config.Server) string {
 	case fault.ChildExited:
 		return "Run the command by hand. It gets only some of your variables, so pass any that it needs in env."
 	case fault.NotMCP, fault.Redirected:
-		return "Put the server's MCP endpoint in url. It often ends in /mcp or /sse."
+		return "Put the server's MCP endpoint in url, with the right scheme. It often ends in /mcp or /sse."
 	case fault.CertUntrusted:
 		return "Check the URL's host name. For a private CA, set ssl_verify to the path of its bundle."
 	case fault.CertUnusable:

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
@@ -13,6 +14,8 @@ import (
 // Open connects and shakes hands, as the handshake's table directs. If it fails it leaves nothing behind.
 func Open(ctx context.Context, cfg Config) (*Client, *fault.Error) {
 	h := &handshake{ctx: ctx, cfg: cfg, memory: &cfg.Memory.era, version: jsonrpc.LastLegacyVersion}
+	h.capabilities = cfg.Inbound.Capabilities()
+	h.suspected, h.memory.suspected = h.memory.suspected, false
 	machine := handshakes.Table.Start()
 	for event := handshakes.Begin; !machine.State().Final(); {
 		step, err := machine.Fire(event, h.holds)
@@ -35,21 +38,37 @@ func Open(ctx context.Context, cfg Config) (*Client, *fault.Error) {
 }
 
 // A handshake carries out the table's effects, and turns what comes back into its events.
-// It runs on the dial's goroutine, apart from the probe.
+// It runs on the dial's goroutine, apart from server/discover.
 type handshake struct {
 	ctx    context.Context
 	cfg    Config
 	memory *era
+	// suspected is set if the server died on the previous dial's server/discover.
+	suspected bool
 
-	client *Client // on the connection that is open, if one is
-	probe  *probe
-	// version is the one to greet with, and offered the one that the server would take instead.
-	version, offered string
-	steppedDown      bool
+	client  *Client // on the connection that is open, if one is
+	overSSE bool
+	probe   *probe
+	// discovers counts the probes sent, and discoverLost is set once the server has ignored one or died on it.
+	discovers    int
+	discoverLost bool
+
+	// version and capabilities are what initialize says.
+	version                 string
+	capabilities            json.RawMessage
+	steppedDown, simplified bool
+	hints                   hints
 
 	// failure is the latest step's. The other two are earlier ones that may explain more: a denial or a 5xx
 	// for the probe, and what led to a fall back to SSE that has not yet found a stream.
 	failure, probeFailure, beforeSSE *fault.Error
+}
+
+// hints are what the latest refusal of initialize suggests trying instead.
+type hints struct {
+	version      string
+	capabilities json.RawMessage
+	sse          bool
 }
 
 func (h *handshake) holds(guard handshakes.Guard) bool {
@@ -58,54 +77,72 @@ func (h *handshake) holds(guard handshakes.Guard) bool {
 	switch guard {
 	case handshakes.UsesSSE:
 		return server.Transport == config.SSE || h.memory.overSSE
-	case handshakes.KnownLegacy:
-		return server.Protocol == config.Legacy || negotiates && time.Now().Before(h.memory.legacyUntil)
+	case handshakes.LikelyLegacy:
+		prefers := !h.memory.modern && h.cfg.Inbound.Hosts()[0].PrefersLegacy
+		guessed := h.suspected || prefers || time.Now().Before(h.memory.legacyUntil)
+		return h.overSSE || server.Protocol == config.Legacy || negotiates && guessed
+	case handshakes.UnknownHTTP:
+		return h.client.overWeb && !h.expectsModern()
 	case handshakes.KnownModern:
 		return h.memory.modern
-	case handshakes.PrefersLegacy:
-		return negotiates && !h.memory.modern && h.cfg.Inbound.Hosts()[0].PrefersLegacy
 	case handshakes.ModernOnly:
 		return server.Protocol == config.Modern
-	case handshakes.Suspected:
-		return h.memory.suspected
 	case handshakes.Remote:
 		return server.URL != ""
+	case handshakes.FirstReset:
+		return server.URL != "" && h.discovers == 1
 	case handshakes.FirstDial:
 		return h.cfg.FirstDial
-	case handshakes.ProbeAnswered:
-		return h.probe.discovered()
+	case handshakes.OverSSE:
+		return h.overSSE
+	case handshakes.DiscoveredLate:
+		return h.probe != nil && h.probe.discovered()
+	case handshakes.DiscoverLost:
+		return h.suspected || h.discoverLost
 	case handshakes.VersionOffered:
-		return h.offered != "" && !h.steppedDown
-	case handshakes.MayFallBack:
-		return server.Transport == "" && server.Protocol != config.Modern
+		return h.hints.version != "" && !h.steppedDown
+	case handshakes.TooCapable:
+		return h.hints.capabilities != nil
+	case handshakes.DiscoverUntried:
+		return negotiates && h.discovers == 0 && !h.overSSE && !h.suspected && h.ctx.Err() == nil
+	case handshakes.MayBeSSE:
+		return h.hints.sse && !h.overSSE && server.Transport == "" && server.Protocol != config.Modern
 	}
 	return false
 }
 
 // carryOut returns the event that the effects end in, if they end in one.
-func (h *handshake) carryOut(effects []handshakes.Effect) handshakes.Event {
+func (h *handshake) carryOut(effects []handshakes.Effect) (event handshakes.Event) {
+	hinted := h.hints
+	h.hints = hints{}
 	for _, effect := range effects {
 		switch effect {
 		case handshakes.Open, handshakes.OpenSSE:
 			if !h.open(effect == handshakes.OpenSSE) {
 				return h.eventOfFailure()
 			}
-		case handshakes.Probe:
-			return h.sendProbe()
-		case handshakes.Greet:
-			return h.greet()
+			event = handshakes.Opened
+		case handshakes.Ping:
+			event = h.ping()
+		case handshakes.Discover:
+			event = h.discover()
+		case handshakes.Initialize:
+			event = h.initialize()
 		case handshakes.Confirm:
 			h.confirm()
 		case handshakes.StepDown:
-			h.version, h.steppedDown = h.offered, true
+			h.version, h.steppedDown = hinted.version, true
 			h.cfg.Tolerated.Add(jsonrpc.VersionRefused)
+		case handshakes.Simplify:
+			h.capabilities, h.simplified = hinted.capabilities, true
 		case handshakes.Respawn:
 			h.cfg.DialHooks.Respawned()
 		default:
 			h.remember(effect)
 		}
 	}
-	return ""
+	h.discoverLost = h.discoverLost || event == handshakes.Silence || event == handshakes.Died
+	return event
 }
 
 func (h *handshake) remember(effect handshakes.Effect) {
@@ -122,8 +159,6 @@ func (h *handshake) remember(effect handshakes.Effect) {
 		h.memory.modern = h.memory.deaths < deathsToDoubt
 	case handshakes.Suspect:
 		h.memory.suspected = true
-	case handshakes.Acquit:
-		h.memory.suspected = false
 	case handshakes.Forget:
 		*h.memory = era{}
 	default:
@@ -132,8 +167,9 @@ func (h *handshake) remember(effect handshakes.Effect) {
 
 func (h *handshake) open(overSSE bool) (ok bool) {
 	h.discard()
-	if overSSE {
-		h.beforeSSE = h.failure
+	h.overSSE = overSSE
+	if overSSE { // whatever refused the POST says nothing of the capabilities
+		h.beforeSSE, h.capabilities, h.simplified = h.failure, h.cfg.Inbound.Capabilities(), false
 	}
 	dialer, failure := h.cfg.DialHooks.Dialer(h.ctx, overSSE)
 	if failure == nil {

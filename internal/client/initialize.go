@@ -22,13 +22,13 @@ import (
 
 // This file sends the handshake's messages, and says which event each reply is.
 
-// A probe is one server/discover. It has a goroutine of its own, since it stays open while the greeting
+// A probe is one server/discover. It has a goroutine of its own, since it stays open while initialize
 // overtakes it: a late answer shows that the server was only slow.
 type probe struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	reply  Reply // set before done closes
-	// overtaken is set if the greeting was sent while it was unanswered.
+	// overtaken is set if initialize was sent while it was unanswered.
 	overtaken bool
 }
 
@@ -52,11 +52,33 @@ func (p *probe) outcome() ProbeOutcome {
 	return ProbeDeclined
 }
 
-func (h *handshake) sendProbe() handshakes.Event {
+// ping finds out whether an HTTP server can be sent server/discover. Python's SDK 1.9.1, when it keeps no
+// sessions, lets any request through, and stops for good at a method that it does not know.
+func (h *handshake) ping() handshakes.Event {
+	ctx, cancel := timing.WithTimeout(h.ctx, h.cfg.Waits.Discover)
+	defer cancel()
+	reply := h.client.Send(ctx, Request{Method: jsonrpc.Ping, Terms: h.client.modernTerms(""), Uncancelled: true})
+	f := reply.Failure
+	h.failure = f
+	switch {
+	case f == nil && rawjson.Get(reply.Result, "resultType") != nil: // only a modern result has one
+		return handshakes.Declined
+	case f == nil, f.Cause == fault.Timeout && h.ctx.Err() == nil:
+		return handshakes.NotDeclined
+	case reply.Delivery == transport.NotSent, h.ctx.Err() != nil, f.RetryAfter > 0, f.Cause == fault.RateLimited:
+		return h.eventOfFailure()
+	case f.Class == fault.Request && isRefusal(&reply):
+		return handshakes.Declined
+	}
+	return handshakes.NotDeclined
+}
+
+func (h *handshake) discover() handshakes.Event {
 	c := h.client
 	ctx, cancel := context.WithCancel(h.ctx)
 	p := &probe{cancel: cancel, done: make(chan struct{})}
 	h.probe = p
+	h.discovers++
 	request := Request{Method: jsonrpc.Discover, Terms: c.modernTerms(""), Uncancelled: true}
 	over := h.cfg.DialHooks.Probing()
 	go func() {
@@ -75,7 +97,7 @@ func (h *handshake) sendProbe() handshakes.Event {
 }
 
 // invitesRetry reports whether a server has refused the probe's version, and lists a modern one that we
-// speak. The protocol has the request made again with that, and not the greeting.
+// speak. The protocol has the request made again with that, and not initialize.
 func invitesRetry(refusal *jsonrpc.Error) bool {
 	return refusal != nil && refusal.Code == mcp.CodeUnsupportedProtocolVersion &&
 		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), jsonrpc.ModernVersion)
@@ -168,18 +190,18 @@ func (h *handshake) eventOfFailure() handshakes.Event {
 	isRefusal := f.Status >= http.StatusBadRequest && f.Status < http.StatusInternalServerError &&
 		f.Class == fault.Request && f.Cause != fault.RateLimited
 	if timedOut || isRefusal || slices.Contains([]string{fault.ServerError, fault.BadReply, fault.NotMCP}, f.Cause) {
-		return handshakes.Rejected
+		return handshakes.Refused
 	}
 	return handshakes.Interrupted
 }
 
-func (h *handshake) greet() handshakes.Event {
+func (h *handshake) initialize() handshakes.Event {
 	c := h.client
 	params, _ := rawjson.Encode(struct {
 		ProtocolVersion string              `json:"protocolVersion"`
 		ClientInfo      *mcp.Implementation `json:"clientInfo"`
 		Capabilities    json.RawMessage     `json:"capabilities"`
-	}{h.version, h.cfg.Client, h.cfg.Inbound.Capabilities()}) // plain data
+	}{h.version, h.cfg.Client, h.capabilities}) // plain data
 	reply := c.Send(h.ctx, Request{Method: jsonrpc.Initialize, Params: params, Uncancelled: true})
 	h.failure = reply.Failure
 	if p := h.probe; p != nil && p.overtaken {
@@ -197,19 +219,19 @@ func (h *handshake) greet() handshakes.Event {
 	if reply.Failure != nil {
 		return h.eventOfRefusal(&reply)
 	}
-	return h.eventOfWelcome(reply.Result)
+	return h.eventOfResult(reply.Result)
 }
 
-func (h *handshake) eventOfWelcome(result json.RawMessage) handshakes.Event {
+func (h *handshake) eventOfResult(result json.RawMessage) handshakes.Event {
 	named := rawjson.TextAt(result, "protocolVersion")
 	version := cmp.Or(named, h.version)
 	switch {
 	case !rawjson.IsObject(result) || !json.Valid(result):
 		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: its answer to initialize is not an object")
-		return handshakes.Rejected
+		return handshakes.Refused
 	case !speaksLegacy(version):
 		h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol, "the server speaks only protocol %q", version)
-		return handshakes.Rejected
+		return handshakes.Refused
 	case !slices.Contains(mcp.SupportedProtocolVersions(), named):
 		h.cfg.Tolerated.Add(jsonrpc.OddVersion)
 	}
@@ -219,27 +241,34 @@ func (h *handshake) eventOfWelcome(result json.RawMessage) handshakes.Event {
 	if h.probeFailure != nil && h.probeFailure.Class == fault.AuthFailed {
 		h.cfg.Tolerated.Add(jsonrpc.ProbeUnauthorized)
 	}
+	if h.simplified {
+		h.cfg.Tolerated.Add(jsonrpc.CapabilitiesRefused)
+	}
 	h.client.info = readServerInfo(result, version, h.cfg.Tolerated)
-	return handshakes.Welcomed
+	return handshakes.Accepted
 }
 
 func (h *handshake) eventOfRefusal(reply *Reply) handshakes.Event {
 	f := reply.Failure
 	if refusal := reply.Error; refusal != nil {
 		if offered, isAboutVersion := versionsOffered(refusal, h.version); isAboutVersion {
-			h.offered = bestLegacy(offered, h.version)
+			h.hints.version = bestLegacy(offered, h.version)
 			speaks := "it speaks " + strings.Join(offered, ", ")
 			if len(offered) == 0 {
-				h.offered, speaks = jsonrpc.FirstVersion, "it names none"
+				h.hints.version, speaks = jsonrpc.FirstVersion, "it names none"
 			}
 			h.failure = fault.New(fault.Fatal, fault.NoCommonProtocol,
 				"no common protocol version: %s (%s)", refusal.Message, speaks)
-			return handshakes.WrongVersion
+			return handshakes.Refused
 		}
 	}
 	notHere := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
-	if f.Cause == fault.NotMCP || f.Class == fault.Request && slices.Contains(notHere, f.Status) {
-		return handshakes.NotStreamable
+	h.hints.sse = f.Cause == fault.NotMCP || f.Class == fault.Request && slices.Contains(notHere, f.Status)
+	if mayRefuseCapabilities(reply) {
+		h.hints.capabilities = plainer(h.capabilities)
+	}
+	if h.hints.sse || h.hints.capabilities != nil {
+		return handshakes.Refused
 	}
 	if f.Cause == fault.BadReply && h.holds(handshakes.Remote) {
 		h.failure = fault.New(fault.Fatal, fault.NotMCP, "not an MCP server: %w", f)
@@ -288,7 +317,7 @@ func (h *handshake) verdict() *fault.Error {
 	}
 	refusedAsMalformed := f.Cause == fault.NoCommonProtocol || f.Status == http.StatusBadRequest
 	if refusedAsMalformed && h.probeFailure != nil {
-		f = h.probeFailure // a modern server has only refused the greeting that it was offered instead
+		f = h.probeFailure // a modern server has only refused the initialize that it was offered instead
 	}
 	if f.Class == fault.Request && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed) {
 		missing := fault.New(fault.Fatal, fault.NotMCP, "there is no MCP endpoint at this URL: %w", f)

@@ -20,6 +20,17 @@ type Memory struct {
 	toolless atomic.Bool
 }
 
+// LegacyUntil is until when the server is spared server/discover, or zero. It is worth keeping across processes,
+// since finding it out takes seconds, or a child's life. No handshake may be under way.
+func (m *Memory) LegacyUntil() time.Time { return m.era.legacyUntil }
+
+// Recall takes what another process has found out, unless this one knows better.
+func (m *Memory) Recall(legacyUntil time.Time) {
+	if m.era == (era{}) {
+		m.era.legacyUntil = legacyUntil
+	}
+}
+
 type era struct {
 	modern      bool
 	deaths      int // on the probe, since it last answered one

@@ -38,7 +38,7 @@ type Shared struct {
 	Transport         func(ctx context.Context, server string) (mcp.Transport, error)
 	Resolve           func(ctx context.Context, name string, server config.Server) (config.Server, error)
 
-	starts startSlots
+	starts starts
 }
 
 // The steps of a dial.
@@ -90,6 +90,7 @@ type Connector struct {
 
 	// These belong to the dial under way.
 	dialled     bool
+	timeouts    int // of dials, since the last that succeeded
 	memory      *client.Memory
 	memoryAbout string // the URL or command
 }

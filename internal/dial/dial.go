@@ -3,8 +3,7 @@ package dial
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"slices"
+	"errors"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -12,7 +11,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 // Lifecycle is what a dial needs of the machine that has asked for it. *server.Dial documents the methods.
@@ -48,7 +46,7 @@ func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *list
 		defer unlock()
 	}
 	if d.server.Transport == config.Stdio {
-		d.slot = c.starts.request()
+		d.slot = c.starts.request(c.timeouts, d.server.ConnectTimeout)
 		defer d.slot.release()
 		if !d.AwaitTurn(ctx, d.slot.granted) {
 			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
@@ -61,8 +59,12 @@ func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *list
 		return failure
 	})
 	if failure != nil {
+		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			c.timeouts++
+		}
 		return nil, nil, failure
 	}
+	c.timeouts = 0
 	c.enter("")
 	return live, tools, nil
 }
@@ -87,7 +89,7 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 
 // connect shakes hands, and readies the connection for calls.
 func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *listing.Listing, *fault.Error) {
-	s, failure := client.Open(ctx, client.Config{
+	s, failure := d.open(ctx, client.Config{
 		Server: d.server, Client: cmp.Or(d.Owner.Client, d.Client), Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
 		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: d,
 	})
@@ -125,23 +127,6 @@ func (d *dial) makeReady(ctx context.Context, live *Conn) (*listing.Listing, *fa
 		return live.List(ctx)
 	}
 	return tools, failure
-}
-
-// diagnose looks at a URL that has refused the handshake as a browser would.
-func (d *dial) diagnose(ctx context.Context, failure *fault.Error) *fault.Error {
-	refusals := []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
-	isWorthALook := d.server.URL != "" && !d.server.SkipPreflight && slices.Contains(refusals, failure.Status)
-	if !isWorthALook {
-		return failure
-	}
-	ctx, cancel := context.WithTimeout(ctx, min(d.Waits.Preflight, d.server.ConnectTimeout/2))
-	defer cancel()
-	dialer, err := transport.NewDialer(d.server)
-	if err != nil || !transport.ServesWebPage(ctx, dialer, transport.Env{Waits: d.Waits, Tolerated: &d.Tolerated}) {
-		return failure
-	}
-	return fault.New(fault.Fatal, fault.NotMCP,
-		"the URL serves a web page, not MCP; the endpoint often ends in /mcp or /sse")
 }
 
 // Conn is a client whose tool lists are redacted and cached.

@@ -45,6 +45,21 @@ const (
 	blindHold   = time.Second
 )
 
+// starts has a queue for children that start as usual, and one for those whose last start timed out. The latter
+// may have looked idle while they shared something other than a core, such as a download. They wait only for
+// each other, so a server that hangs delays no healthy one.
+type starts struct{ usual, timedOut startSlots }
+
+// request takes a place for a child whose last so many dials timed out. Four, two and then one of those start at a
+// time. A child that has timed out even so was not slow for that reason.
+func (s *starts) request(timeouts int, connectTimeout time.Duration) *startSlot {
+	atOnce := []int{4, 2, 1}
+	if timeouts == 0 || timeouts > len(atOnce) {
+		return s.usual.add(&startSlot{atOnce: slotsPerCore * runtime.GOMAXPROCS(0)})
+	}
+	return s.timedOut.add(&startSlot{atOnce: atOnce[timeouts-1], hold: connectTimeout / 2})
+}
+
 // startSlots lets only a few children start at once, in the order in which they asked. If all did, they
 // would share the cores, and time out together. The zero value is ready to use.
 type startSlots struct {
@@ -59,23 +74,31 @@ type startSlot struct {
 	granted chan struct{}
 	holds   bool
 	watch   *time.Timer
+	// atOnce is how many children may be starting, this one included.
+	atOnce int
+	// hold, unless zero, is how long the slot is kept even if the child is idle.
+	hold time.Duration
 }
 
-func (s *startSlots) request() *startSlot {
+func (s *startSlots) add(slot *startSlot) *startSlot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	slot := &startSlot{slots: s, granted: make(chan struct{})}
+	slot.slots, slot.granted = s, make(chan struct{})
 	s.queue = append(s.queue, slot)
 	s.grant()
 	return slot
 }
 
 func (s *startSlots) grant() {
-	for _, slot := range s.queue[:min(len(s.queue), slotsPerCore*runtime.GOMAXPROCS(0))] {
-		if !slot.holds {
-			slot.holds = true
-			close(slot.granted)
+	for ahead, slot := range s.queue {
+		if slot.holds {
+			continue
 		}
+		if ahead >= slot.atOnce {
+			return
+		}
+		slot.holds = true
+		close(slot.granted)
 	}
 }
 
@@ -99,6 +122,12 @@ func (slot *startSlot) lookAgain(pid int, spawned time.Time, idleFor int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !slices.Contains(s.queue, slot) {
+		return
+	}
+	if slot.hold > 0 {
+		if slot.watch == nil { // a second child has what is left of it
+			slot.watch = time.AfterFunc(slot.hold, slot.release)
+		}
 		return
 	}
 	slot.watch = time.AfterFunc(sampleGap, func() {

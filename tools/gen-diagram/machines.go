@@ -38,16 +38,9 @@ func generators() []generator {
 		}),
 		machine(handshakes.Spec(), picture{
 			name: "handshake", source: "states/handshakes/table.go",
-			path: "unopened probing greeting legacy",
+			path: "opening discovering initializing legacy",
 			fills: map[string]string{
-				good: "modern legacy", waiting: "probing greeting greeting_sse",
-				trouble: "reprobing overtaking avoiding", bad: "failed",
-			},
-			effects: map[string]string{
-				"step_down":       "take the version that the server offered",
-				"remember_modern": "make known_modern hold for later dials",
-				"remember_legacy": "make known_legacy hold for later dials",
-				"remember_sse":    "make uses_sse hold for later dials",
+				good: "modern legacy", waiting: "pinging discovering initializing", bad: "failed",
 			},
 		}),
 		machine(calls.Spec(), picture{

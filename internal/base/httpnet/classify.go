@@ -27,6 +27,9 @@ func NetworkFailure(err error) *fault.Error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err // its text has the whole URL
 	}
+	if failure := proxyFailure(err); failure != nil {
+		return failure
+	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	_, dns := errors.AsType[*net.DNSError](err)
@@ -76,6 +79,9 @@ func StatusFailure(resp *http.Response, hadSession bool, detail string) *fault.E
 	message := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 	if f.RetryAfter > 0 {
 		message += fmt.Sprintf(" (retry after %s)", f.RetryAfter.Round(time.Millisecond))
+	}
+	if resp.StatusCode == http.StatusProxyAuthRequired {
+		message += " from " + ProxyAtFault
 	}
 	if detail != "" {
 		message += ": " + detail

@@ -73,7 +73,7 @@ func New(tlsConfig *tls.Config, idle int) *Network {
 	n.Transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: n.dial, TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true,
 		TLSHandshakeTimeout: dialTimeout, MaxIdleConnsPerHost: idle, MaxResponseHeaderBytes: maxHeaderBytes,
-		ReadBufferSize: bufferBytes, WriteBufferSize: bufferBytes,
+		ReadBufferSize: bufferBytes, WriteBufferSize: bufferBytes, OnProxyConnectResponse: checkTunnel,
 	}
 	return n
 }

@@ -120,7 +120,7 @@ func Elaborate(next http.Handler) http.Handler {
 
 // FailureAfterWork returns arguments for FailsUnder. pick returns a number below its argument.
 func FailureAfterWork(id string, pick func(int) int) Args {
-	statuses := []string{"400", "403", "404", "408", "409", "422", "429"}
-	codes := []int{-32602, -32603, -32601, -32002, 1}
+	statuses := []string{"400", "401", "403", "404", "408", "409", "422", "429"}
+	codes := []int{-32602, -32603, -32601, -32002, -32000, -32001, -32600, 1}
 	return Args{ID: id, Then: FailsUnder, Text: statuses[pick(len(statuses))], Size: codes[pick(len(codes))]}
 }

@@ -71,6 +71,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mu.Unlock()
 	stateless := m.Method == "server/discover" || r.Header.Get("Mcp-Protocol-Version") == "2026-07-28"
 	switch {
+	case stateless && m.Method == "ping": // that era has none, and a handshake asks only to be told so
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"no such method"}}`, m.ID, methodNotFound)
 	case intercept != nil && intercept(w, r, m.Method):
 	case r.URL.Path == "/sse" && r.Method != http.MethodGet:
 		w.WriteHeader(http.StatusMethodNotAllowed)
