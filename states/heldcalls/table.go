@@ -80,7 +80,7 @@ const (
 
 // The guards.
 const (
-	Room Guard = "room" // fewer than 256 calls wait for their clients
+	Room Guard = "room" // fewer than 256 of the client's calls wait for it
 )
 
 // The effects.

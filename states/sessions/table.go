@@ -37,15 +37,15 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		row(in{Stateless, Initializing, Ready}, on{ModernRequest}, always, stay, do{Serve}),
 		row(live, on{Ping}, always, stay, do{Serve}),
 
-		// A session never expires, since an editor may be idle for days. It gives way only to a new one.
-		row(live, on{Evict}, Unused, Ended, do{End}),
-		row(live, on{Evict}, always, stay, nil),
+		// A session that has a request or a stream open is never taken away, since an editor may be idle for days.
+		row(live, on{Evict, Expire}, Unused, Ended, do{End}),
+		row(live, on{Evict, Expire}, always, stay, nil),
 		row(live, on{Close}, always, Ended, do{End}),
 		row(in{Ended}, on{Initialize, LegacyRequest, ModernRequest, Ping}, always, stay, do{Refuse}),
 	}
 	spec.NoOps = []fsm.NoOp[State, Event]{
 		{From: in{Fresh, Stateless, Ready, Ended}, On: on{Initialized}},
-		{From: in{Ended}, On: on{Evict, Close}},
+		{From: in{Ended}, On: on{Evict, Expire, Close}},
 	}
 	return spec
 }
@@ -77,8 +77,9 @@ const (
 	Ping          Event = "ping"
 	LegacyRequest Event = "legacy_request" // any other request of that era
 	ModernRequest Event = "modern_request"
-	Evict         Event = "evict" // a new session needs room, and this one has been unused the longest
-	Close         Event = "close" // the client has deleted its session, or its input or its one request has ended
+	Evict         Event = "evict"  // a new session needs room, and this one has been unused the longest
+	Expire        Event = "expire" // a day has passed since its last request ended
+	Close         Event = "close"  // the client has deleted its session, or its input or its one request has ended
 )
 
 // The guards.
@@ -100,7 +101,7 @@ const (
 func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 	return fsm.Spec[State, Event, Guard, Effect]{
 		States:  []State{Fresh, Stateless, Initializing, Ready, Ended},
-		Events:  []Event{Initialize, Initialized, Ping, LegacyRequest, ModernRequest, Evict, Close},
+		Events:  []Event{Initialize, Initialized, Ping, LegacyRequest, ModernRequest, Evict, Expire, Close},
 		Guards:  []Guard{Unused},
 		Effects: []Effect{JoinLegacy, JoinModern, Serve, DemandInitialize, Refuse, Open, End},
 	}

@@ -16,7 +16,10 @@ func (client) Next(State) (inputs []check.Input[Event, Guard]) {
 	for _, event := range vocabulary().Events {
 		inputs = append(inputs, check.Input[Event, Guard]{Event: event, Outside: event != Close})
 	}
-	return append(inputs, check.Input[Event, Guard]{Event: Evict, Facts: []Guard{Unused}, Outside: true})
+	for _, event := range []Event{Evict, Expire} {
+		inputs = append(inputs, check.Input[Event, Guard]{Event: event, Facts: []Guard{Unused}, Outside: true})
+	}
+	return inputs
 }
 
 func (c client) After(step check.Step[State, Event, Guard, Effect]) (client, error) {
