@@ -1,33 +1,41 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"slices"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
-// maxRequests bounds the requests that one client has under way.
-const maxRequests = 1024
+// maxNotificationBytes bounds one that is passed on to the servers, so that a full outbox is small.
+const maxNotificationBytes = 64 << 10
 
 // A client is the peer on stdio, one legacy session on HTTP, or one modern request on HTTP. The table in
 // states/sessions says what follows each of its messages.
 //
 // Its transport calls begin and receive in the order of its messages, and runs each request on a goroutine.
-// mu guards the fields below it, and is never held while anything else is called.
+// mu guards the fields below it, and is never held while anything but its allowance is called.
 type client struct {
 	g    *Gateway
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
+	// allowance is shared by the modern HTTP requests that seem to be one client's. stranger and socket are those of
+	// one that names no conversation.
+	allowance *allowance
+	stranger  *stranger
+	socket    string
+	// lanes is nil on HTTP, which has no order.
+	lanes lanes
 	// join returns the conversation of a client that has said who it is.
 	join func(*client, introduction) (*conversation, error)
 	// send takes a message that belongs to no request, and isListening reports whether the client would get it now.
@@ -45,11 +53,11 @@ type client struct {
 	mu           sync.Mutex
 	machine      *fsm.Machine[sessions.State, sessions.Event, sessions.Guard, sessions.Effect]
 	conversation *conversation
-	// listener and capabilities are a legacy client's.
-	listener     *listener
-	capabilities json.RawMessage
-	logLevel     string
-	listed       map[string]bool
+	// listener and terms are a legacy client's.
+	listener *listener
+	terms    fit.Client
+	logLevel string
+	listed   map[string]bool
 	// requests holds the client's that are under way, and questions ours, by their ids as written.
 	requests      map[string]context.CancelFunc
 	questions     map[string]chan *message
@@ -59,12 +67,12 @@ type client struct {
 
 func newClient(g *Gateway, join func(*client, introduction) (*conversation, error), send func([]byte)) *client {
 	c := &client{
-		g: g, join: join, send: send, isListening: func() bool { return true }, mark: sync.OnceValue(rand.Text),
+		g: g, allowance: &allowance{}, join: join, send: send, isListening: func() bool { return true }, mark: sync.OnceValue(rand.Text),
 		opened: make(chan struct{}), machine: sessions.Table.Start(), listed: map[string]bool{},
 		requests: map[string]context.CancelFunc{}, questions: map[string]chan *message{},
 		subscriptions: map[string]context.CancelFunc{},
 	}
-	c.life, c.end = context.WithCancel(g.life)
+	c.life, c.end = context.WithCancelCause(g.life)
 	c.outbox = pump.New(queueLength, func(m *message, _ int) { c.passOn(m) })
 	return c
 }
@@ -101,7 +109,7 @@ func (c *client) carryOut(effect sessions.Effect, x *exchange) *jsonrpc.Error {
 			talk.up.nudge()
 		}
 	case sessions.End:
-		c.end()
+		c.end(nil)
 	}
 	return nil
 }
@@ -116,7 +124,8 @@ func (c *client) introduce(as introduction) *jsonrpc.Error {
 	c.mu.Lock()
 	c.conversation = talk
 	if !as.modern {
-		c.capabilities, c.listener = as.capabilities, &listener{client: c, conversation: talk, send: c.send}
+		c.terms = fit.Client{Version: as.version, Capabilities: as.capabilities}
+		c.listener = &listener{client: c, conversation: talk, send: c.send}
 	}
 	l := c.listener
 	c.mu.Unlock()
@@ -141,7 +150,11 @@ func (c *client) begin(m *message, send, offer func([]byte)) (*exchange, *jsonrp
 	case m.Method == jsonrpc.Ping:
 		event = sessions.Ping
 	}
-	return x, c.fire(event, x)
+	if refusal := c.fire(event, x); refusal != nil {
+		return nil, refusal
+	}
+	x.turn = c.lanes.join(x)
+	return x, nil
 }
 
 func (c *client) admit(x *exchange) *jsonrpc.Error {
@@ -150,14 +163,19 @@ func (c *client) admit(x *exchange) *jsonrpc.Error {
 	switch {
 	case c.requests[string(x.ID)] != nil:
 		return jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the id %s belongs to a request that is still under way", x.ID)
-	case len(c.requests) == maxRequests:
-		return notRun("the client has the limit of %d requests under way", maxRequests)
 	case c.conversation == nil && (x.modern || x.Method != jsonrpc.Ping):
 		return notRun("the servers could not be started")
 	}
-	x.conversation, x.capabilities, x.logLevel = c.conversation, c.capabilities, c.logLevel
+	if refusal := c.allowance.admit(x.size); refusal != nil {
+		return refusal
+	}
+	if level := x.params.Text("level"); x.Method == jsonrpc.SetLogLevel && !x.modern && slices.Contains(jsonrpc.LogLevels, level) {
+		c.logLevel = level // here, so that it holds for the very next request
+	}
+	x.conversation, x.terms, x.logLevel = c.conversation, c.terms, c.logLevel
 	if x.modern {
-		x.capabilities, x.logLevel = x.meta[mcp.MetaKeyClientCapabilities], x.meta.Text(mcp.MetaKeyLogLevel)
+		x.terms = fit.Client{Version: jsonrpc.ModernVersion, Capabilities: x.meta[mcp.MetaKeyClientCapabilities]}
+		x.logLevel = x.meta.Text(mcp.MetaKeyLogLevel)
 	}
 	x.ctx, x.cancel = context.WithCancel(c.life)
 	c.requests[string(x.ID)] = x.cancel
@@ -169,7 +187,9 @@ func (c *client) receive(m *message) {
 	c.mu.Lock()
 	cancel := c.requests[string(m.params["requestId"])]
 	question := c.questions[string(m.ID)]
-	delete(c.questions, string(m.ID))
+	if m.IsResponse() {
+		delete(c.questions, string(m.ID))
+	}
 	c.mu.Unlock()
 	switch {
 	case m.IsResponse() && question != nil:
@@ -179,7 +199,9 @@ func (c *client) receive(m *message) {
 	case m.Method == jsonrpc.Cancelled && cancel != nil:
 		cancel()
 	case m.Method == jsonrpc.Cancelled, m.Method == jsonrpc.Progress: // a question's token means nothing after a restart
-	case jsonrpc.IsNotification(m.Method):
+	case jsonrpc.IsNotification(m.Method) && m.size <= maxNotificationBytes:
+		m.Params = bytes.Clone(m.Params) // it may be part of a large batch
+		m.params, m.meta = nil, nil
 		c.outbox.Push(m)
 	}
 }
@@ -207,6 +229,17 @@ func (c *client) currentConversation() *conversation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.conversation
+}
+
+func (c *client) currentTerms() fit.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.terms
+}
+
+// owe returns a reply that counts against the client until it is written.
+func (c *client) owe(line []byte, refusal *jsonrpc.Error) reply {
+	return reply{line, refusal, c.allowance.owe(len(line))}
 }
 
 func (c *client) level() string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -15,15 +14,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-const (
-	// maxNamedClients bounds the names of anonymous clients that are remembered.
-	maxNamedClients = 256
-	longestName     = 256
-)
+// longestName bounds that of a client, and of a conversation.
+const longestName = 256
 
 // An introduction is what the servers are told of their client.
 type introduction struct {
-	modern             bool
+	modern bool
+	// version is the legacy one that the client would have.
+	version            string
 	capabilities, info json.RawMessage
 }
 
@@ -48,18 +46,18 @@ type conversation struct {
 	// isAnonymous is set if its clients may be different people.
 	isAnonymous bool
 	toolSummary atomic.Pointer[toolSummary]
+	// links holds the server that gave each, by its URI, and visits the server that asked for each, by its elicitationId.
+	links, visits recent
 
 	mu sync.Mutex
 	// callers holds those whose requests are under way, with the servers that they are for.
-	callers map[caller]string
-	tasks   taskTable
-	// byName holds what each anonymous client has been told of lost state. A name proves nothing, so it
-	// decides nothing else.
-	byName map[string]*mcpkeep.Conversation
+	callers   map[caller]string
+	tasks     taskTable
+	strangers map[string]*stranger // by the names that they give
 }
 
 func newConversation(u *upstream, as introduction, owner *client) *conversation {
-	talk := &conversation{up: u, callers: map[caller]string{}, byName: map[string]*mcpkeep.Conversation{}}
+	talk := &conversation{up: u, callers: map[caller]string{}, strangers: map[string]*stranger{}}
 	if !as.modern {
 		talk.owner = owner
 	}
@@ -85,9 +83,9 @@ func (talk *conversation) end() {
 	u, id := talk.up, talk.core.ID()
 	_ = u.sup.EndConversation(u.life, talk.core) // the stopping goes on, and Close reports what is left
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	delete(u.conversations, id)
-	maps.DeleteFunc(u.lists, func(key listKey, _ []json.RawMessage) bool { return key.instance == id })
+	u.mu.Unlock()
+	u.forgetLists(func(key listKey) bool { return key.instance == id })
 }
 
 func (talk *conversation) relay(as introduction) *mcpkeep.Relay {
@@ -96,7 +94,12 @@ func (talk *conversation) relay(as introduction) *mcpkeep.Relay {
 	}
 	// Merged servers on HTTP are spoken to in the legacy era, in which they can ask questions of any client.
 	isMergedOnHTTP := talk.up.sole == nil && !talk.up.g.standsIn()
-	return &mcpkeep.Relay{Capabilities: as.capabilities, PreferLegacy: !as.modern || isMergedOnHTTP, Answer: answer}
+	capabilities := as.capabilities
+	if !as.modern { // the supervisor follows a modern server's tasks for such a client
+		extensions := rawjson.With(rawjson.Get(capabilities, "extensions"), jsonrpc.TasksExtension, emptyObject)
+		capabilities = rawjson.With(capabilities, "extensions", extensions)
+	}
+	return &mcpkeep.Relay{Capabilities: capabilities, PreferLegacy: !as.modern || isMergedOnHTTP, Answer: answer}
 }
 
 // owns reports whether an instance serves this conversation's one client, and nobody else.
@@ -104,21 +107,12 @@ func (talk *conversation) owns(instance string) bool {
 	return talk.core == nil || instance != "" && !talk.isAnonymous
 }
 
-// callerOf returns whose a request is, as the supervisor is told.
-func (talk *conversation) callerOf(m *message) *mcpkeep.Conversation {
-	if !talk.isAnonymous {
-		return talk.core
+// caller returns whose a request is, as the supervisor is told.
+func (x *exchange) caller() *mcpkeep.Conversation {
+	if s := x.client.stranger; s != nil {
+		return s.core
 	}
-	name := rawjson.TextAt(m.meta[mcp.MetaKeyClientInfo], "name")
-	talk.mu.Lock()
-	defer talk.mu.Unlock()
-	if talk.byName[name] == nil && (len(talk.byName) >= maxNamedClients || len(name) > longestName) {
-		name = ""
-	}
-	if talk.byName[name] == nil {
-		talk.byName[name] = &mcpkeep.Conversation{Name: name, Shares: talk.core}
-	}
-	return talk.byName[name]
+	return x.conversation.core
 }
 
 // request makes one of the gateway's own, on the side.

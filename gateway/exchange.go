@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -22,42 +25,89 @@ type exchange struct {
 	ctx          context.Context
 	cancel       context.CancelFunc
 	// These two are the session's in the legacy era, and the request's own in the modern one.
-	capabilities json.RawMessage
-	logLevel     string
+	terms    fit.Client
+	logLevel string
 	// send takes the messages that come before the response. offer does too, and drops one rather than wait.
 	send, offer func([]byte)
+	turn        *turn
+
+	// These are set as the request is routed. subject is in the client's own words, and isQualified is set if the client
+	// put the server's name into its URI.
+	subject     subject
+	server      string
+	task        *task
+	isQualified bool
 }
 
 // introduction returns what the request says of its client, in copies that can outlive it.
 func (m *message) introduction() introduction {
-	capabilities, info := m.params["capabilities"], m.params["clientInfo"]
-	if m.modern {
-		capabilities, info = m.meta[mcp.MetaKeyClientCapabilities], m.meta[mcp.MetaKeyClientInfo]
+	capabilities, info := m.selfDescription()
+	if len(info) > maxSelfBytes {
+		info = rawjson.Without(info, "icons")
 	}
-	return introduction{modern: m.modern, capabilities: rawjson.ObjectOf(capabilities).Encode(), info: bytes.Clone(info)}
+	if len(info) > maxSelfBytes {
+		info = nil
+	}
+	version := m.params.Text("protocolVersion")
+	if !jsonrpc.IsLegacy(version) {
+		version = jsonrpc.LastLegacyVersion
+	}
+	return introduction{modern: m.modern, version: version, capabilities: rawjson.ObjectOf(capabilities).Encode(), info: bytes.Clone(info)}
 }
 
 // A reply is how an exchange ended. Its line is nil if the request was cancelled, and so gets no response.
 type reply struct {
 	line    []byte
 	refusal *jsonrpc.Error
+	// written must be called once, when the line has been written or never will be.
+	written func()
 }
 
 func (x *exchange) run() reply {
-	result, err := x.dispatch()
-	wasCancelled := x.ctx.Err() != nil
+	c := x.client
+	var result json.RawMessage
+	endListTurn, err := x.awaitTurn()
+	if err == nil {
+		result, err = x.dispatch()
+	}
+	if x.turn != nil {
+		x.turn.pass()
+	}
+	wasCancelled := x.ctx.Err() != nil && !errors.Is(context.Cause(x.ctx), errClosed)
 	x.cancel()
-	x.client.mu.Lock()
-	delete(x.client.requests, string(x.ID))
-	x.client.mu.Unlock()
-	if wasCancelled {
-		return reply{}
-	}
+	c.mu.Lock()
+	delete(c.requests, string(x.ID))
+	c.mu.Unlock()
+	var line []byte
 	var refusal *jsonrpc.Error
-	if err != nil {
-		result, refusal = x.explain(err)
+	if !wasCancelled {
+		result, refusal = x.respond(result, err)
+		line = jsonrpc.EncodeResponse(x.ID, result, refusal)
 	}
-	return reply{jsonrpc.EncodeResponse(x.ID, result, refusal), refusal}
+	final := c.owe(line, refusal)
+	c.allowance.release(x.size)
+	if written := final.written; endListTurn != nil {
+		final.written = func() {
+			written()
+			endListTurn()
+		}
+	}
+	return final
+}
+
+// awaitTurn waits for the client's earlier requests to leave, and for the client to read what it has asked for.
+func (x *exchange) awaitTurn() (endListTurn func(), _ error) {
+	if x.turn != nil && !x.turn.await(x.ctx, x.conversation.up) {
+		return nil, &mcpkeep.Error{Server: x.turn.server, Cause: fault.Timeout, Err: fmt.Errorf(
+			"%w: the client's earlier requests were still waiting for the server", mcpkeep.ErrNotSent)}
+	}
+	if jsonrpc.Lookup(x.Method).Items != "" {
+		endListTurn = x.client.allowance.awaitListTurn(x.ctx, x.Method)
+	}
+	if !x.client.allowance.awaitReader(x.ctx) || x.ctx.Err() != nil {
+		return endListTurn, notRun("%v", context.Cause(x.ctx))
+	}
+	return endListTurn, nil
 }
 
 func (x *exchange) dispatch() (json.RawMessage, error) {
@@ -86,6 +136,13 @@ func (x *exchange) dispatch() (json.RawMessage, error) {
 	case jsonrpc.ListTasks:
 		return x.listTasks()
 	}
+	x.subject = subject{x.conversation, x.Method, x.params.Text(jsonrpc.Lookup(x.Method).NameParam)}
+	if token, resumes := x.heldToken(); resumes { // whatever has become of its server since
+		return x.resume(token)
+	}
+	if err := x.takeVisits(); err != nil {
+		return nil, err
+	}
 	server, err := x.route()
 	if err != nil {
 		return nil, err
@@ -103,9 +160,6 @@ func (x *exchange) setLogLevel() (json.RawMessage, error) {
 	if !slices.Contains(jsonrpc.LogLevels, level) {
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%.50q is not a log level", level)
 	}
-	x.client.mu.Lock()
-	x.client.logLevel = level
-	x.client.mu.Unlock()
 	ctx, cancel := context.WithTimeout(x.ctx, sideWait)
 	defer cancel()
 	var asking sync.WaitGroup

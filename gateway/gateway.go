@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
@@ -20,6 +21,12 @@ type Options struct {
 	// Server names the one entry to stand in for, under its own names, capabilities and instructions.
 	// Empty offers all the entries as one server, whose tools and prompts are named SERVER__NAME.
 	Server string
+	// Unnamed is set if Server is only a label, which a person did not choose. A model is then told the server's own name.
+	Unnamed bool
+	// MaxNameLength bounds the names of merged tools. The default is 50, and the least 16.
+	MaxNameLength int
+	// AllowOrigins are those of the web pages that may call [Gateway.Handler], such as http://localhost:6274.
+	AllowOrigins []string
 	// Instance is for the entries that have none of their own. The zero value gives each HTTP client its own.
 	Instance config.Instance
 	// Supervisor is given to the gateway's supervisor. Relay, Approve and OnNotification
@@ -33,9 +40,11 @@ type Gateway struct {
 	opts Options
 	// life ends at Close, which then waits for every job. A job must end with it.
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 	jobs jobs
 	held heldCalls
+	// ownName is what the server that it stands in for calls itself, if that is Unnamed.
+	ownName atomic.Pointer[string]
 
 	// mu guards the config and the upstream, which is nil until the servers are started.
 	// applying is taken before it, and keeps configs in order.
@@ -45,6 +54,7 @@ type Gateway struct {
 	up       *upstream
 }
 
+// errClosed is also the cause with which requests end that are still to be answered.
 var errClosed = errors.New("the gateway is closed")
 
 // New returns a gateway for the servers of cfg. It starts none yet, since what it tells them depends on
@@ -63,7 +73,15 @@ func New(cfg *config.Config, opts *Options) (*Gateway, error) {
 	if kind := g.opts.Instance; kind != "" && kind != config.Shared && !kind.IsPersonal() {
 		return nil, fmt.Errorf("the instance %q is not shared, user or conversation", kind)
 	}
-	g.life, g.end = context.WithCancel(context.Background())
+	if g.longestToolName() < leastNameLength {
+		return nil, fmt.Errorf("the limit on a tool's name must be at least %d", leastNameLength)
+	}
+	for _, origin := range g.opts.AllowOrigins {
+		if err := checkOrigin(origin); err != nil {
+			return nil, err
+		}
+	}
+	g.life, g.end = context.WithCancelCause(context.Background())
 	return g, nil
 }
 
@@ -104,7 +122,7 @@ func (g *Gateway) upstream() *upstream {
 
 // Close ends every client's requests, and stops the servers as [mcpkeep.Supervisor.Close] does.
 func (g *Gateway) Close(ctx context.Context) (err error) {
-	g.end()
+	g.end(errClosed)
 	if u := g.upstream(); u != nil {
 		err = u.close(ctx)
 	}

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -45,26 +44,29 @@ func checkModern(m *message) *jsonrpc.Error {
 		return unsupportedVersion(m.version())
 	case !m.meta.Has(mcp.MetaKeyClientCapabilities):
 		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "_meta lacks %s", mcp.MetaKeyClientCapabilities)
+	case !rawjson.Absent(m.meta[mcp.MetaKeyLogLevel]) && !slices.Contains(jsonrpc.LogLevels, m.meta.Text(mcp.MetaKeyLogLevel)):
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%.50s is not a log level", m.meta[mcp.MetaKeyLogLevel])
 	}
 	return nil
 }
 
 func (x *exchange) initialize() json.RawMessage {
 	self := x.self()
-	x.client.mu.Lock()
-	l := x.client.listener
-	x.client.mu.Unlock()
-	if !x.client.isOpen() { // it has yet to list the tools
+	c := x.client
+	c.mu.Lock()
+	if own := self.Text("protocolVersion"); jsonrpc.IsLegacy(own) && !c.isOpen() {
+		c.terms.Version = min(c.terms.Version, own)
+	}
+	l := c.listener
+	x.terms = c.terms
+	c.mu.Unlock()
+	if !c.isOpen() { // it has yet to list the tools
 		l.tools.Store(x.conversation.toolsDigest())
 	}
-	version := x.params.Text("protocolVersion")
-	if !jsonrpc.IsLegacy(version) {
-		version = jsonrpc.LastLegacyVersion
+	if x.terms.Version < jsonrpc.LastLegacyVersion {
+		self["capabilities"] = rawjson.Without(self["capabilities"], "tasks")
 	}
-	if own := self.Text("protocolVersion"); jsonrpc.IsLegacy(own) {
-		version = min(version, own)
-	}
-	self["protocolVersion"] = rawjson.Quote(version)
+	self["protocolVersion"] = rawjson.Quote(x.terms.Version)
 	return self.Encode()
 }
 
@@ -74,13 +76,14 @@ func (x *exchange) discover() json.RawMessage {
 	self["_meta"] = rawjson.With(self["_meta"], mcp.MetaKeyServerInfo, self["serverInfo"])
 	delete(self, "serverInfo")
 	delete(self, "protocolVersion")
-	return x.own(self)
+	return self.Encode()
 }
 
 // self returns what both handshakes say, with the serverInfo where the legacy era has it.
 func (x *exchange) self() object {
 	u := x.conversation.up
 	u.awaitStart(x.ctx, handshakeWait)
+	u.learnOwnName()
 	descriptions := x.conversation.descriptions()
 	if said, known := descriptions[u.g.opts.Server]; known {
 		return x.standIn(u.g.opts.Server, said)
@@ -103,9 +106,7 @@ func (x *exchange) self() object {
 func (x *exchange) standIn(name string, said mcpkeep.Description) object {
 	self := rawjson.ObjectOf(said.Result)
 	capabilities := rawjson.ObjectOf(self["capabilities"])
-	if info := rawjson.Get(self["_meta"], mcp.MetaKeyServerInfo); rawjson.IsSet(info) {
-		self["serverInfo"] = info
-	}
+	self["serverInfo"] = serverInfoOf(said)
 	if isModern(said) != x.modern { // the gateway then follows tasks itself
 		self = object{"instructions": self["instructions"], "serverInfo": self["serverInfo"]}
 		delete(capabilities, "tasks")
@@ -113,7 +114,7 @@ func (x *exchange) standIn(name string, said mcpkeep.Description) object {
 			capabilities["extensions"] = rawjson.Without(extensions, jsonrpc.TasksExtension)
 		}
 	}
-	if capabilities.Has("tools") || len(x.conversation.tools()) > 0 { // they go when the server is parked
+	if capabilities.Has("tools") || len(x.conversation.tools(true)) > 0 { // they go when the server is parked
 		capabilities["tools"] = rawjson.With(capabilities["tools"], "listChanged", jsonTrue)
 	}
 	self["capabilities"] = capabilities.Encode()
@@ -123,6 +124,23 @@ func (x *exchange) standIn(name string, said mcpkeep.Description) object {
 	return self
 }
 
+func serverInfoOf(said mcpkeep.Description) json.RawMessage {
+	if info := rawjson.Get(said.Result, "_meta", mcp.MetaKeyServerInfo); rawjson.IsSet(info) {
+		return info
+	}
+	return rawjson.Get(said.Result, "serverInfo")
+}
+
+// learnOwnName remembers what an unnamed server calls itself, for when it is down.
+func (u *upstream) learnOwnName() {
+	if !u.g.opts.Unnamed {
+		return
+	}
+	if name := rawjson.TextAt(serverInfoOf(u.sup.Descriptions(nil)[u.g.opts.Server]), "name"); name != "" {
+		u.g.ownName.Store(&name)
+	}
+}
+
 // anyCapabilities is all that a server which is not known yet may turn out to have.
 func (x *exchange) anyCapabilities() object {
 	changing := json.RawMessage(`{"listChanged":true}`)
@@ -130,37 +148,17 @@ func (x *exchange) anyCapabilities() object {
 		"tools": changing, "prompts": changing, "logging": emptyObject, "completions": emptyObject,
 		"resources": json.RawMessage(`{"listChanged":true,"subscribe":true}`),
 	}
+	extensions := object{}
+	if x.terms.Declares("extensions", jsonrpc.AppsExtension) {
+		extensions[jsonrpc.AppsExtension] = emptyObject
+	}
 	if x.modern {
-		capabilities["extensions"] = object{jsonrpc.TasksExtension: emptyObject}.Encode()
+		extensions[jsonrpc.TasksExtension] = emptyObject
 	} else {
 		capabilities["tasks"] = json.RawMessage(`{"cancel":{},"list":{},"requests":{"tools":{"call":{}}}}`)
 	}
+	if len(extensions) > 0 {
+		capabilities["extensions"] = extensions.Encode()
+	}
 	return capabilities
-}
-
-// modernize adds to a result what protocol 2026-07-28 demands, where that is missing.
-func modernize(result object, isCacheable bool) object {
-	demanded := object{"resultType": rawjson.Quote("complete")}
-	if isCacheable {
-		demanded["ttlMs"], demanded["cacheScope"] = json.RawMessage("0"), rawjson.Quote("private")
-	}
-	maps.Copy(demanded, result)
-	return demanded
-}
-
-// own encodes a result of the gateway's own making.
-func (x *exchange) own(result object) json.RawMessage {
-	if x.modern {
-		result = modernize(result, jsonrpc.Lookup(x.Method).Cacheable)
-	}
-	return result.Encode()
-}
-
-// fromLegacy fits a legacy server's result to a modern client. Most need only their type, and are not read.
-func (x *exchange) fromLegacy(result json.RawMessage) json.RawMessage {
-	members, isObject := bytes.CutPrefix(result, []byte(`{"`))
-	if !isObject || jsonrpc.Lookup(x.Method).Cacheable || bytes.Contains(members, []byte(`resultType"`)) {
-		return x.own(rawjson.ObjectOf(result))
-	}
-	return slices.Concat([]byte(`{"resultType":"complete","`), members)
 }

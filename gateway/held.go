@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/fsm"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -20,7 +21,6 @@ import (
 // This file carries out the table in states/heldcalls.
 
 const (
-	maxHeldCalls = 256
 	// heldWait is how long a call waits for the client to come back with an answer.
 	heldWait = 10 * time.Minute
 	// heldPrefix begins a requestState of the gateway's own. The rest is a secret of the client that was asked.
@@ -32,11 +32,15 @@ const (
 // Whichever of them has it owns machine, asked and expiry.
 type heldCall struct {
 	// subject is what the call is of, which a request that resumes it must match.
-	subject      subject
-	capabilities json.RawMessage
-	cancel       context.CancelFunc
-	waiting      atomic.Pointer[exchange]
-	questions    chan *question
+	subject subject
+	server  string
+	terms   fit.Client
+	// hadBegun is as the request that made the call had it. The rounds that the gateway adds do not count.
+	hadBegun  bool
+	allowance *allowance
+	cancel    context.CancelFunc
+	waiting   atomic.Pointer[exchange]
+	questions chan *question
 	// done is closed once result and err are set.
 	done   chan struct{}
 	result json.RawMessage
@@ -66,8 +70,9 @@ func (h *heldCall) ask(ctx context.Context, method string, params json.RawMessag
 	if !slices.Contains(jsonrpc.Questions, method) {
 		return nil, unknownMethod(method)
 	}
-	if err := checkCapability(h.capabilities, method); err != nil {
-		return nil, err
+	params, refusal := h.terms.Question(method, params)
+	if refusal != nil {
+		return nil, refusal
 	}
 	q := &question{object{"method": rawjson.Quote(method), "params": params}.Encode(), make(chan json.RawMessage, 1)}
 	for unasked := h.questions; ; {
@@ -84,21 +89,19 @@ func (h *heldCall) ask(ctx context.Context, method string, params json.RawMessag
 	}
 }
 
-func (x *exchange) subject() subject {
-	return subject{x.conversation, x.Method, x.params.Text(jsonrpc.Lookup(x.Method).NameParam)}
-}
-
 // hold makes a request that may outlast the exchange.
 func (x *exchange) hold(server string) (json.RawMessage, error) {
 	ctx, cancel := context.WithCancel(x.conversation.up.life)
 	h := &heldCall{
-		subject: x.subject(), capabilities: x.capabilities, cancel: cancel, machine: heldcalls.Table.Start(),
-		questions: make(chan *question), done: make(chan struct{}),
+		subject: x.subject, server: server, terms: x.terms, hadBegun: x.hasBegun, allowance: x.client.allowance,
+		cancel: cancel, machine: heldcalls.Table.Start(), questions: make(chan *question), done: make(chan struct{}),
 	}
 	h.waiting.Store(x)
 	started := x.client.g.jobs.start(func() {
 		defer close(h.done)
 		defer cancel()
+		h.allowance.add(0, x.size) // the request is kept for as long as the call
+		defer h.allowance.add(0, -x.size)
 		h.result, h.err = x.request(ctx, server, h)
 	})
 	if !started {
@@ -119,11 +122,13 @@ func (x *exchange) answer() json.RawMessage {
 
 // resume takes up the call that a client has come back to.
 func (x *exchange) resume(token string) (json.RawMessage, error) {
-	h := x.client.g.held.take(token, x.subject())
+	h := x.client.g.held.take(token, x.subject)
 	if h == nil {
-		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState is unknown, has been used or has expired; "+
-			"the call that it was for may have run, so check its effect before making it again")
+		refusal := mayHaveRun("the requestState is unknown, has been used or has expired")
+		refusal.Code = jsonrpc.CodeInvalidParams
+		return nil, refusal
 	}
+	x.server, x.hasBegun = h.server, h.hadBegun
 	h.waiting.Store(x)
 	if rawjson.IsSet(x.answer()) {
 		return x.follow(h, heldcalls.Answer)
@@ -145,9 +150,8 @@ func (x *exchange) awaitEvent(h *heldCall) heldcalls.Event {
 
 // follow steps the call's machine until the exchange has its response.
 func (x *exchange) follow(h *heldCall, event heldcalls.Event) (json.RawMessage, error) {
-	held := &x.client.g.held
 	for ; ; event = x.awaitEvent(h) {
-		step, err := held.fire(h, event)
+		step, err := h.fire(event)
 		if err != nil {
 			return nil, err
 		}
@@ -161,11 +165,10 @@ func (x *exchange) follow(h *heldCall, event heldcalls.Event) (json.RawMessage, 
 			case heldcalls.AskClient:
 				h.waiting.Store(nil)
 				result := object{"resultType": rawjson.Quote("input_required"), "inputRequests": object{questionKey: h.asked.request}.Encode()}
-				result["requestState"] = rawjson.Quote(held.put(h))
+				result["requestState"] = rawjson.Quote(x.client.g.held.put(h))
 				return result.Encode(), nil
 			case heldcalls.RefuseFull:
-				return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the limit of %d calls are waiting for answers already; "+
-					"this one was cancelled, and may have run", maxHeldCalls)
+				return nil, mayHaveRun("the call was cancelled, since the limit of %d of the client's are waiting for its answers", maxHeldCalls)
 			}
 		}
 		if h.machine.State().Final() {
@@ -178,25 +181,25 @@ func (x *exchange) follow(h *heldCall, event heldcalls.Event) (json.RawMessage, 
 type heldCalls struct {
 	mu      sync.Mutex
 	byToken map[string]*heldCall
-	places  int
 }
 
 // fire steps a call's machine, and carries out what needs no exchange. Nobody watches a call that waits for its
 // client, so an outcome that has come meanwhile is raised here, before the event that finds it.
-func (t *heldCalls) fire(h *heldCall, event heldcalls.Event) ([]heldcalls.Effect, error) {
+func (h *heldCall) fire(event heldcalls.Event) ([]heldcalls.Effect, error) {
 	if h.machine.State() == heldcalls.Asking && timing.IsClosed(h.done) {
 		if _, err := h.machine.Fire(heldcalls.Outcome, nil); err != nil {
 			return nil, err
 		}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	step, err := h.machine.Fire(event, func(heldcalls.Guard) bool { return t.places < maxHeldCalls })
+	own := h.allowance
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	step, err := h.machine.Fire(event, func(heldcalls.Guard) bool { return own.heldCalls < maxHeldCalls })
 	switch needsPlace := h.machine.State() == heldcalls.Asking; {
 	case needsPlace && !h.hasPlace:
-		t.places, h.hasPlace = t.places+1, true
+		own.heldCalls, h.hasPlace = own.heldCalls+1, true
 	case !needsPlace && h.hasPlace:
-		t.places, h.hasPlace = t.places-1, false
+		own.heldCalls, h.hasPlace = own.heldCalls-1, false
 	}
 	if err != nil || slices.Contains(step.Effects, heldcalls.Cancel) {
 		h.cancel()
@@ -214,7 +217,7 @@ func (t *heldCalls) put(h *heldCall) (token string) {
 	t.byToken[token] = h
 	h.expiry = time.AfterFunc(heldWait, func() {
 		if t.take(token, h.subject) != nil {
-			_, _ = t.fire(h, heldcalls.Expire) // nobody is there to be told
+			_, _ = h.fire(heldcalls.Expire) // nobody is there to be told
 		}
 	})
 	return token

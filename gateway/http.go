@@ -8,11 +8,10 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
-	"errors"
+	"io"
 	"mime"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -41,7 +40,8 @@ const (
 //
 // Each request must have token as its bearer token. With an empty token, only requests that come to a
 // loopback address are served. The Host header must be loopback, the address that the request came to, or
-// one of hosts, and an Origin header must name that same host. No header of a client's reaches a server.
+// one of hosts, and an Origin header must name that same host, or be one of [Options.AllowOrigins].
+// No header of a client's reaches a server.
 func (g *Gateway) Handler(token string, hosts ...string) http.Handler {
 	_, _ = g.startForHTTP() // the first request tries again, and is told of the error
 	return debugpage.OnlyHosts(&endpoint{g: g, token: token, slots: make(chan struct{}, maxOpenRequests)}, hosts...)
@@ -56,8 +56,7 @@ type endpoint struct {
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case !isSameOrigin(r):
-		reject(w, http.StatusForbidden, "the Origin header names another site")
+	case !e.admitOrigin(w, r):
 		return
 	case e.token == "" && !cameToLoopback(r):
 		reject(w, http.StatusForbidden, "a gateway with no token serves only loopback")
@@ -74,7 +73,9 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case e.slots <- struct{}{}:
 		defer func() { <-e.slots }()
 	default:
-		reject(w, http.StatusServiceUnavailable, "the limit of %d requests are open already", maxOpenRequests)
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(sideWait)) // as in readBody
+		full := jsonrpc.Errorf(jsonrpc.CodeInternalError, "the limit of %d requests are open already", maxOpenRequests)
+		writeJSON(w, http.StatusServiceUnavailable, jsonrpc.EncodeResponse(skimID(r.Body), nil, full))
 		return
 	}
 	hasSession := r.Header.Get(jsonrpc.SessionHeader) != ""
@@ -92,12 +93,6 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", http.MethodPost)
 		reject(w, http.StatusMethodNotAllowed, "this is an MCP endpoint: send it a POST")
 	}
-}
-
-func isSameOrigin(r *http.Request) bool {
-	origin := r.Header.Get("Origin")
-	parsed, err := url.Parse(origin)
-	return origin == "" || err == nil && strings.EqualFold(parsed.Host, r.Host)
 }
 
 func cameToLoopback(r *http.Request) bool {
@@ -118,18 +113,20 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request) {
 	}
 	m, refusal := readMessage(body)
 	u, err := e.g.startForHTTP()
-	version := r.Header.Get(jsonrpc.VersionHeader)
+	version, hasSession := r.Header.Get(jsonrpc.VersionHeader), r.Header.Get(jsonrpc.SessionHeader) != ""
 	switch {
 	case err != nil:
-		writeJSON(w, http.StatusServiceUnavailable, jsonrpc.EncodeResponse(m.ID, nil, notRun("%v", err)))
+		writeJSON(w, http.StatusServiceUnavailable, m.refusedWith(notRun("%v", err)))
+	case refusal != nil && hasSession:
+		e.withSession(w, r, func(s *session) { serveBatchOrRefuse(w, r, s.client, body, m.refusedWith(refusal)) })
 	case refusal != nil:
-		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
-	case m.modern || version == jsonrpc.ModernVersion:
+		writeJSON(w, http.StatusBadRequest, m.refusedWith(refusal))
+	case m.modern || version == jsonrpc.ModernVersion && !hasSession: // a session's own version counts over a slip in the header
 		e.postModern(w, r, u, m)
 	case m.Method == jsonrpc.Initialize && m.isRequest():
 		e.open(w, r, u, m)
-	case version != "" && !jsonrpc.IsLegacy(version):
-		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, unsupportedVersion(version)))
+	case version != "" && version != jsonrpc.ModernVersion && !jsonrpc.IsLegacy(version):
+		writeJSON(w, http.StatusBadRequest, m.refusedWith(unsupportedVersion(version)))
 	default:
 		e.withSession(w, r, func(s *session) { serveMessage(w, r, s.client, m) })
 	}
@@ -145,17 +142,37 @@ func readBody(w http.ResponseWriter, r *http.Request) (_ []byte, ok bool) {
 	_ = control.SetReadDeadline(time.Now().Add(bodyWait)) // a writer with no deadlines is its host's business
 	const trustedLength = 4 << 20
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trustedLength)+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxMessageBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		reject(w, http.StatusRequestEntityTooLarge, "%v", errTooLarge)
+	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxMessageBytes+1)); err != nil {
+		reject(w, http.StatusBadRequest, "the body could not be read")
 		return nil, false
 	}
-	if err != nil {
-		reject(w, http.StatusBadRequest, "the body could not be read")
+	if body.Len() > maxMessageBytes {
+		m, refusal := readOverlong(skimID(io.MultiReader(body, r.Body)), false)
+		writeJSON(w, http.StatusRequestEntityTooLarge, m.refusedWith(refusal))
 		return nil, false
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	return body.Bytes(), true
+}
+
+// skimID returns the id of a request that will not be read, if its edges show one. It keeps nothing else.
+func skimID(body io.Reader) json.RawMessage {
+	const edgeBytes, mostBytes = 512, 4 * maxMessageBytes
+	body = io.LimitReader(body, mostBytes)
+	var head, tail []byte
+	chunk := make([]byte, 32<<10)
+	for err := error(nil); err == nil; {
+		var n int
+		if n, err = io.ReadFull(body, chunk); head == nil {
+			head = bytes.Clone(chunk[:min(n, edgeBytes)])
+		}
+		tail = append(tail, chunk[max(n-edgeBytes, 0):n]...)
+		tail = tail[max(len(tail)-edgeBytes, 0):]
+	}
+	if id, isResponse := jsonrpc.IDAtEdges(head, tail); !isResponse {
+		return id
+	}
+	return nil
 }
 
 // postModern serves a request that has no session. Closing its connection cancels it.
@@ -169,28 +186,31 @@ func (e *endpoint) postModern(w http.ResponseWriter, r *http.Request, u *upstrea
 		refusal = jsonrpc.HeaderMismatch(jsonrpc.VersionHeader)
 	}
 	if refusal = cmp.Or(refusal, checkModern(m)); refusal != nil {
-		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
+		writeJSON(w, http.StatusBadRequest, m.refusedWith(refusal))
 		return
 	}
 	talk := u.anonymous
-	if name != "" {
-		s := e.openSession(w, u, sessionKey{name: name})
+	c := newClient(e.g, func(*client, introduction) (*conversation, error) { return talk, nil }, func([]byte) {})
+	defer c.close()
+	if name == "" {
+		c.stranger, c.socket = talk.strangerOf(m), r.RemoteAddr
+		c.allowance = &c.stranger.allowance
+	} else {
+		s := e.openSession(w, u, m, sessionKey{name: name})
 		if s == nil {
 			return
 		}
 		defer e.sessions.release(s)
-		talk = s.conversationFor(u, m)
+		talk, c.allowance = s.conversationFor(u, m), s.client.allowance
 	}
 	var schema json.RawMessage
 	if m.Method == jsonrpc.CallTool {
 		schema = talk.summarizeTools().mirrored[m.params.Text("name")]
 	}
 	if refusal := jsonrpc.CheckRouting(r.Header, m.Method, m.Params, schema); refusal != nil {
-		writeJSON(w, http.StatusBadRequest, jsonrpc.EncodeResponse(m.ID, nil, refusal))
+		writeJSON(w, http.StatusBadRequest, m.refusedWith(refusal))
 		return
 	}
-	c := newClient(e.g, func(*client, introduction) (*conversation, error) { return talk, nil }, func([]byte) {})
-	defer c.close()
 	stop := context.AfterFunc(r.Context(), c.close)
 	defer stop()
 	serveMessage(w, r, c, m)
@@ -212,7 +232,7 @@ func conversationName(r *http.Request) (string, *jsonrpc.Error) {
 
 // open begins a legacy session.
 func (e *endpoint) open(w http.ResponseWriter, r *http.Request, u *upstream, m *message) {
-	s := e.openSession(w, u, sessionKey{id: rand.Text()})
+	s := e.openSession(w, u, m, sessionKey{id: rand.Text()})
 	if s == nil {
 		return
 	}
@@ -222,10 +242,10 @@ func (e *endpoint) open(w http.ResponseWriter, r *http.Request, u *upstream, m *
 }
 
 // openSession returns nil if it has had to refuse the request.
-func (e *endpoint) openSession(w http.ResponseWriter, u *upstream, key sessionKey) *session {
+func (e *endpoint) openSession(w http.ResponseWriter, u *upstream, m *message, key sessionKey) *session {
 	s := e.sessions.open(u, key)
 	if s == nil {
-		reject(w, http.StatusServiceUnavailable, "the limit of %d sessions are in use already", maxSessions)
+		writeJSON(w, http.StatusServiceUnavailable, m.refusedWith(notRun("the limit of %d sessions are in use already", maxSessions)))
 	}
 	return s
 }
@@ -255,15 +275,25 @@ func serveMessage(w http.ResponseWriter, r *http.Request, c *client, m *message)
 	defer close(out.gone)
 	x, refusal := c.begin(m, out.send, out.offer)
 	if refusal != nil {
-		writeJSON(w, statusOf(m, refusal), jsonrpc.EncodeResponse(m.ID, nil, refusal))
+		writeJSON(w, statusOf(m, refusal), m.refusedWith(refusal))
 		return
 	}
-	replied := make(chan reply, 1)
-	if !c.g.jobs.start(func() { replied <- x.run() }) {
-		reject(w, http.StatusServiceUnavailable, "%v", errClosed)
+	out.serve(r.Context(), m, x.run)
+}
+
+// serveBatchOrRefuse takes a body that is not one message.
+func serveBatchOrRefuse(w http.ResponseWriter, r *http.Request, c *client, body, refusal []byte) {
+	if !c.takesBatch(body) {
+		writeJSON(w, http.StatusBadRequest, refusal)
 		return
 	}
-	out.serve(r.Context(), m, replied)
+	out := newResponse(w, c)
+	defer close(out.gone)
+	if run := c.beginBatch(body, out.send); run != nil {
+		out.serve(r.Context(), &message{}, run)
+	} else {
+		w.WriteHeader(http.StatusAccepted)
+	}
 }
 
 // statusOf returns the status that a response must have. In the legacy era, that is never an error.

@@ -243,7 +243,7 @@ func TestATaskIsItsOwnClientsAlone(t *testing.T) {
 	_, other := scripted(mcptest.Script{})
 	s := listen(t, backends{"a": {dial: other}, "b": {shared, dial}}.start(t, ""), "")
 	owner, stranger := s.post(initialize).session, s.post(initialize).session
-	const task = `{"task":{"taskId":"t1","status":"working"}}`
+	const task = `{"task":{"taskId":"t1","status":"working",` + taskTimes + `}}`
 	contains(t, s.post(encode(legacy, "", 2, "tools/call", rawResult("b__echo", task)+`,"task":{}`), owner).body, task)
 	get := encode(legacy, "", 3, "tasks/get", `"taskId":"t1"`)
 	contains(t, s.post(get, stranger).body, "unknown task")

@@ -109,7 +109,9 @@ func TestAnInstanceIsToldOfItsOwnClient(t *testing.T) {
 }
 
 func TestAModernClientHasItsOwnInstanceIfItNamesAConversation(t *testing.T) {
-	s := listen(t, standIn(t, config.Server{}, copies(nil)), "")
+	g := standIn(t, config.Server{}, copies(nil))
+	s := listen(t, g, "")
+	must(t, g.Supervisor().WaitReady(t.Context())) // so that the main instance is the first copy
 	call := func(path string, headers ...string) answer {
 		at := s
 		at.path = path
@@ -180,7 +182,7 @@ func TestTwoInstancesMayUseOneTaskID(t *testing.T) {
 	_, dial := scripted(mcptest.Script{})
 	s := listen(t, backends{"s": {dial: dial}}.start(t, ""), "")
 	sessions := []string{s.post(initialize).session, s.post(initialize).session}
-	const task = `{"task":{"taskId":"t1","status":"working"}}`
+	const task = `{"task":{"taskId":"t1","status":"working",` + taskTimes + `}}`
 	for _, session := range sessions {
 		contains(t, s.post(encode(legacy, "", 2, "tools/call", rawResult("s__echo", task)+`,"task":{}`), session).body, task)
 	}

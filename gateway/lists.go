@@ -8,7 +8,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -18,35 +20,76 @@ import (
 // A listKey names one list of one instance.
 type listKey struct{ server, instance, method string }
 
+// A list is kept as it was written, so that many small items cost no more than a few large ones. It is immutable.
+type list struct {
+	pages   []json.RawMessage // each an array
+	claims  claims
+	fetched time.Time
+}
+
+// eachItem leaves out one that lacks its key.
+func (l *list) eachItem(method string, visit func(key string, item json.RawMessage)) {
+	itemKey := jsonrpc.Lookup(method).ItemKey
+	for _, page := range l.pages {
+		rawjson.Elements(page, func(item []byte) {
+			if key, hasKey := rawjson.Text(rawjson.Get(item, itemKey)); hasKey {
+				visit(key, item)
+			}
+		})
+	}
+}
+
 func (x *exchange) list() (json.RawMessage, error) {
 	talk, u := x.conversation, x.conversation.up
-	member := jsonrpc.Lookup(x.Method).Items
 	x.client.noteListed(x.Method)
 	if u.g.standsIn() {
 		result, err := x.forward(u.g.opts.Server)
 		own, isCoded := errors.AsType[*jsonrpc.Error](err)
 		if isCoded && own.Code == jsonrpc.CodeMethodNotFound && u.guessed.Load() {
-			return x.own(object{member: rawjson.Array()}), nil // the handshake promised it
+			return emptyObject, nil // the handshake promised the list
 		}
 		return result, err
 	}
 	u.awaitStart(x.ctx, firstListWait)
 	keys := talk.listsOf(x.Method)
+	if len(keys) == 0 {
+		return emptyObject, talk.checkAnyIsUp()
+	}
 	var fetching sync.WaitGroup
 	for _, key := range keys {
 		fetching.Go(func() { talk.refreshList(x.ctx, key) })
 	}
 	fetching.Wait()
-	var merged []json.RawMessage
-	for _, key := range keys {
-		for _, item := range u.lastList(key) {
-			if x.Method == jsonrpc.ListPrompts {
-				item = rawjson.With(item, "name", rawjson.Quote(key.server+separator+rawjson.TextAt(item, "name")))
-			}
-			merged = append(merged, item)
+	return talk.merge(x.Method, keys), nil
+}
+
+// merge gives each item a name that leads back to its server.
+func (talk *conversation) merge(method string, keys []listKey) json.RawMessage {
+	about, rivals := jsonrpc.Lookup(method), talk.claimants()
+	lists, size := make([]*list, len(keys)), 0
+	for i, key := range keys {
+		lists[i] = talk.up.lastList(key)
+		for _, page := range lists[i].pages {
+			size += len(page)
 		}
 	}
-	return x.own(object{member: rawjson.Array(merged...)}), nil
+	merged := slices.Grow(rawjson.AppendMember([]byte("{"), about.Items, []byte("[")), size+len("]}"))
+	empty := len(merged)
+	for i, key := range keys {
+		lists[i].eachItem(method, func(name string, item json.RawMessage) {
+			switch {
+			case method == jsonrpc.ListPrompts:
+				item = rawjson.With(item, about.ItemKey, rawjson.Quote(key.server+separator+name))
+			case rivals.contest(key.server, claimOf(method, name)), looksQualified(name):
+				item = rawjson.With(item, about.ItemKey, rawjson.Quote(qualify(key.server, name)))
+			}
+			if len(merged) > empty {
+				merged = append(merged, ',')
+			}
+			merged = append(merged, item...)
+		})
+	}
+	return append(merged, "]}"...)
 }
 
 // listsOf returns the lists of that kind which the conversation sees, by server.
@@ -60,14 +103,18 @@ func (talk *conversation) listsOf(method string) (keys []listKey) {
 	return keys
 }
 
-// lastList returns the main instance's, for an instance that has not been asked yet.
-func (u *upstream) lastList(key listKey) []json.RawMessage {
+// lastList returns the main instance's, for an instance that has not been asked yet, and else an empty one.
+func (u *upstream) lastList(key listKey) *list {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if items, known := u.lists[key]; known {
-		return items
-	}
-	return u.lists[listKey{key.server, "", key.method}]
+	return cmp.Or(u.lists[key], u.lists[listKey{key.server, "", key.method}], &list{})
+}
+
+// forgetLists drops those that isGone holds for.
+func (u *upstream) forgetLists(isGone func(listKey) bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	maps.DeleteFunc(u.lists, func(key listKey, _ *list) bool { return isGone(key) })
 }
 
 // refreshList lets the last list stand if the server is busy or restarting. If there is none yet, it is
@@ -81,7 +128,7 @@ func (talk *conversation) refreshList(ctx context.Context, key listKey) {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if _, known := u.lists[key]; known || u.overdueLists[key] {
+	if u.lists[key] != nil || u.overdueLists[key] {
 		return
 	}
 	u.overdueLists[key] = u.g.jobs.start(func() {
@@ -97,34 +144,47 @@ func (talk *conversation) refreshList(ctx context.Context, key listKey) {
 }
 
 func (talk *conversation) storeList(ctx context.Context, key listKey) (stored bool) {
-	u := talk.up
-	items, instance, err := talk.fetch(ctx, key.server, key.method)
+	u, fetched, instance := talk.up, &list{}, ""
+	err := talk.fetch(ctx, key.server, key.method, func(items json.RawMessage, from *mcpkeep.Response) {
+		fetched.pages, instance = append(fetched.pages, items), cmp.Or(instance, from.Instance)
+	})
+	if refusal, _ := errors.AsType[*jsonrpc.Error](err); isCoded(err) && refusal.Code == jsonrpc.CodeMethodNotFound {
+		err, instance = nil, key.instance // many servers that have resources have no list of templates
+	}
+	if err != nil {
+		return false
+	}
+	if fetched.fetched = time.Now(); key.method != jsonrpc.ListPrompts {
+		fetched.claims = claimsOf(key.method, fetched)
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if err != nil || instance != "" && u.conversations[instance] == nil {
+	if instance != "" && u.conversations[instance] == nil {
 		return false
 	}
 	key.instance = instance // the caller's own may have started meanwhile, and its list is nobody else's
-	u.lists[key] = items
+	u.lists[key] = fetched
 	return true
 }
 
-// fetch returns as much of a list as the limits allow, and the caller's own instance if any of it came from there.
-func (talk *conversation) fetch(ctx context.Context, server, method string) (items []json.RawMessage, instance string, _ error) {
-	fetchPage := func(params json.RawMessage) (json.RawMessage, error) {
-		response, err := talk.request(ctx, server, method, params)
-		if err != nil {
+// fetch gives take the array on each page of a list, as far as the limits allow.
+func (talk *conversation) fetch(
+	ctx context.Context, server, method string, take func(items json.RawMessage, from *mcpkeep.Response),
+) error {
+	var latest *mcpkeep.Response
+	fetchPage := func(params json.RawMessage) (_ json.RawMessage, err error) {
+		if latest, err = talk.request(ctx, server, method, params); err != nil {
 			return nil, err
 		}
-		instance = cmp.Or(instance, response.Instance)
-		return response.Result, nil
+		return latest.Result, nil
 	}
 	for page, err := range jsonrpc.Pages(maxMessageBytes, fetchPage) {
-		if err != nil && !errors.Is(err, jsonrpc.ErrTooManyPages) {
-			return nil, "", err
+		switch {
+		case err == nil:
+			take(rawjson.Get(page, jsonrpc.Lookup(method).Items), latest)
+		case !errors.Is(err, jsonrpc.ErrTooManyPages):
+			return err
 		}
-		more, _ := jsonrpc.Items(method, page)
-		items = append(items, more...)
 	}
-	return items, instance, nil
+	return nil
 }

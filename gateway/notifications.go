@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -39,6 +40,14 @@ type listener struct {
 
 // tell sends a notification under the listener's own subscription id, in place of the supervisor's.
 func (l *listener) tell(method string, params json.RawMessage) {
+	terms := fit.Client{Version: jsonrpc.ModernVersion}
+	if l.id == nil {
+		terms = l.client.currentTerms()
+	}
+	params, ok := terms.Notification(method, params)
+	if !ok {
+		return
+	}
 	if meta := rawjson.ObjectOf(rawjson.Get(params, "_meta")); l.id != nil || meta.Has(mcp.MetaKeySubscriptionID) {
 		meta[mcp.MetaKeySubscriptionID] = l.id
 		params = rawjson.With(params, "_meta", meta.Encode())
@@ -77,6 +86,7 @@ func (u *upstream) listenersOf(talk *conversation) (listeners []*listener) {
 }
 
 // hear takes a notification from an instance of that conversation's, or from a shared one if that is nil.
+// What has no proven owner goes to nobody.
 func (u *upstream) hear(talk *conversation, n mcpkeep.Notification) {
 	isPrivate := talk != nil && talk.owns(n.Instance)
 	for _, l := range u.listenersOf(talk) {
@@ -92,15 +102,18 @@ func (u *upstream) hear(talk *conversation, n mcpkeep.Notification) {
 			continue
 		case jsonrpc.ResourceUpdated: // each subscriber has a channel of its own
 			continue
-		case jsonrpc.PromptsChanged, jsonrpc.ResourcesChanged, jsonrpc.ElicitationComplete:
-			concerns = l.client.isOpen()
+		case jsonrpc.PromptsChanged, jsonrpc.ResourcesChanged:
+			if concerns = l.client.isOpen(); !isPrivate {
+				params = nil // only the news itself is everybody's
+			}
+		case jsonrpc.ElicitationComplete:
+			concerns = isPrivate || l.conversation.visits.get(rawjson.TextAt(params, "elicitationId")) == n.Server
 		case jsonrpc.LogMessage:
-			level := l.client.level()
-			concerns = params != nil && (isPrivate || level != "") && passes(params, level)
+			concerns = isPrivate && params != nil && passes(params, l.client.level())
 		case jsonrpc.Progress:
 			params, concerns = l.client.ownTaskProgress(params)
 		case jsonrpc.TaskStatus:
-			concerns = isPrivate || l.conversation.hasTask(n.Server, rawjson.TextAt(params, "taskId"))
+			concerns = l.conversation.hearsTask(n.Server, params, isPrivate)
 			params = l.conversation.withClientsTaskID(n.Server, params)
 		}
 		if l.wants(n.Method, concerns) {
@@ -118,6 +131,15 @@ func passes(params json.RawMessage, level string) bool {
 func (u *upstream) noteTransition(t mcpkeep.Transition) {
 	isDown := func(state states.State) bool { return state == states.Parked || state == states.Stopped }
 	hasConnected := t.To == states.Connected && t.From == states.Connecting
+	switch {
+	case hasConnected:
+		u.learnOwnName()
+	case t.From != t.To && t.To != states.Connected && t.To != states.Proven:
+		u.outages.Add(1)
+	}
+	if t.To == states.Stopped && t.Instance != "" {
+		u.forgetLists(func(key listKey) bool { return key.server == t.Server && key.instance == t.Instance })
+	}
 	u.mu.Lock()
 	talk := u.conversations[t.Instance]
 	u.mu.Unlock()

@@ -73,7 +73,7 @@ func TestResultsAndErrorsAreAsTheServerWroteThem(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		_, dial := scripted(mcptest.Script{Modern: true})
 		p, _ := connect(t, standIn(t, config.Server{}, dial), version, "{}")
-		const odd = `"zeta":12345678901234567890123,"content":[{"type":"hologram","depth":1.50}],"alpha":"\u00e9"`
+		const odd = `"zeta":12345678901234567890123,"content":[{"type":"text","text":"","depth":1.50}],"alpha":"\u00e9"`
 		contains(t, p.request("tools/call", rawResult("echo", "{"+odd+"}")), odd)
 		contains(t, p.request("tools/call", `"name":"echo","arguments":{"then":"rpc_error","size":-31999,"text":"no"}`),
 			`"error":{"code":-31999,"message":"no"}`)

@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -19,17 +19,6 @@ import (
 
 // maxApprovalBytes bounds what a person is asked to read and approve.
 const maxApprovalBytes = 64 << 10
-
-func takesQuestions(capabilities json.RawMessage) bool {
-	return slices.ContainsFunc(jsonrpc.Questions, func(method string) bool { return checkCapability(capabilities, method) == nil })
-}
-
-func checkCapability(capabilities json.RawMessage, method string) error {
-	if needed := jsonrpc.Lookup(method).Capability; needed != "" && !rawjson.IsSet(rawjson.Get(capabilities, needed)) {
-		return jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "the client does not support %s", needed)
-	}
-	return nil
-}
 
 var errNobodyToAsk = errors.New("this request belongs to no client's call, and so there is nobody to ask")
 
@@ -41,16 +30,41 @@ func (u *upstream) answer(
 	if method == jsonrpc.ListRoots && !isPrivate {
 		// A legacy server would keep one client's roots for all.
 		if said := u.sup.Descriptions(cmp.Or(talk, &conversation{}).core)[server]; !isModern(said) {
-			return nil, checkCapability(nil, method)
+			_, refusal := fit.Client{}.Question(method, params)
+			return nil, refusal
 		}
 	}
 	if who, ok := ctx.Value(callerKey{}).(caller); ok {
+		who.within().noteVisit(server, params)
 		return who.ask(ctx, method, who.within().withClientsTaskID(server, params))
 	}
 	if !isPrivate {
 		return nil, errNobodyToAsk
 	}
 	return talk.askOutsideACall(ctx, server, method, talk.withClientsTaskID(server, params))
+}
+
+// noteVisit remembers that the conversation was sent to a URL, if it was, so that it alone hears how that ends.
+func (talk *conversation) noteVisit(server string, params json.RawMessage) {
+	if id := rawjson.TextAt(params, "elicitationId"); id != "" {
+		talk.visits.put(id, server)
+	}
+}
+
+// takeVisits readies a modern client's request for a legacy server, which had demanded visits in an error and expects
+// the same request as before.
+func (x *exchange) takeVisits() (err error) {
+	if !x.modern || x.params.Text("requestState") != fit.VisitState {
+		return nil
+	}
+	rawjson.Members(x.params["inputResponses"], func(_, answer []byte) {
+		if rawjson.TextAt(answer, "action") != "accept" {
+			err = errors.New("the server needs the user to open a URL, and the user did not accept")
+		}
+	})
+	delete(x.params, "requestState")
+	delete(x.params, "inputResponses")
+	return err
 }
 
 // askOutsideACall takes a question such as for the roots, which a server asks as it starts. A client that has
@@ -74,10 +88,12 @@ func (talk *conversation) askOutsideACall(
 }
 
 func (talk *conversation) noteCaller(who caller, server string) (forget func()) {
+	talk.up.countCall(server, 1)
 	talk.mu.Lock()
 	defer talk.mu.Unlock()
 	talk.callers[who] = server
 	return func() {
+		talk.up.countCall(server, -1)
 		talk.mu.Lock()
 		defer talk.mu.Unlock()
 		delete(talk.callers, who)
@@ -96,10 +112,10 @@ func (talk *conversation) callerWaitingFor(server string) caller {
 }
 
 func (x *exchange) ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if err := checkCapability(x.capabilities, method); err != nil {
-		return nil, err
-	}
 	if x.modern {
+		if _, refusal := x.terms.Question(method, params); refusal != nil {
+			return nil, refusal
+		}
 		return nil, fmt.Errorf("on protocol %s, a client cannot be asked anything during %s", jsonrpc.ModernVersion, x.Method)
 	}
 	return x.client.ask(ctx, x.send, method, params)
@@ -109,6 +125,10 @@ func (x *exchange) ask(ctx context.Context, method string, params json.RawMessag
 func (c *client) ask(
 	ctx context.Context, send func([]byte), method string, params json.RawMessage,
 ) (json.RawMessage, error) {
+	params, refusal := c.currentTerms().Question(method, params)
+	if refusal != nil {
+		return nil, refusal
+	}
 	answered := make(chan *message, 1)
 	c.mu.Lock()
 	c.lastQuestion++
@@ -126,6 +146,8 @@ func (c *client) ask(
 		switch {
 		case answer.Error != nil:
 			return nil, answer.Error
+		case answer.Failure != nil:
+			return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the client's response is malformed, or is nested too deeply")
 		case rawjson.Absent(answer.Result):
 			return nil, jsonrpc.Errorf(jsonrpc.CodeInternalError, "the client's response has no result")
 		}
@@ -153,7 +175,7 @@ func (u *upstream) approve(ctx context.Context, request mcpkeep.Approval) error 
 		// Only the text, since a JSON-RPC error in the chain would pass for the server's.
 		return fmt.Errorf("the server is untrusted, and the user could not be asked: %s", err.Error())
 	}
-	if rawjson.ObjectOf(answer).Text("action") != "accept" {
+	if rawjson.TextAt(answer, "action") != "accept" {
 		return errors.New("the user did not accept")
 	}
 	return nil

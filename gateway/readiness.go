@@ -2,7 +2,15 @@ package gateway
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file holds the waits that give a client whole answers while servers are still starting.
@@ -20,10 +28,7 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 
 // awaitServer does not wait for a restart, through which the supervisor keeps what it knows.
 func (u *upstream) awaitServer(ctx context.Context, server string, limit time.Duration) {
-	u.mu.Lock()
-	hasStarted := u.hasStarted[server]
-	u.mu.Unlock()
-	if hasStarted {
+	if u.hasBeenReady(server) {
 		return
 	}
 	ctx, cancel := context.WithDeadline(ctx, u.started.Add(limit))
@@ -35,32 +40,69 @@ func (u *upstream) awaitServer(ctx context.Context, server string, limit time.Du
 	}
 }
 
+func (u *upstream) hasBeenReady(server string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.hasStarted[server]
+}
+
+// awaitAnyServer fails, and says why, if no server is up. One that stands alone has no other to hold up, and is waited for.
+func (talk *conversation) awaitAnyServer(ctx context.Context) error {
+	u := talk.up
+	if !u.g.standsIn() {
+		return talk.checkAnyIsUp()
+	}
+	if err := u.sup.WaitReady(ctx, u.g.opts.Server); err != nil {
+		return fmt.Errorf("%w: %w", mcpkeep.ErrNotSent, err)
+	}
+	return nil
+}
+
+// checkAnyIsUp takes no servers at all for no fault.
+func (talk *conversation) checkAnyIsUp() error {
+	if len(talk.descriptions()) > 0 {
+		return nil
+	}
+	var reasons []string
+	for _, status := range talk.up.sup.Status() {
+		switch {
+		case status.State == states.Dormant:
+			return nil
+		case status.Instance == "" && status.Cause != fault.Disabled:
+			reasons = append(reasons, strings.TrimSuffix(fmt.Sprintf("server %q is %s: %s", status.Server, status.State, status.Error), ": "))
+		}
+	}
+	if reasons == nil {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("%w, since no server is up", mcpkeep.ErrNotSent), errors.New(strings.Join(reasons, "\n")))
+}
+
 // askAll runs ask for every server at once. It returns when all have ended, or when isEnough holds.
-// That is checked after each one, though not before grace is over.
+// That is checked after each one, and when grace is over.
 func (u *upstream) askAll(
-	ctx context.Context, ask func(ctx context.Context, server string), grace time.Duration, isEnough func() bool,
+	ctx context.Context, ask func(ctx context.Context, server string), grace time.Duration,
+	isEnough func(pending []string, graceIsOver bool) bool,
 ) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	servers := u.serverNames()
-	ended := make(chan struct{}, len(servers))
-	for _, server := range servers {
+	pending := u.serverNames()
+	ended := make(chan string, len(pending))
+	for _, server := range pending {
 		go func() {
 			ask(ctx, server)
-			ended <- struct{}{}
+			ended <- server
 		}()
 	}
-	graceTime, release := context.WithTimeout(ctx, grace)
-	defer release()
-	graceEnd := graceTime.Done() // nil once it has passed
-	for left := len(servers); left > 0; {
+	graceEnd := time.After(grace) // nil once it has passed
+	for len(pending) > 0 {
 		select {
-		case <-ended:
-			left--
+		case server := <-ended:
+			pending = slices.DeleteFunc(pending, func(other string) bool { return other == server })
 		case <-graceEnd:
 			graceEnd = nil
 		}
-		if graceEnd == nil && isEnough() {
+		if ctx.Err() == nil && isEnough(pending, graceEnd == nil) {
 			cancel()
 		}
 	}

@@ -12,9 +12,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
-// maxSessions bounds the legacy sessions and the named conversations on HTTP. None expires, since an editor may be idle for days, but a
-// new one takes the place of the one that has been unused the longest.
-const maxSessions = 1024
+const (
+	// maxSessions bounds the legacy sessions and the named conversations on HTTP. A new one takes the place of the one
+	// that has been unused the longest.
+	maxSessions = 1024
+	// sessionLife is how long one lasts with no request and no stream. An editor that is open keeps a stream.
+	sessionLife = 24 * time.Hour
+)
 
 // A sessionKey is a legacy session's id, or else the name that modern clients give their conversation.
 type sessionKey struct{ id, name string }
@@ -24,7 +28,9 @@ type session struct {
 	key    sessionKey
 	client *client
 	// queue holds the messages that belong to no request, until a GET takes them.
-	queue chan []byte
+	queue *queue
+	// expiry runs from the end of each request.
+	expiry *time.Timer
 
 	streams atomic.Int32
 
@@ -38,19 +44,12 @@ type session struct {
 	named *conversation
 }
 
-// push makes room by dropping the oldest message.
 func (s *session) push(line []byte) {
-	for {
-		select {
-		case s.queue <- line:
-			return
-		default:
-		}
-		select {
-		case <-s.queue:
-		default:
-		}
+	limit := parkedBytes
+	if s.streams.Load() > 0 {
+		limit = queuedBytes
 	}
+	s.queue.push(line, limit)
 }
 
 // serveStream answers a GET. It takes over from an earlier one, whose connection may be dead unnoticed.
@@ -71,8 +70,8 @@ func (s *session) serveStream(w http.ResponseWriter, r *http.Request) {
 	out.write(nil)
 	for out.err == nil {
 		select {
-		case line := <-s.queue:
-			out.write(line)
+		case <-s.queue.ready:
+			out.writeNext(s.queue)
 		case <-keepalive.C:
 			out.write(nil)
 		case <-ctx.Done():
@@ -103,10 +102,12 @@ func (t *sessionTable) open(u *upstream, key sessionKey) *session {
 	if t.byKey == nil {
 		t.byKey = map[sessionKey]*session{}
 	}
-	s := &session{key: key, queue: make(chan []byte, queueLength), openRequests: 1}
+	s := &session{key: key, queue: newQueue(), openRequests: 1}
 	join := func(c *client, as introduction) (*conversation, error) { return u.begin(c.life, as, c), nil }
 	s.client = newClient(u.g, join, s.push)
 	s.client.isListening = func() bool { return s.streams.Load() > 0 }
+	s.expiry = time.AfterFunc(sessionLife, func() { t.expire(s) })
+	context.AfterFunc(s.client.life, func() { s.expiry.Stop() })
 	t.byKey[key] = s
 	return s
 }
@@ -125,17 +126,32 @@ func (s *session) conversationFor(u *upstream, m *message) *conversation {
 func (t *sessionTable) evict() (found bool) {
 	byLastUse := func(a, b *session) int { return a.lastUsed.Compare(b.lastUsed) }
 	for _, s := range slices.SortedFunc(maps.Values(t.byKey), byLastUse) {
-		var facts []sessions.Guard
-		if s.openRequests == 0 {
-			facts = append(facts, sessions.Unused)
-		}
-		_ = s.client.fire(sessions.Evict, nil, facts...) // only a request is refused
-		if s.client.life.Err() != nil {
-			delete(t.byKey, s.key)
+		if t.offerToEnd(s, sessions.Evict) {
 			return true
 		}
 	}
 	return false
+}
+
+// offerToEnd raises an event that ends a session which is unused, and reports whether the session has ended.
+func (t *sessionTable) offerToEnd(s *session, event sessions.Event) (ended bool) {
+	var facts []sessions.Guard
+	if s.openRequests == 0 {
+		facts = append(facts, sessions.Unused)
+	}
+	_ = s.client.fire(event, nil, facts...) // only a request is refused
+	if ended = s.client.life.Err() != nil; ended && t.byKey[s.key] == s {
+		delete(t.byKey, s.key)
+	}
+	return ended
+}
+
+func (t *sessionTable) expire(s *session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(s.lastUsed) >= sessionLife { // it may have been used as the timer ran out
+		t.offerToEnd(s, sessions.Expire)
+	}
 }
 
 // acquire returns nil for an unknown id.
@@ -154,6 +170,9 @@ func (t *sessionTable) release(s *session) {
 	defer t.mu.Unlock()
 	s.openRequests--
 	s.lastUsed = time.Now()
+	if s.client.life.Err() == nil {
+		s.expiry.Reset(sessionLife)
+	}
 }
 
 func (t *sessionTable) remove(s *session) {

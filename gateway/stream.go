@@ -21,25 +21,21 @@ const (
 type response struct {
 	events
 	client *client
-	queue  chan []byte
+	// sent takes the messages whose senders wait, and offered the others.
+	sent    chan []byte
+	offered *queue
 	// gone is closed when the handler has returned.
 	gone chan struct{}
 }
 
 func newResponse(w http.ResponseWriter, c *client) *response {
-	return &response{events: events{w: w}, client: c, queue: make(chan []byte, queueLength), gone: make(chan struct{})}
+	return &response{events: events{w: w}, client: c, sent: make(chan []byte), offered: newQueue(), gone: make(chan struct{})}
 }
 
-// send waits for room. What comes too late for the response goes to the session's own stream.
+// send waits for the handler. What comes too late for the response goes to the session's own stream.
 func (r *response) send(line []byte) {
 	select {
-	case <-r.gone:
-		r.client.send(line)
-		return
-	default:
-	}
-	select {
-	case r.queue <- line:
+	case r.sent <- line:
 	case <-r.gone:
 		r.client.send(line)
 	}
@@ -47,35 +43,53 @@ func (r *response) send(line []byte) {
 
 // offer ends the request of a client that has fallen behind, which then knows that it has missed something.
 func (r *response) offer(line []byte) {
-	select {
-	case r.queue <- line:
-	default:
+	if dropped := r.offered.push(line, queuedBytes); dropped {
 		r.client.close()
 	}
 }
 
-func (r *response) serve(ctx context.Context, request *message, replied <-chan reply) {
+// serve runs a request, or a batch, on another goroutine, and writes what comes of it.
+func (r *response) serve(ctx context.Context, request *message, run func() reply) {
+	replied := make(chan reply)
+	work := func() {
+		final := run()
+		select {
+		case replied <- final:
+		case <-r.gone:
+			final.written()
+		}
+	}
+	if !r.client.g.jobs.start(work) {
+		go work() // which ends at once, as the gateway has
+	}
 	keepalive := time.NewTicker(keepaliveInterval)
 	defer keepalive.Stop()
 	for r.err == nil {
 		select {
-		case line := <-r.queue:
+		case line := <-r.sent:
 			r.write(line)
+		case <-r.offered.ready:
+			r.writeNext(r.offered)
 		case <-keepalive.C:
 			r.write(nil)
 		case <-ctx.Done():
 			return
 		case final := <-replied:
-			for len(r.queue) > 0 {
-				r.write(<-r.queue)
-			}
-			if r.begun || final.line == nil {
-				r.write(final.line)
-			} else {
-				writeJSON(r.w, statusOf(request, final.refusal), final.line)
-			}
+			r.finish(request, final)
 			return
 		}
+	}
+}
+
+func (r *response) finish(request *message, final reply) {
+	defer final.written()
+	for line := r.offered.pop(); line != nil; line = r.offered.pop() {
+		r.write(line)
+	}
+	if r.begun || final.line == nil {
+		r.write(final.line)
+	} else {
+		writeJSON(r.w, statusOf(request, final.refusal), final.line)
 	}
 }
 
@@ -107,6 +121,12 @@ func (e *events) write(line []byte) {
 	_, lineErr := e.w.Write(line)
 	_, endErr := io.WriteString(e.w, "\n\n")
 	e.err = errors.Join(fieldErr, lineErr, endErr, control.Flush())
+}
+
+func (e *events) writeNext(waiting *queue) {
+	if line := waiting.pop(); line != nil {
+		e.write(line)
+	}
 }
 
 func writeJSON(w http.ResponseWriter, status int, body []byte) {

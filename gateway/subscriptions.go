@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -11,25 +12,44 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// maxSubscriptions bounds the resources of one legacy client, or of one subscriptions/listen.
-const maxSubscriptions = 256
+const (
+	// maxSubscriptions bounds the resources of one legacy client, or of one subscriptions/listen.
+	maxSubscriptions  = 256
+	longestWatchedURI = 8 << 10
+)
 
-// watch subscribes to a resource until life ends.
-func (x *exchange) watch(life context.Context, uri string) (<-chan mcpkeep.Notification, error) {
-	server, err := x.routeResource(uri)
-	if err != nil {
-		return nil, err
+// A watch is one subscription, which ends with the context that it was made in.
+type watch struct {
+	updates <-chan mcpkeep.Notification
+	// qualifier is the server whose name the client put into the URI, or "".
+	qualifier string
+}
+
+func (x *exchange) watch(life context.Context, uri string) (w watch, _ error) {
+	if len(uri) > longestWatchedURI {
+		return w, overLimit("the URI is longer than the limit of %d bytes", longestWatchedURI)
 	}
-	talk := x.conversation
-	return talk.up.sup.Subscribe(context.WithValue(life, callerKey{}, x), server, uri,
-		mcpkeep.WithConversation(talk.callerOf(x.message)))
+	server, own, err := x.routeResource(uri)
+	if err != nil {
+		return w, err
+	}
+	if own != uri {
+		w.qualifier = server
+	}
+	w.updates, err = x.conversation.up.sup.Subscribe(context.WithValue(life, callerKey{}, x), server, own,
+		mcpkeep.WithConversation(x.caller()))
+	return w, err
 }
 
 // relayUpdates goes on until the subscription ends.
-func (g *Gateway) relayUpdates(updates <-chan mcpkeep.Notification, to *listener) {
+func (g *Gateway) relayUpdates(w watch, to *listener) {
 	g.jobs.start(func() {
-		for update := range updates {
-			to.tell(update.Method, update.Params)
+		for update := range w.updates {
+			uri := cmp.Or(rawjson.TextAt(update.Params, "uri"), update.URI)
+			if w.qualifier != "" {
+				uri = qualify(w.qualifier, uri)
+			}
+			to.tell(update.Method, rawjson.With(update.Params, "uri", rawjson.Quote(uri)))
 		}
 	})
 }
@@ -87,24 +107,29 @@ var listFilters = map[string]string{
 // listen is the modern era's way: a request that stays open until the client cancels it.
 func (x *exchange) listen() (json.RawMessage, error) {
 	const resourcesKey = "resourceSubscriptions"
-	wanted := rawjson.ObjectOf(x.params["notifications"])
-	uris := rawjson.ElementsOf(wanted[resourcesKey])
+	wanted := x.params["notifications"]
+	var uris []json.RawMessage
+	rawjson.Elements(rawjson.Get(wanted, resourcesKey), func(uri []byte) {
+		if len(uris) <= maxSubscriptions {
+			uris = append(uris, uri)
+		}
+	})
 	if len(uris) > maxSubscriptions {
 		return nil, tooManySubscriptions()
 	}
 	l := &listener{client: x.client, id: x.ID, send: x.offer}
 	granted := object{}
 	for filter, method := range listFilters {
-		if wanted.Has(filter) {
+		if rawjson.IsSet(rawjson.Get(wanted, filter)) {
 			granted[filter] = jsonTrue
 			l.methods = append(l.methods, method)
 		}
 	}
-	watched := map[string]<-chan mcpkeep.Notification{}
+	watched := map[string]watch{}
 	var accepted []json.RawMessage
 	for _, quoted := range uris {
-		uri, _ := rawjson.Text(quoted)
-		if watched[uri] != nil {
+		uri, isText := rawjson.Text(quoted)
+		if _, isWatched := watched[uri]; isWatched || !isText {
 			continue
 		}
 		if updates, err := x.watch(x.ctx, uri); err == nil { // the acknowledgement shows which were refused
@@ -133,5 +158,5 @@ func (x *exchange) listen() (json.RawMessage, error) {
 	case <-x.conversation.up.life.Done():
 	case <-x.client.leaving:
 	}
-	return x.own(object{"_meta": object{mcp.MetaKeySubscriptionID: x.ID}.Encode()}), nil
+	return object{"_meta": object{mcp.MetaKeySubscriptionID: x.ID}.Encode()}.Encode(), nil
 }

@@ -2,110 +2,100 @@ package gateway
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// This file remembers which tasks are a conversation's, and which server runs each.
+// This file lets a client reach its own tasks, and no other.
 
-const (
-	// maxTasks bounds the tasks that one conversation remembers. The oldest is forgotten first.
-	maxTasks      = 4096
-	longestTaskID = 1024
-)
-
-// A task has its server's own id.
-type task struct{ server, id string }
-
-// A taskTable holds tasks by the ids that clients know. The lock of its conversation guards it.
-// The zero value is ready to use.
-type taskTable struct {
-	byID  map[string]task
-	order []string
-	// hasRenamed is set once a task has needed another id. Until then, no message need be read for one.
-	hasRenamed bool
-}
-
-// idForClients is the server's own, unless another server's task has that. The server's name then goes before it.
-func (t *taskTable) idForClients(of task) (id string, known bool) {
-	for id = of.id; ; id = of.server + separator + id {
-		if holder, taken := t.byID[id]; !taken || holder == of {
-			return id, taken
-		}
-	}
-}
-
-func (t *taskTable) put(started task) {
-	if t.byID == nil {
-		t.byID = map[string]task{}
-	}
-	id, known := t.idForClients(started)
-	if !known {
-		t.order = append(t.order, id)
-	}
-	t.byID[id] = started
-	t.hasRenamed = t.hasRenamed || id != started.id
-	if len(t.order) > maxTasks {
-		delete(t.byID, t.order[0])
-		t.order = t.order[1:]
-	}
-}
-
-func (talk *conversation) hasTask(server, ownID string) bool {
-	talk.mu.Lock()
-	defer talk.mu.Unlock()
-	_, known := talk.tasks.idForClients(task{server, ownID})
-	return known
-}
-
-// ownsAllTasks holds where there is one client and one server, and so nothing to remember.
+// ownsAllTasks holds where there is one client and one server. A task that the gateway does not know of is then
+// that client's too, from before the gateway started.
 func (talk *conversation) ownsAllTasks() bool { return talk.core == nil && talk.up.g.standsIn() }
 
-// noteTask remembers a result that is a task.
-func (x *exchange) noteTask(server string, response *mcpkeep.Response) {
-	talk, result := x.conversation, response.Result
-	if talk.ownsAllTasks() || !jsonrpc.Lookup(x.Method).MayAsk || !bytes.Contains(result, []byte(`"taskId"`)) {
-		return
+// noteTask takes in a result that begins a task, or that is about the exchange's own. It fails if that one is lost.
+func (x *exchange) noteTask(server string, response *mcpkeep.Response, outages uint64) error {
+	talk, state, at := x.conversation, response.Result, sighting{response.Connection, outages}
+	if x.task != nil {
+		talk.mu.Lock()
+		defer talk.mu.Unlock()
+		if !x.task.confirm(at, state) {
+			return lostTask()
+		}
+		x.task.isFinished = x.task.isFinished || x.Method == jsonrpc.GetTaskResult
+		return nil
 	}
-	started := task{server, cmp.Or(rawjson.TextAt(result, "taskId"), rawjson.TextAt(result, "task", "taskId"))}
+	mayBeOne := x.kind().AsksForTask || x.modern && x.terms.Declares("extensions", jsonrpc.TasksExtension)
+	if !mayBeOne || !jsonrpc.Lookup(x.Method).MayAsk || !bytes.Contains(state, []byte(`"taskId"`)) {
+		return nil
+	}
+	if inner := rawjson.Get(state, "task"); rawjson.IsObject(inner) {
+		state = inner
+	}
+	started := &task{
+		taskKey: taskKey{server, rawjson.TextAt(state, "taskId")}, starter: x.client.allowance, seen: at, createdAt: creationOf(state),
+	}
 	if started.id == "" || len(started.id) > longestTaskID {
-		return
+		return nil
 	}
+	started.noteStatus(state)
 	if response.Instance == "" {
-		talk.up.disown(started)
+		talk.up.disown(started.taskKey, talk)
 	}
 	talk.mu.Lock()
 	defer talk.mu.Unlock()
-	talk.tasks.put(started)
+	talk.tasks.put(started, talk.isAnonymous)
+	return nil
 }
 
-// disown takes a shared instance's task from whoever has it, since the server has given its id to another.
-func (u *upstream) disown(reused task) {
+func lostTask() *jsonrpc.Error {
+	refusal := mayHaveRun("the task is lost: its server has restarted, or has given its id to another")
+	refusal.Code, refusal.Data = jsonrpc.CodeInvalidParams, rawjson.With(refusal.Data, causeKey, rawjson.Quote(fault.TaskLost))
+	return refusal
+}
+
+// disown takes a shared instance's task from whoever else has it, since the server has given its id to another.
+func (u *upstream) disown(reused taskKey, holder *conversation) {
 	u.mu.Lock()
 	all := slices.Collect(maps.Values(u.conversations))
 	u.mu.Unlock()
 	for _, talk := range all {
 		talk.mu.Lock()
-		if id, known := talk.tasks.idForClients(reused); known {
-			talk.tasks.byID[id] = task{} // which keeps its place, for the ids that were made to differ from it
+		if t := talk.tasks.byKey[reused]; t != nil && talk != holder {
+			t.isLost = true
 		}
 		talk.mu.Unlock()
 	}
+}
+
+// hearsTask reports whether a notice of a task's status concerns the conversation. It does not say its connection.
+func (talk *conversation) hearsTask(server string, state json.RawMessage, isPrivate bool) bool {
+	talk.mu.Lock()
+	defer talk.mu.Unlock()
+	t := talk.tasks.byKey[taskKey{server, rawjson.TextAt(state, "taskId")}]
+	if t == nil {
+		return isPrivate
+	}
+	if t.isLost || t.seen.outages != talk.up.outages.Load() && !t.isShownBy(state) {
+		return false
+	}
+	t.noteStatus(state)
+	return true
 }
 
 // withClientsTaskID returns a server's result or params with the id that the clients know its task by.
 func (talk *conversation) withClientsTaskID(server string, raw json.RawMessage) json.RawMessage {
 	talk.mu.Lock()
 	defer talk.mu.Unlock()
-	if !talk.tasks.hasRenamed || !bytes.Contains(raw, []byte(`"taskId"`)) {
+	if talk.tasks.renamed == 0 || !bytes.Contains(raw, []byte(`"taskId"`)) {
 		return raw
 	}
 	for _, path := range [][]string{nil, {"task"}, {"_meta", jsonrpc.RelatedTaskKey}} {
@@ -114,26 +104,10 @@ func (talk *conversation) withClientsTaskID(server string, raw json.RawMessage) 
 	return raw
 }
 
-// replaceID returns raw itself unless the object at that path has an id to replace.
-func (t *taskTable) replaceID(server string, raw json.RawMessage, path []string) json.RawMessage {
-	if len(path) > 0 {
-		inner := rawjson.Get(raw, path[0])
-		if replaced := t.replaceID(server, inner, path[1:]); !bytes.Equal(replaced, inner) {
-			return rawjson.With(raw, path[0], replaced)
-		}
-		return raw
-	}
-	ownID := rawjson.TextAt(raw, "taskId")
-	if id, known := t.idForClients(task{server, ownID}); known && id != ownID && ownID != "" {
-		return rawjson.With(raw, "taskId", rawjson.Quote(id))
-	}
-	return raw
-}
-
 // taskProgressToken wraps the client's token in one that says whose it is, since a legacy task's progress goes
 // on after the response. It returns nil for a request that asks for no task, or for no progress.
 func (x *exchange) taskProgressToken() json.RawMessage {
-	if x.modern || !x.params.Has("task") || !x.meta.Has("progressToken") {
+	if !x.kind().AsksForTask || !x.meta.Has("progressToken") {
 		return nil
 	}
 	return rawjson.Quote(x.client.mark() + " " + string(x.meta["progressToken"]))
@@ -148,44 +122,79 @@ func (c *client) ownTaskProgress(params json.RawMessage) (_ json.RawMessage, isO
 	return rawjson.With(params, "progressToken", []byte(token)), true
 }
 
+// routeTask has the server show the task first, if its connection may have changed and the request would act on it.
 func (x *exchange) routeTask() (server string, _ error) {
 	talk, id := x.conversation, x.params.Text("taskId")
-	if talk.ownsAllTasks() {
-		return talk.up.g.opts.Server, nil
-	}
 	talk.mu.Lock()
-	defer talk.mu.Unlock()
-	t := talk.tasks.byID[id]
-	if t.server == "" {
+	t := talk.tasks.byClientID[id]
+	isLost, isInDoubt := t != nil && t.isLost, t != nil && t.seen.outages != talk.up.outages.Load()
+	talk.mu.Unlock()
+	switch {
+	case t == nil && talk.ownsAllTasks():
+		return talk.up.g.opts.Server, nil
+	case t == nil:
 		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "unknown task %.200q", id)
+	case isLost:
+		return "", lostTask()
 	}
-	x.params["taskId"] = rawjson.Quote(t.id)
+	x.task, x.params["taskId"] = t, rawjson.Quote(t.id)
+	if isInDoubt && x.Method != jsonrpc.GetTask {
+		check := *x
+		check.message = &message{params: object{"taskId": x.params["taskId"]}, meta: x.meta, modern: x.modern}
+		check.Method = jsonrpc.GetTask
+		if _, err := check.request(x.ctx, t.server, &check); err != nil {
+			return "", err
+		}
+	}
 	return t.server, nil
 }
 
 // listTasks shows a client only its own.
 func (x *exchange) listTasks() (json.RawMessage, error) {
 	talk := x.conversation
+	own := map[string]*[]json.RawMessage{}
 	if talk.ownsAllTasks() {
-		return x.forward(talk.up.g.opts.Server)
+		own[talk.up.g.opts.Server] = new([]json.RawMessage)
 	}
-	servers := map[string]bool{}
 	talk.mu.Lock()
-	for _, t := range talk.tasks.byID {
-		servers[t.server] = true
-	}
-	talk.mu.Unlock()
-	delete(servers, "")
-	var own []json.RawMessage
-	for _, server := range slices.Sorted(maps.Keys(servers)) {
-		ctx, cancel := context.WithTimeout(x.ctx, sideWait)
-		items, _, _ := talk.fetch(ctx, server, x.Method) // a server that is away has lost its tasks
-		cancel()
-		for _, item := range items {
-			if talk.hasTask(server, rawjson.TextAt(item, "taskId")) {
-				own = append(own, talk.withClientsTaskID(server, item))
-			}
+	for key, t := range talk.tasks.byKey {
+		if !t.isLost && own[key.server] == nil {
+			own[key.server] = new([]json.RawMessage)
 		}
 	}
-	return object{"tasks": rawjson.Array(own...)}.Encode(), nil
+	talk.mu.Unlock()
+	var failure error
+	var fetching sync.WaitGroup
+	for server, states := range own {
+		fetching.Go(func() {
+			var err error
+			if *states, err = talk.tasksOn(x.ctx, server); talk.ownsAllTasks() { // otherwise it must not hide the others'
+				failure = err
+			}
+		})
+	}
+	fetching.Wait()
+	var all []json.RawMessage
+	for _, server := range slices.Sorted(maps.Keys(own)) {
+		all = append(all, *own[server]...)
+	}
+	return object{"tasks": rawjson.Array(all...)}.Encode(), failure
+}
+
+func (talk *conversation) tasksOn(ctx context.Context, server string) (states []json.RawMessage, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, sideWait)
+	defer cancel()
+	outages := talk.up.outages.Load()
+	err := talk.fetch(ctx, server, jsonrpc.ListTasks, func(items json.RawMessage, from *mcpkeep.Response) {
+		rawjson.Elements(items, func(state []byte) {
+			talk.mu.Lock()
+			t := talk.tasks.byKey[taskKey{server, rawjson.TextAt(state, "taskId")}]
+			isOwn := t == nil && talk.ownsAllTasks() || t != nil && t.confirm(sighting{from.Connection, outages}, state)
+			talk.mu.Unlock()
+			if isOwn {
+				states = append(states, talk.withClientsTaskID(server, state))
+			}
+		})
+	})
+	return states, err
 }

@@ -14,13 +14,15 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 )
 
+const taskTimes = `"createdAt":"2026-01-01T00:00:00Z","lastUpdatedAt":"2026-01-01T00:00:00Z","ttl":null`
+
 // serveSlowTasks is a legacy server. A minute after it has begun a task, it reports its progress and a stranger's.
 func serveSlowTasks(name string, conn net.Conn) {
 	results := map[string]string{
 		"initialize": `{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"tasks":{}}}`,
 		"tools/list": `{"tools":[{"name":"job","inputSchema":{"type":"object"}}]}`,
 		"tools/call": `{"task":{"taskId":"begun","status":"working"}}`,
-		"tasks/list": `{"tasks":[{"taskId":"begun"}]}`,
+		"tasks/list": `{"tasks":[{"taskId":"begun","status":"working"}]}`,
 		"ping":       `{}`,
 	}
 	const progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s}}` + "\n"
@@ -63,7 +65,7 @@ func TestTwoServersTasksMayHaveOneID(t *testing.T) {
 		contains(t, p.request("tools/call", `"name":"b__job","task":{}`), `"taskId":"b__begun"`, `"status":"working"`)
 		contains(t, p.request("tasks/result", `"taskId":"begun"`), `"from":"a begun"`, `"taskId":"begun"`)
 		contains(t, p.request("tasks/result", `"taskId":"b__begun"`), `"from":"b begun"`, `"taskId":"b__begun"`)
-		contains(t, p.request("tasks/list", ""), `[{"taskId":"begun"},{"taskId":"b__begun"}]`)
+		contains(t, p.request("tasks/list", ""), `"taskId":"begun"`, `"taskId":"b__begun"`)
 	})
 }
 

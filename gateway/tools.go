@@ -1,14 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -16,45 +19,80 @@ const (
 	separator = "__"
 	// namePrefix begins each name that the supervisor gives. A client adds a prefix of its own, so ours goes.
 	namePrefix = "mcp" + separator
+	// usualNameLength leaves room for a client's prefix within the 64 characters that many model providers take.
+	usualNameLength = 64 - len("mcp__mcpkeep__")
+	leastNameLength = 16
 )
+
+var unfitForAName = regexp.MustCompile(`[^A-Za-z0-9]`)
 
 // listTools answers from the supervisor's list, which stays whole while a server restarts.
 func (x *exchange) listTools() (json.RawMessage, error) {
 	talk, u := x.conversation, x.conversation.up
 	u.awaitStart(x.ctx, firstListWait)
-	tools := talk.tools()
-	if u.g.standsIn() && len(tools) == 0 {
-		// There is no other server to hold up, and an empty list would hide why this one does not work.
-		if err := u.sup.WaitReady(x.ctx, u.g.opts.Server); err != nil {
-			return nil, fmt.Errorf("%w: %w", mcpkeep.ErrNotSent, err)
+	withApps := u.g.standsIn() || x.terms.Declares("extensions", jsonrpc.AppsExtension)
+	tools := talk.tools(withApps)
+	if len(tools) == 0 { // an empty list would hide why nothing works
+		if err := talk.awaitAnyServer(x.ctx); err != nil {
+			return nil, err
 		}
-		tools = talk.tools()
+		tools = talk.tools(withApps)
 	}
+	views := talk.summarizeTools().views
 	definitions := make([]json.RawMessage, len(tools))
 	for i, t := range tools {
+		if view := viewOf(t); len(views[view]) > 1 {
+			t.Meta = withView(t.Meta, qualify(t.Server, view))
+		}
 		definitions[i] = definitionOf(t)
 	}
-	return x.own(object{"tools": rawjson.Array(definitions...)}), nil
+	return object{"tools": rawjson.Array(definitions...)}.Encode(), nil
 }
 
 // tools returns those on offer, under the names that the clients know.
-func (talk *conversation) tools() []mcpkeep.Tool {
+func (talk *conversation) tools(withApps bool) []mcpkeep.Tool {
 	u := talk.up
 	tools := u.sup.ToolsFor(talk.core)
-	if u.g.standsIn() {
-		tools = append(tools, u.sup.AppTools(u.g.opts.Server, mcpkeep.WithConversation(talk.core))...)
+	forModels := len(tools)
+	if withApps {
+		for _, server := range u.serverNames() {
+			tools = append(tools, u.sup.AppTools(server, mcpkeep.WithConversation(talk.core))...)
+		}
+	}
+	uses := map[string]int{}
+	for _, t := range tools[forModels:] {
+		uses[t.RemoteName]++
 	}
 	for i, t := range tools {
-		if tools[i].Name = strings.TrimPrefix(t.Name, namePrefix); u.g.standsIn() {
-			tools[i].Name = t.RemoteName
+		switch {
+		case u.g.standsIn(), i >= forModels && uses[t.RemoteName] == 1 && !strings.Contains(t.RemoteName, separator):
+			tools[i].Name = t.RemoteName // a view knows no other
+		case i >= forModels:
+			tools[i].Name = t.Server + separator + t.RemoteName
+		default:
+			tools[i].Name = u.shorten(strings.TrimPrefix(t.Name, namePrefix))
 		}
 	}
 	return tools
 }
 
+func (g *Gateway) longestToolName() int { return cmp.Or(g.opts.MaxNameLength, usualNameLength) }
+
+// shorten ends a name that is too long with a hash of the whole, which is the same in every run.
+func (u *upstream) shorten(name string) string {
+	const hashLength = 8
+	longest := u.g.longestToolName()
+	if len(name) <= longest {
+		return name
+	}
+	short := fmt.Sprintf("%s_%s", name[:longest-hashLength-1], statefile.Digest(name)[:hashLength])
+	u.longNames.put(short, name)
+	return short
+}
+
 func definitionOf(t mcpkeep.Tool) json.RawMessage {
 	definition := object{
-		"name": rawjson.Quote(t.Name), "inputSchema": t.InputSchema, "outputSchema": fit.AdmitNotice(t.OutputSchema),
+		"name": rawjson.Quote(t.Name), "inputSchema": t.InputSchema, "outputSchema": t.OutputSchema,
 		"annotations": t.Annotations, "_meta": t.Meta, "icons": t.Icons, "execution": t.Execution,
 	}
 	if t.Title != "" {
@@ -66,12 +104,30 @@ func definitionOf(t mcpkeep.Tool) json.RawMessage {
 	return definition.Encode()
 }
 
+// olderViewKey is where the first apps named a tool's view.
+const olderViewKey = "ui/resourceUri"
+
+// viewOf returns the URI of the app that shows a tool's results, or "".
+func viewOf(t mcpkeep.Tool) string {
+	return cmp.Or(rawjson.TextAt(t.Meta, "ui", "resourceUri"), rawjson.TextAt(t.Meta, olderViewKey))
+}
+
+func withView(meta json.RawMessage, uri string) json.RawMessage {
+	if rawjson.Get(meta, olderViewKey) != nil {
+		meta = rawjson.With(meta, olderViewKey, rawjson.Quote(uri))
+	}
+	return rawjson.With(meta, "ui", rawjson.With(rawjson.Get(meta, "ui"), "resourceUri", rawjson.Quote(uri)))
+}
+
 // A toolSummary is what the gateway needs of a conversation's tools between lists. It is immutable.
 type toolSummary struct {
 	// version is the supervisor's, which also grows when only another conversation's tools change.
 	version, digest uint64
 	// mirrored holds the schemas of the tools that repeat arguments in headers.
 	mirrored map[string]json.RawMessage
+	// servers holds the server of each tool that is for a model, and views the servers that name each view.
+	servers map[string]string
+	views   map[string][]string
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -81,11 +137,21 @@ func (talk *conversation) summarizeTools() *toolSummary {
 	if known := talk.toolSummary.Load(); known != nil && known.version == version {
 		return known
 	}
-	summary := &toolSummary{version: version, mirrored: map[string]json.RawMessage{}}
-	for _, t := range talk.tools() {
+	summary := &toolSummary{
+		version: version, mirrored: map[string]json.RawMessage{}, servers: map[string]string{}, views: map[string][]string{},
+	}
+	for _, t := range talk.tools(true) {
 		summary.digest += maphash.Bytes(digestSeed, definitionOf(t))
 		if jsonrpc.HasMirrors(t.InputSchema) {
 			summary.mirrored[t.Name] = t.InputSchema
+		}
+		if view := viewOf(t); view != "" && !slices.Contains(summary.views[view], t.Server) {
+			summary.views[view] = append(summary.views[view], t.Server)
+		}
+	}
+	if talk.core == nil { // only stdio has an order to keep
+		for _, t := range talk.tools(false) {
+			summary.servers[t.Name] = t.Server
 		}
 	}
 	talk.toolSummary.Store(summary)
@@ -93,3 +159,12 @@ func (talk *conversation) summarizeTools() *toolSummary {
 }
 
 func (talk *conversation) toolsDigest() uint64 { return talk.summarizeTools().digest }
+
+// toolsOfApps returns those that a view may mean by a name, which is its own server's for the tool.
+func (talk *conversation) toolsOfApps(name string) (found []mcpkeep.Tool) {
+	tools, hasApp := talk.tools(true), map[string]bool{}
+	for _, t := range tools {
+		hasApp[t.Server] = hasApp[t.Server] || rawjson.Get(t.Meta, "ui") != nil || viewOf(t) != ""
+	}
+	return slices.DeleteFunc(tools, func(t mcpkeep.Tool) bool { return !hasApp[t.Server] || t.RemoteName != name && t.Name != name })
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 const (
@@ -25,7 +26,8 @@ const (
 
 // sharedCapabilities is what an instance that several clients share is told. It has no roots, since a server
 // would keep one client's for all.
-var sharedCapabilities = json.RawMessage(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}}}`)
+var sharedCapabilities = json.RawMessage(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"extensions":{` +
+	`"` + jsonrpc.TasksExtension + `":{},"` + jsonrpc.AppsExtension + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`)
 
 // An upstream is the gateway's supervisor, and what it must remember about the servers.
 // mu guards the maps, and is never held while the supervisor or a client is called.
@@ -41,6 +43,10 @@ type upstream struct {
 
 	// guessed is set once a client has been told capabilities that the server itself had yet to declare.
 	guessed atomic.Bool
+	// outages grows whenever any instance may have lost its connection.
+	outages atomic.Uint64
+	// longNames holds the supervisor's name for each tool whose own has been shortened, even once it has gone.
+	longNames recent
 	// nudged holds a token while there may be news for a listener.
 	nudged chan struct{}
 
@@ -49,8 +55,10 @@ type upstream struct {
 	listeners     map[*listener]struct{}
 	// hasStarted holds the servers that have been seen ready.
 	hasStarted map[string]bool
+	// calls counts the clients' that are under way, by server.
+	calls map[string]int
 	// lists holds each instance's latest list of each kind, which stands in while the server is away.
-	lists        map[listKey][]json.RawMessage
+	lists        map[listKey]*list
 	overdueLists map[listKey]bool // those that are being fetched in the background
 }
 
@@ -60,7 +68,7 @@ func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) 
 	u := &upstream{
 		g: g, started: time.Now(), nudged: make(chan struct{}, 1),
 		conversations: map[string]*conversation{}, listeners: map[*listener]struct{}{}, hasStarted: map[string]bool{},
-		lists: map[listKey][]json.RawMessage{}, overdueLists: map[listKey]bool{},
+		calls: map[string]int{}, lists: map[listKey]*list{}, overdueLists: map[listKey]bool{},
 	}
 	opts := g.opts.Supervisor
 	if sole != nil {
@@ -117,9 +125,9 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 		_, known := fitted.Servers[server]
 		return !known
 	}
+	u.forgetLists(func(key listKey) bool { return isGone(key.server) })
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	maps.DeleteFunc(u.lists, func(key listKey, _ []json.RawMessage) bool { return isGone(key.server) })
 	maps.DeleteFunc(u.hasStarted, func(server string, _ bool) bool { return isGone(server) })
 	return err
 }
@@ -127,6 +135,20 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 func (u *upstream) close(ctx context.Context) error {
 	u.end()
 	return u.sup.Close(ctx)
+}
+
+func (u *upstream) countCall(server string, change int) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.calls[server] += change; u.calls[server] == 0 {
+		delete(u.calls, server)
+	}
+}
+
+func (u *upstream) isBusy(server string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.calls[server] > 0
 }
 
 func (u *upstream) entry(server string) config.Server { return u.entries.Load().Servers[server] }

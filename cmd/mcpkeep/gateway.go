@@ -25,8 +25,11 @@ import (
 type gatewayFlags struct {
 	httpAddr, debugAddr string
 	noAuth              bool
-	hosts               []string
+	hosts, origins      []string
 	instance            string
+	maxNameLength       int
+	// isUnnamed is set if the name of the one server is made up.
+	isUnnamed bool
 }
 
 func (f *gatewayFlags) addTo(cmd *cobra.Command) {
@@ -35,6 +38,7 @@ func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 		"serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
 	flags.BoolVar(&f.noAuth, "no-auth", false, "with --http on loopback, ask for no token")
 	flags.StringSliceVar(&f.hosts, "allow-host", nil, "with --http, another `name` that clients may reach it by")
+	flags.StringSliceVar(&f.origins, "allow-origin", nil, "with --http, the `origin` of a web page that may call it")
 	flags.StringVar(&f.instance, "instance", "",
 		"with --http, whom one running copy of a server serves, unless its entry says: `conversation` (the default) or shared")
 	_ = cmd.RegisterFlagCompletionFunc("instance", // the flag exists
@@ -61,12 +65,14 @@ Edits to the config file are applied as they are saved.`,
 		},
 	}
 	flags.addTo(cmd)
+	cmd.Flags().IntVar(&flags.maxNameLength, "max-name-length", 0,
+		"the most `characters` in a tool's name, before the client adds its prefix (default 50)")
 	return cmd
 }
 
 func (a *app) runCommand() *cobra.Command {
 	var flags gatewayFlags
-	var server string
+	var server, label string
 	var headers []string
 	cmd := &cobra.Command{
 		Use:   "run [flags] {-- COMMAND... | URL | --server NAME}",
@@ -84,6 +90,12 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 			if err != nil {
 				return err
 			}
+			if label != "" && server != "" {
+				return errors.New("--name goes with a command or a URL, and not with --server")
+			}
+			if flags.isUnnamed = label == "" && server == ""; label != "" {
+				cfg.Servers, name = map[string]config.Server{label: cfg.Servers[name]}, label
+			}
 			entry := cfg.Servers[name]
 			if entry.Disabled {
 				return fmt.Errorf("the server %q is disabled in %s", name, cfg.Path)
@@ -96,6 +108,7 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 	}
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&server, "server", "", "the `name` of the config's entry to run")
+	cmd.Flags().StringVar(&label, "name", "", "the `name` of a command or a URL, for errors and its log")
 	cmd.Flags().StringArrayVar(&headers, "header", nil,
 		"with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
 	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers) // the flag exists
@@ -178,14 +191,17 @@ func nameOfCommand(args []string) string {
 
 // runGateway serves until the client leaves, or until Ctrl-C. It writes nothing but the protocol to stdout.
 func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string, flags gatewayFlags) (err error) {
-	if flags.httpAddr == "" && (flags.noAuth || flags.hosts != nil || flags.instance != "") {
-		return errors.New("--no-auth, --allow-host and --instance go only with --http")
+	if flags.httpAddr == "" && (flags.noAuth || flags.hosts != nil || flags.origins != nil || flags.instance != "") {
+		return errors.New("--no-auth, --allow-host, --allow-origin and --instance go only with --http")
 	}
 	// A client that has closed its pipes is then an error, and the servers are still stopped in good order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	opts := &gateway.Options{Server: server, Instance: config.Instance(flags.instance), Supervisor: *a.options()}
+	opts := &gateway.Options{
+		Server: server, Unnamed: flags.isUnnamed, MaxNameLength: flags.maxNameLength, AllowOrigins: flags.origins,
+		Instance: config.Instance(flags.instance), Supervisor: *a.options(),
+	}
 	opts.Supervisor.OnTransition = a.reportTrouble
-	g, err := gateway.New(cfg, opts)
+	g, err := gateway.New(a.withoutItself(cfg), opts)
 	if err != nil {
 		return err
 	}
@@ -212,7 +228,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	if cfg.Path != "" {
 		apply := func(next *config.Config) error {
 			a.reportRejected(next)
-			return g.Apply(ctx, next)
+			return g.Apply(ctx, a.withoutItself(next))
 		}
 		watching.Go(func() { a.followFile(ctx, cfg, page, apply) })
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
@@ -24,6 +25,8 @@ const (
 	// headerWait bounds the reading of a request's headers, and idleWait the life of an unused connection.
 	headerWait = 10 * time.Second
 	idleWait   = 5 * time.Minute
+	// lastWordsWait is how long the requests under way have to be answered, once the gateway has closed.
+	lastWordsWait = time.Second
 )
 
 func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags gatewayFlags) error {
@@ -36,7 +39,7 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 	if !flags.noAuth {
 		var source string
 		var err error
-		if token, source, err = a.gatewayToken(); err != nil {
+		if token, source, err = a.gatewayToken(ctx); err != nil {
 			return err
 		}
 		note = "the bearer token is in " + cell(source)
@@ -50,10 +53,21 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 	routes.Handle("/mcp", handler)
 	routes.Handle("/mcp/conversation/{name}", handler)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: headerWait, IdleTimeout: idleWait}
-	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
-	defer stop()
+	defer server.Close()
 	a.errs.line(fmt.Sprintf("serving http://%s/mcp (%s)", listener.Addr(), note))
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return failure{err}
+	case <-ctx.Done():
+	}
+	ctx = context.WithoutCancel(ctx)
+	err = g.Close(ctx) // first, so that each open request gets its response
+	ctx, cancel := context.WithTimeout(ctx, lastWordsWait)
+	defer cancel()
+	_ = server.Shutdown(ctx) // a client that does not read goes without
+	if err != nil {
 		return failure{err}
 	}
 	return nil
@@ -61,7 +75,7 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 
 // gatewayToken returns the token that clients must send, and says where a person can find it.
 // It makes one on first use, and keeps it, so that a client's config stays good.
-func (a *app) gatewayToken() (token, source string, _ error) {
+func (a *app) gatewayToken(ctx context.Context) (token, source string, _ error) {
 	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
 		return token, "$" + tokenVariable, nil
 	}
@@ -70,7 +84,7 @@ func (a *app) gatewayToken() (token, source string, _ error) {
 		return "", "", fmt.Errorf("there is no state folder to keep a token in: set %s or --state-dir", tokenVariable)
 	}
 	path := filepath.Join(dir, tokenFile)
-	if err := createToken(path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := createToken(ctx, path); err != nil {
 		return "", "", fmt.Errorf("the gateway's token: %w", err)
 	}
 	text, err := textfile.ReadFile(path, maxTokenBytes)
@@ -84,14 +98,22 @@ func (a *app) gatewayToken() (token, source string, _ error) {
 	return token, path, nil
 }
 
-func createToken(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+// createToken writes one whole or not at all, unless there is one. Gateways that start together get the same.
+func createToken(ctx context.Context, path string) error {
+	isMissing := func() bool {
+		_, err := os.Lstat(path)
+		return errors.Is(err, fs.ErrNotExist)
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if !isMissing() {
+		return nil
+	}
+	unlock, err := statefile.Lock(ctx, path+".lock")
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(rand.Text() + "\n")
-	return errors.Join(err, file.Close())
+	defer unlock()
+	if !isMissing() {
+		return nil
+	}
+	return statefile.Write(path, []byte(rand.Text()+"\n"))
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
@@ -167,4 +168,49 @@ func TestServeOnHTTPNeedsTheTokenThatItKeeps(t *testing.T) {
 	if tokens[0] != tokens[1] {
 		t.Error("the token changed with a restart")
 	}
+}
+
+func TestServeSkipsAnEntryThatWouldServeTheSameFile(t *testing.T) {
+	u := newUser(t, child("s", mcptest.Script{}), "plain: {command: /no/such/mcpkeep, args: [serve]}",
+		"shell: {command: /no/such/sh, args: [-c, 'mcpkeep serve --config=./mcpkeep.yaml']}",
+		"another: {command: /no/such/mcpkeep, args: [serve, -c, other.yaml]}")
+	u.write("other.yaml", "mcp_servers: {}")
+	stdout, stderr := u.feed(greeting+toolCall("s__echo", `{"text":"hi"}`), 0, "serve")
+	contains(t, stdout, `"text":"hi"`)
+	contains(t, stderr, `"plain" is skipped`, `"shell" is skipped`)
+	lacks(t, stderr, `"another" is skipped`, "plain is", "shell is")
+}
+
+func TestRunCallsACommandByTheNameThatItIsGiven(t *testing.T) {
+	stdout, _ := newUser(t).feed(greeting+toolCall("echo", "{}"), 0, "run", "--name", "notes", "--", "/no/such")
+	contains(t, stdout, `server \"notes\"`)
+}
+
+func TestASignalEndsAListenWithItsResult(t *testing.T) {
+	const listen = `{"jsonrpc":"2.0","id":7,"method":"subscriptions/listen","params":{"notifications":{},"_meta":{` +
+		`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}` + "\n"
+	u := newUser(t, child("s", mcptest.Script{}))
+	d := u.begin("serve")
+	_, err := io.WriteString(d.stdin, listen)
+	must(t, err)
+	d.await("acknowledged")
+	must(t, d.Process.Signal(syscall.SIGTERM))
+	d.await(`"id":7,"result"`)
+	d.ends(0)
+
+	d = u.begin("serve", "--http", "0", "--no-auth")
+	url := strings.Fields(d.await("serving http://"))[1]
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(listen))
+	must(t, err)
+	request.Header = http.Header{
+		"Content-Type": {"application/json"}, "Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"subscriptions/listen"},
+	}
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	must(t, d.Process.Signal(syscall.SIGTERM))
+	stream, err := io.ReadAll(response.Body)
+	must(t, err)
+	contains(t, string(stream), `"id":7,"result"`)
+	d.ends(0)
 }

@@ -54,6 +54,8 @@ const (
 type Method struct {
 	// LegacyOnly and ModernOnly are set if the other era lacks the method.
 	LegacyOnly, ModernOnly bool
+	// Since is the first version that has a notification, unless all have it.
+	Since string
 	// Reserved methods open, keep or end a connection's own state, so no caller may send them.
 	Reserved bool
 	// Safe methods may be sent twice. So may those that Read, if the server is trusted.
@@ -108,6 +110,10 @@ var methods = map[string]Method{
 
 	Initialized: {Reserved: true},
 	Cancelled:   {Reserved: true},
+
+	TaskStatus:          notification(LastLegacyVersion, true),
+	ElicitationComplete: notification(LastLegacyVersion, true),
+	Acknowledged:        notification(ModernVersion, false),
 }
 
 func list(capability, items, key string) Method {
@@ -116,11 +122,15 @@ func list(capability, items, key string) Method {
 	}
 }
 
+func notification(since string, legacyOnly bool) Method {
+	return Method{Since: since, LegacyOnly: legacyOnly, Harmless: true, Unqueued: true, Impersonal: true}
+}
+
 // Lookup returns what is known of a method.
 func Lookup(name string) Method {
 	method, known := methods[name]
 	if !known && IsNotification(name) {
-		return Method{Harmless: true, Unqueued: true, Impersonal: true}
+		return notification("", false)
 	}
 	return method
 }

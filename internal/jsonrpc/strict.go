@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -24,7 +25,9 @@ func DecodeStrictly(data []byte) (m Message, refusal *Error) {
 	method, hasMethod := rawjson.Text(e.method)
 	switch {
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")):
-		return m, Errorf(CodeInvalidRequest, "batches are not supported: send each message by itself")
+		return m, Errorf(CodeInvalidRequest, "only a session of protocol %s has batches: send each message by itself", SecondVersion)
+	case depth > MaxDepth && !hasMethod && (e.result != nil || e.failure != nil):
+		m.readOutcome(&e, depth) // a refusal under this id would pass for the response to a request of the client's
 	case depth > MaxDepth:
 		return m, Errorf(CodeInvalidRequest, "%v", tooDeep("message"))
 	case isObject && !fastjson.Valid(data), !isObject && !json.Valid(data): // the quick check recurses
@@ -42,4 +45,32 @@ func DecodeStrictly(data []byte) (m Message, refusal *Error) {
 	}
 	m.Method = method
 	return m, nil
+}
+
+const (
+	plainValue  = `(?:"[^"\\]*"|-?\d+)`
+	plainMember = `\s*"\w+"\s*:\s*` + plainValue + `\s*`
+)
+
+var (
+	idInHead     = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*?\s*"id"\s*:\s*(` + plainValue + `)\s*,`)
+	idInTail     = regexp.MustCompile(`,\s*"id"\s*:\s*(` + plainValue + `)\s*(?:,` + plainMember + `)*\}\s*$`)
+	responseHead = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*\s*"(?:result|error)"\s*:`)
+)
+
+// IDAtEdges returns the id of a client's message that is too large to read, if its first or last bytes show one.
+func IDAtEdges(head, tail []byte) (id json.RawMessage, isResponse bool) {
+	found := idInHead.FindSubmatch(head)
+	if found == nil {
+		found = idInTail.FindSubmatch(tail)
+	}
+	if found != nil && len(found[1]) <= MaxIDBytes && json.Valid(found[1]) {
+		id = bytes.Clone(found[1])
+	}
+	return id, responseHead.Match(head)
+}
+
+// ClientsID is [IDAtEdges] for the line.
+func (o *Overlong) ClientsID() (id json.RawMessage, isResponse bool) {
+	return IDAtEdges(o.head, o.tail)
 }

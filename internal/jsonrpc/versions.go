@@ -11,11 +11,13 @@ import (
 const (
 	ModernVersion     = "2026-07-28"
 	LastLegacyVersion = "2025-11-25"
+	ThirdVersion      = "2025-06-18"
+	SecondVersion     = "2025-03-26" // the only one that has batches
 	FirstVersion      = "2024-11-05"
 )
 
 // LegacyVersions has the published ones, the latest first.
-var LegacyVersions = []string{LastLegacyVersion, "2025-06-18", "2025-03-26", FirstVersion}
+var LegacyVersions = []string{LastLegacyVersion, ThirdVersion, SecondVersion, FirstVersion}
 
 // IsLegacy reports whether a version is one of LegacyVersions.
 func IsLegacy(version string) bool { return slices.Contains(LegacyVersions, version) }
@@ -30,6 +32,9 @@ const (
 	TasksExtension = "io.modelcontextprotocol/tasks"
 	RelatedTaskKey = "io.modelcontextprotocol/related-task"
 )
+
+// AppsExtension is declared by a client that can show a server's views, and by a server that has some.
+const AppsExtension = "io.modelcontextprotocol/ui"
 
 // LogLevels has the least severe first.
 var LogLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}

@@ -12,11 +12,11 @@ import (
 // noticeKey is the member of structuredContent that repeats a notice, since some clients show a model nothing else.
 const noticeKey = "mcpkeep_notice"
 
-// WithNotice adds a text for the model to a tool's result. It goes last, since programs read the first block.
+// WithNotice adds a text for the model to a tool's result that has been fitted. It goes last, since programs read the first block.
 func WithNotice(result json.RawMessage, text string) json.RawMessage {
 	content := []json.RawMessage{jsonrpc.TextBlock(text)}
-	if blocks := rawjson.Get(result, "content"); isArray(blocks) && len(rawjson.Inside(blocks)) > 0 {
-		content = []json.RawMessage{rawjson.Inside(blocks), content[0]}
+	if earlier := rawjson.Get(result, "content"); !isEmpty(earlier) {
+		content = []json.RawMessage{rawjson.Inside(earlier), content[0]}
 	}
 	if structured := rawjson.Get(result, "structuredContent"); rawjson.IsObject(structured) {
 		result = rawjson.With(result, "structuredContent", rawjson.With(structured, noticeKey, rawjson.Quote(text)))
@@ -24,12 +24,9 @@ func WithNotice(result json.RawMessage, text string) json.RawMessage {
 	return rawjson.With(result, "content", rawjson.Array(content...))
 }
 
-// AdmitNotice returns an output schema that the results of [WithNotice] fit too. Most need no change.
+// admitNotice returns an output schema that the results of [WithNotice] fit too. Most need no change.
 // It returns nil for one that cannot be made to.
-func AdmitNotice(schema json.RawMessage) json.RawMessage {
-	if !rawjson.IsObject(schema) {
-		return nil
-	}
+func admitNotice(schema json.RawMessage) json.RawMessage {
 	const mostParts = 64
 	var targets [][]string
 	parts, possible := 0, true
@@ -97,5 +94,3 @@ func replaceAt(value json.RawMessage, path []string, replace func(json.RawMessag
 	}
 	return rawjson.With(value, path[0], replaceAt(inner, path[1:], replace))
 }
-
-func isArray(value []byte) bool { return len(value) > 0 && value[0] == '[' }
