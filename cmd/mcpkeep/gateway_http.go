@@ -84,7 +84,7 @@ func (a *app) gatewayToken(ctx context.Context) (token, source string, _ error) 
 		return "", "", fmt.Errorf("there is no state folder to keep a token in: set %s or --state-dir", tokenVariable)
 	}
 	path := filepath.Join(dir, tokenFile)
-	if err := createToken(ctx, path); err != nil {
+	if err := statefile.Create(ctx, path, []byte(rand.Text()+"\n")); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", "", fmt.Errorf("the gateway's token: %w", err)
 	}
 	text, err := textfile.ReadFile(path, maxTokenBytes)
@@ -96,24 +96,4 @@ func (a *app) gatewayToken(ctx context.Context) (token, source string, _ error) 
 		return "", "", fmt.Errorf("%s is empty: put a token in it, or delete it to get a new one", path)
 	}
 	return token, path, nil
-}
-
-// createToken writes one whole or not at all, unless there is one. Gateways that start together get the same.
-func createToken(ctx context.Context, path string) error {
-	isMissing := func() bool {
-		_, err := os.Lstat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	}
-	if !isMissing() {
-		return nil
-	}
-	unlock, err := statefile.Lock(ctx, path+".lock")
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if !isMissing() {
-		return nil
-	}
-	return statefile.Write(path, []byte(rand.Text()+"\n"))
 }
