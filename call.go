@@ -130,7 +130,8 @@ func (s *Supervisor) Do(
 type CallOption func(*request)
 
 // WithProgress asks the server for progress. report is called in order, on another goroutine, and
-// has heard everything by the time that the call returns, unless it is 256 notices or 15 s behind, or ctx ends.
+// has heard everything by the time that the call returns, unless it is 256 notices or 15 s behind, or the call's
+// timeout or ctx ends.
 func WithProgress(report func(*mcp.ProgressNotificationParams)) CallOption {
 	return func(r *request) {
 		if r.Progress = nil; report == nil {

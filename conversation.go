@@ -11,8 +11,9 @@ import (
 )
 
 // Conversation is one caller's calls, where several callers share a supervisor. Each conversation is told of
-// lost state for itself, and a question that could be meant for two of them is put to neither. It has a
-// running copy of its own of each server whose entry says `instance: conversation`.
+// lost state for itself. Once two people have called on one connection, a question or a log message that the server
+// does not tie to a call goes to neither. A conversation has a running copy of its own of each server whose entry
+// says `instance: conversation`.
 // Calls that name none with [WithConversation] are all one conversation.
 //
 // The zero value is ready to use, with one supervisor. Its fields must not change after its first use.
@@ -23,7 +24,8 @@ type Conversation struct {
 	// User says whose it is. Conversations of one user share the servers whose entry says `instance: user`.
 	User string
 	// Shares, if not nil, is the conversation whose instances this one uses. It is for callers who cannot be
-	// told apart: each of this one's calls is taken to be another person's.
+	// told apart: nothing that the host approves for one of its calls holds for the next, and a question that is
+	// tied to no call goes to nobody while two are under way, or once one has been given up.
 	Shares *Conversation
 
 	// For the conversation's own instances, these replace the [Options] of the same names, unless they are nil.

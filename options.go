@@ -26,7 +26,7 @@ type Options struct {
 	StateDir string
 	// OnTransition hears of every step, from the first, in order for each server. It runs on a
 	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed]. Close waits for it and for
-	// OnNotification, so they must call Close on another goroutine.
+	// OnNotification, except for the one that has called Close.
 	OnTransition func(Transition)
 	// OnNotification hears the servers' notifications, other than progress, in order for each instance. It
 	// runs on a goroutine of its own, behind a queue of 256 for each; see [Notification.Missed].
@@ -45,10 +45,9 @@ type Options struct {
 	// the supervisor would wait for SetUp itself.
 	SetUp func(ctx context.Context, server string, session *mcp.ClientSession) error
 
-	// Approve is asked about each call to an untrusted server, unless the live server marks the tool
-	// read-only and the entry is not AlwaysAsk, and about each of its sampling requests. It is also asked
-	// about Do, and about any other request but a listing or bookkeeping.
-	// An error, or a nil Approve, refuses.
+	// Approve is asked about each call to an untrusted server, and about each of its sampling requests. It is
+	// also asked about Do, and about any other request but a listing or bookkeeping. An error, or a nil Approve,
+	// refuses. See [Approval.ReadOnly] for the one approval that covers later calls.
 	Approve func(ctx context.Context, request Approval) error
 	// Sample runs the host's model for a server. Nil offers no sampling.
 	Sample func(ctx context.Context, request SamplingRequest) (*mcp.CreateMessageWithToolsResult, error)
@@ -124,6 +123,10 @@ type Approval struct {
 	// Tool is the server's own name for the tool, and Arguments exactly what it will be sent.
 	Tool      string
 	Arguments json.RawMessage
+	// ReadOnly is set if the server marks the tool read-only, and the entry is not AlwaysAsk. To approve the call is
+	// then to believe the mark: the conversation's later calls of the tool are not asked about, until its
+	// definition changes.
+	ReadOnly bool
 	// Method is set instead of Tool for any other [Supervisor.Request], whose params are then the Arguments.
 	Method string
 	// Sampling is set instead when the server asks to use the host's model.

@@ -78,6 +78,8 @@ type CallRecord struct {
 	Outcome                        Outcome
 	// Cause is the error's, if there was one.
 	Cause string
+	// Code is that of the server's JSON-RPC error, or 0 if it sent none.
+	Code int64
 }
 
 // A request is one on its way to the registry.
@@ -187,6 +189,9 @@ func recordOf(r *request, start time.Time, response *Response, err error) CallRe
 	}
 	if failure, failed := errors.AsType[*Error](err); failed {
 		record.Instance, record.Cause = failure.Instance, failure.Cause
+		if own := failure.serverError; own != nil {
+			record.Code = own.Code
+		}
 	} else if response != nil {
 		record.Instance, record.ResultBytes = response.Instance, len(response.Result)
 	}

@@ -21,7 +21,7 @@ const (
 )
 
 // Resources returns all of a server's resources, always from the server. More than 50 pages, 100,000 items
-// or 256 MiB are an error.
+// or 256 MiB once decoded are an error.
 func (s *Supervisor) Resources(ctx context.Context, server string, opts ...CallOption) ([]*mcp.Resource, error) {
 	return listAll[mcp.Resource](ctx, s, server, jsonrpc.ListResources, opts)
 }
@@ -61,6 +61,9 @@ func requestInto[T any](
 	r.refuseFor(r.set(method, params))
 	decoded := new(T)
 	_, err := s.send(ctx, r, func(response *Response) *fault.Error {
+		if failure := jsonrpc.CheckDensity(response.Result); failure != nil {
+			return failure
+		}
 		if json.Unmarshal(response.Result, decoded) != nil {
 			return badReply("it is not in the protocol's shape")
 		}
@@ -77,9 +80,14 @@ func listAll[T any](ctx context.Context, s *Supervisor, server, method string, o
 	fetch := func(params json.RawMessage) (json.RawMessage, error) {
 		return s.Request(ctx, server, method, params, opts...)
 	}
+	size := 0
 	for page, err := range jsonrpc.Pages(maxListBytes, fetch) {
-		items, malformed := jsonrpc.Items(method, page)
-		if errors.Is(err, jsonrpc.ErrTooManyPages) || len(all)+len(items) > maxListItems {
+		var items []json.RawMessage
+		var malformed int
+		if size += len(page) + jsonrpc.Overhead(page); size <= maxListBytes {
+			items, malformed = jsonrpc.Items(method, page)
+		}
+		if errors.Is(err, jsonrpc.ErrTooManyPages) || size > maxListBytes || len(all)+len(items) > maxListItems {
 			return nil, unusable(server, "", &Response{}, fault.New(fault.Request, fault.TooLarge,
 				"the list is longer than the limit of %d pages, %d items or %d MiB",
 				jsonrpc.MaxPages, maxListItems, maxListBytes>>20))

@@ -34,7 +34,7 @@ func TestAnEditOfPolicyKeepsTheChild(t *testing.T) {
 
 		edit(func(s *config.Server) { s.Untrusted = true })
 		fails(t, f.try("write", nil), mcpkeep.ErrNotSent, "not_approved")
-		f.text("read", nil)
+		fails(t, f.try("read", nil), mcpkeep.ErrNotSent, "not_approved")
 
 		edit(func(s *config.Server) { s.AlwaysAsk = true })
 		fails(t, f.try("read", nil), mcpkeep.ErrNotSent, "not_approved")

@@ -40,19 +40,18 @@ func TestAPooledServersQuestionGoesToWhoeverCalled(t *testing.T) {
 			equal(t, "one child", hosts[1].status().PID, hosts[0].status().PID)
 			for _, tool := range []string{"ask", "sample"} {
 				contains(t, hosts[1].text(tool, nil), "second of s")
-				contains(t, hosts[0].text(tool, nil), "first of s")
 			}
-			// A legacy server does not say which of two calls in flight it asks for, so neither user is asked.
-			mayBeRefused := parallel && !modern
+			// A legacy child does not say which call it asks for, so once both users have called, neither is asked.
 			concurrently(14, func(i int) {
 				result, err := hosts[i%2].CallRemote(t.Context(), "s", []string{"ask", "sample"}[i/2%2], nil)
 				if err != nil {
-					equal(t, fmt.Sprint("may be refused: ", err), mayBeRefused, true)
+					equal(t, fmt.Sprint("may be refused: ", err), modern, false)
 					return
 				}
 				contains(t, result.Content[0].(*mcp.TextContent).Text, users[i%2]+" of s")
 			})
 			hosts[0].close()
+			must(t, hosts[1].Reconnect("s"))
 			contains(t, hosts[1].text("ask", nil), "second of s")
 		}
 	})

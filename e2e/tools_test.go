@@ -144,11 +144,10 @@ func TestTrustGate(t *testing.T) {
 		fails(t, f.try("write", nil), mcpkeep.ErrNotSent, "not_approved")
 		fails(t, f.try("sly", nil), mcpkeep.ErrNotSent, "not_approved")
 		fails(t, f.Do(t.Context(), "s", func(context.Context, *mcp.ClientSession) error { return nil }), mcpkeep.ErrNotSent, "not_approved")
-		fails(t, f.try("read", args{ID: "r", Then: "die_once"}), mcpkeep.ErrOutcomeUnknown, "connection_broken") // its hint earns no resend
 		refused := errors.New("no")
 		f = inMemory(t, server, entry, func(o *mcpkeep.Options) {
 			o.Approve = func(_ context.Context, a mcpkeep.Approval) error {
-				if time.Sleep(time.Hour); a.Server+a.Tool+string(a.Arguments) != `swrite{"id":"good"}` {
+				if time.Sleep(time.Hour); !a.ReadOnly && a.Server+a.Tool+string(a.Arguments) != `swrite{"id":"good"}` {
 					return refused
 				}
 				return nil
@@ -157,6 +156,8 @@ func TestTrustGate(t *testing.T) {
 		must(t, f.try("write", args{ID: "good"}))
 		equal(t, "the approver's error", errors.Is(f.try("write", args{ID: "bad"}), refused), true)
 		equal(t, "writes", fmt.Sprint(server.Journal("write ")), "[good]")
+		equal(t, "a false mark is refused", errors.Is(f.try("sly", nil), refused), true)
+		fails(t, f.try("read", args{ID: "r", Then: "die_once"}), mcpkeep.ErrOutcomeUnknown, "connection_broken") // its hint earns no resend
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strconv"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.opentelemetry.io/otel"
@@ -140,10 +141,13 @@ func (c calls) intercept(ctx context.Context, request *mcpkeep.Request, next mcp
 
 	detail := &mcpkeep.Error{Cause: other}
 	errors.As(err, &detail)
-	outcome := mcpkeep.OutcomeOf(jsonrpc.CallTool, response, err)
-	span.SetAttributes(outcomeAttributes(outcome, detail.Cause)...)
-	if outcome != mcpkeep.OutcomeOK {
-		span.SetStatus(codes.Error, errorType(outcome, detail.Cause))
+	call := mcpkeep.CallRecord{Outcome: mcpkeep.OutcomeOf(jsonrpc.CallTool, response, err), Cause: detail.Cause}
+	if own, isCoded := errors.AsType[*jsonrpc.Error](err); isCoded {
+		call.Code = own.Code
+	}
+	span.SetAttributes(outcomeAttributes(call)...)
+	if call.Outcome != mcpkeep.OutcomeOK {
+		span.SetStatus(codes.Error, errorType(call))
 	}
 	return response, err
 }
@@ -180,27 +184,35 @@ func recordDuration(ctx context.Context, duration metric.Float64Histogram, call 
 	if call.Cause == fault.UnknownTool || call.Cause == fault.UnknownName {
 		call.Tool = other
 	}
-	attrs := append(attributesOf(call.Server, call.Tool), outcomeAttributes(call.Outcome, call.Cause)...)
+	attrs := append(attributesOf(call.Server, call.Tool), outcomeAttributes(call)...)
 	duration.Record(ctx, call.Duration.Seconds(), metric.WithAttributes(attrs...))
 }
 
 func attributesOf(server, tool string) []attribute.KeyValue {
 	return []attribute.KeyValue{
 		serverKey.String(server), attribute.String("mcp.method.name", jsonrpc.CallTool), toolKey.String(tool),
+		attribute.String("gen_ai.operation.name", "execute_tool"),
 	}
 }
 
-func outcomeAttributes(outcome mcpkeep.Outcome, cause string) []attribute.KeyValue {
-	attrs := []attribute.KeyValue{attribute.String("mcpkeep.outcome", string(outcome))}
-	if outcome == mcpkeep.OutcomeOK {
+func outcomeAttributes(call mcpkeep.CallRecord) []attribute.KeyValue {
+	attrs := []attribute.KeyValue{attribute.String("mcpkeep.outcome", string(call.Outcome))}
+	if call.Code != 0 {
+		attrs = append(attrs, attribute.String("rpc.status_code", errorType(call)))
+	}
+	if call.Outcome == mcpkeep.OutcomeOK {
 		return attrs
 	}
-	return append(attrs, attribute.String("error.type", errorType(outcome, cause)))
+	return append(attrs, attribute.String("error.type", errorType(call)))
 }
 
-func errorType(outcome mcpkeep.Outcome, cause string) string {
-	if outcome == mcpkeep.OutcomeToolError {
-		return string(outcome)
+// errorType follows OpenTelemetry's conventions for MCP, with the cause where they want an error's name.
+func errorType(call mcpkeep.CallRecord) string {
+	switch {
+	case call.Code != 0:
+		return strconv.FormatInt(call.Code, 10)
+	case call.Outcome == mcpkeep.OutcomeToolError:
+		return string(call.Outcome)
 	}
-	return cause
+	return call.Cause
 }

@@ -82,6 +82,8 @@ func TestSpansAndMetrics(t *testing.T) {
 		call("write", "die")
 		call("echo", "is_error")
 		call("invented", "")
+		server.Edit(func(s *mcptest.Script) { s.On = map[string]mcptest.Reaction{"tools/call": mcptest.Refuse} })
+		call("echo", "")
 		synctest.Wait()
 
 		first, second := spans.Ended()[0], spans.Ended()[1]
@@ -94,6 +96,14 @@ func TestSpansAndMetrics(t *testing.T) {
 		broken := trace.Status{Code: codes.Error, Description: "connection_broken"}
 		if first.Status().Code == codes.Error || second.Status() != broken {
 			t.Errorf("statuses: %v, %v", first.Status(), second.Status())
+		}
+		refused := attribute.NewSet(spans.Ended()[4].Attributes()...)
+		for key, want := range map[attribute.Key]string{
+			"error.type": "-32601", "rpc.status_code": "-32601", "gen_ai.operation.name": "execute_tool",
+		} {
+			if got, _ := refused.Value(key); got.AsString() != want {
+				t.Errorf("%s is %q, want %q", key, got.AsString(), want)
+			}
 		}
 		points := collect(t, reader)
 		const duration = "mcp.client.operation.duration "

@@ -29,9 +29,8 @@ type Request struct {
 	Header http.Header
 	Name   string
 
-	// Peer is nil for mcpkeep's own requests. Timeout is how long it counts as under way once it is given up.
-	Peer    *inbound.Peer
-	Timeout time.Duration
+	// Peer is nil for mcpkeep's own requests.
+	Peer *inbound.Peer
 
 	// Dispatched, if not nil, is called once nothing that is sent later can overtake the request.
 	Dispatched func()
@@ -182,6 +181,15 @@ func (c *Client) Answer(
 	return result, nil
 }
 
+// WaitsOnCaller reports whether the server waits for at least that many answers, one of which must come from
+// the host's function that is making this call.
+func (c *Client) WaitsOnCaller(ctx context.Context, questions int) bool {
+	c.mu.Lock()
+	open := len(c.questions)
+	c.mu.Unlock()
+	return open >= questions && c.cfg.Inbound.IsAnswering(ctx)
+}
+
 // Send makes one request, and says what became of it. It never repeats one that may have run.
 // When ctx ends it tells the server so, and the failure is a timeout that wraps the context's cause.
 func (c *Client) Send(ctx context.Context, r Request) Reply {
@@ -213,7 +221,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	}
 	givenUp := answer == nil && ctx.Err() != nil && (reply.Failure == nil || reply.Failure.Status == 0)
 	abandoned := givenUp && reply.Delivery == transport.MayHaveRun
-	c.settle(waiting, answer != nil, abandoned)
+	c.settle(waiting, answer != nil, answer == nil && reply.Delivery == transport.MayHaveRun)
 	reply.Quoted = waiting.quoted.Load()
 	switch {
 	case answer != nil:
@@ -300,17 +308,24 @@ func (c *Client) sendUnanswered(ctx context.Context, out transport.Outgoing) Rep
 // Background runs work in the background, until the client closes. It reports false, and does nothing,
 // if too many are running.
 func (c *Client) Background(work func(context.Context)) (started bool) {
+	return c.backgroundFor(nil, work)
+}
+
+// backgroundFor counts the work against a party's own limit.
+func (c *Client) backgroundFor(party *inbound.Party, work func(context.Context)) (started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life.Err() != nil || c.jobs == maxJobs {
+	if c.life.Err() != nil || c.jobs[party] == maxJobs {
 		return false
 	}
-	c.jobs++
+	c.jobs[party]++
 	c.background.Go(func() {
 		work(c.life)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.jobs--
+		if c.jobs[party]--; c.jobs[party] == 0 {
+			delete(c.jobs, party)
+		}
 	})
 	return true
 }

@@ -3,11 +3,11 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -15,10 +15,8 @@ import (
 )
 
 const (
-	// maxJobs bounds the answers and notices that are on their way out at once.
+	// maxJobs bounds the answers and notices that are on their way out at once, for each party and for none.
 	maxJobs = 256
-	// maxAbandoned bounds the requests that are remembered after they were given up.
-	maxAbandoned = 1024
 	// recentQuestions is how many ids of the server's own requests are remembered.
 	recentQuestions = 64
 )
@@ -26,11 +24,10 @@ const (
 // A ledger is what a client knows of the requests under way, in both directions. Client.mu guards it.
 type ledger struct {
 	ended *fault.Error
-	// waiting holds our requests that have a sender, and abandoned those that the server may still be
-	// working on without one.
-	waiting   map[int64]*waiter
-	abandoned map[int64]abandonment
-	followed  map[*task]struct{}
+	// waiting holds our requests that have a sender.
+	waiting  map[int64]*waiter
+	followed map[*task]struct{}
+	callers  callers
 
 	// questions holds the server's requests that are being answered, by their ids as written.
 	questions map[string]context.CancelFunc
@@ -47,19 +44,22 @@ type ledger struct {
 	repliesProperly bool
 	quoteTaken      int64
 
-	jobs          int
+	jobs          map[*inbound.Party]int
 	cancellations cancellations
 }
 
 func newLedger() ledger {
-	return ledger{waiting: map[int64]*waiter{}}
+	return ledger{waiting: map[int64]*waiter{}, jobs: map[*inbound.Party]int{}}
 }
 
 // A waiter is a request whose sender waits for the answer.
 type waiter struct {
-	id      int64
-	peer    *inbound.Peer
-	timeout time.Duration
+	id   int64
+	peer *inbound.Peer
+	// isCall is set if the request has the server do something for its peer.
+	isCall bool
+	// taskID names the task whose result the request asks for, if it does.
+	taskID string
 	// acknowledged is set for a subscription, and cleared by its acknowledgement.
 	acknowledged func(json.RawMessage)
 	standing     bool
@@ -79,11 +79,6 @@ type waiter struct {
 	onAnswer func()
 }
 
-type abandonment struct {
-	party *inbound.Party
-	until time.Time
-}
-
 // A task is a call that the server runs after its request has been answered.
 type task struct {
 	id        string
@@ -93,13 +88,20 @@ type task struct {
 
 func (c *Client) expect(id int64, r *Request, onAnswer func()) (*waiter, *fault.Error) {
 	w := &waiter{
-		id: id, peer: r.Peer, timeout: r.Timeout, done: make(chan struct{}, 1),
+		id: id, peer: r.Peer, done: make(chan struct{}, 1),
 		acknowledged: r.Acknowledged, standing: r.Acknowledged != nil, onAnswer: onAnswer,
+	}
+	w.isCall = r.Peer != nil && !jsonrpc.Lookup(r.Method).Impersonal
+	if r.Method == jsonrpc.GetTaskResult {
+		w.taskID = rawjson.TextAt(r.Params, "taskId")
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ended != nil {
 		return nil, c.ended
+	}
+	if w.isCall {
+		c.callers.add(r.Peer)
 	}
 	c.waiting[id] = w
 	return w, nil
@@ -141,7 +143,7 @@ func (w *waiter) finish(answer jsonrpc.Message, failure *fault.Error) {
 }
 
 // settle takes a request off the ledger.
-func (c *Client) settle(w *waiter, answered, abandoned bool) {
+func (c *Client) settle(w *waiter, answered, unfinished bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.waiting, w.id)
@@ -151,29 +153,9 @@ func (c *Client) settle(w *waiter, answered, abandoned bool) {
 	if answered && w.id > c.lastBefore {
 		c.unanswered = 0
 	}
-	if !abandoned || w.peer == nil {
-		return
+	if unfinished && w.isCall {
+		c.callers.noteUnfinished(w.peer)
 	}
-	if c.abandoned == nil {
-		c.abandoned = map[int64]abandonment{}
-	}
-	c.forgetOldAbandonments()
-	c.abandoned[w.id] = abandonment{w.peer.Party, time.Now().Add(w.timeout)}
-}
-
-func (l *ledger) forgetOldAbandonments() {
-	now := time.Now()
-	maps.DeleteFunc(l.abandoned, func(_ int64, a abandonment) bool { return !now.Before(a.until) })
-	if len(l.abandoned) < maxAbandoned {
-		return
-	}
-	oldest := int64(-1)
-	for id := range l.abandoned {
-		if oldest < 0 || id < oldest {
-			oldest = id
-		}
-	}
-	delete(l.abandoned, oldest)
 }
 
 func (c *Client) noteUnanswered() {
@@ -207,57 +189,10 @@ func (c *Client) Follow(taskID string, requestID int64, peer *inbound.Peer) (sto
 		c.followed = map[*task]struct{}{}
 	}
 	c.followed[t] = struct{}{}
+	c.callers.add(peer)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.followed, t)
 	}
-}
-
-// peerOf returns who a request, or the task that it started, was made for. The caller holds Client.mu.
-func (l *ledger) peerOf(requestID int64, taskID string) *inbound.Peer {
-	for t := range l.followed {
-		if t.id == taskID || requestID != 0 && t.requestID == requestID {
-			return t.peer
-		}
-	}
-	if w := l.waiting[requestID]; w != nil {
-		return w.peer
-	}
-	return nil
-}
-
-// originOf works out whose call a message of the server's comes of. A stream or a task's id may say so.
-// Otherwise it can be any call that the server may be working on, which tells only if all are one user's.
-func (c *Client) originOf(during int64, taskID string) inbound.Origin {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if peer := c.peerOf(during, taskID); peer != nil {
-		return inbound.Origin{Peer: peer, Exact: true}
-	}
-	var oldest *inbound.Peer
-	var oldestID int64
-	parties := map[*inbound.Party]bool{}
-	consider := func(id int64, peer *inbound.Peer) {
-		parties[peer.Party] = true
-		if oldest == nil || id < oldestID {
-			oldest, oldestID = peer, id
-		}
-	}
-	for id, w := range c.waiting {
-		if w.peer != nil && !w.settled {
-			consider(id, w.peer)
-		}
-	}
-	for t := range c.followed {
-		consider(t.requestID, t.peer)
-	}
-	c.forgetOldAbandonments()
-	for _, a := range c.abandoned {
-		parties[a.party] = true
-	}
-	if len(parties) > 1 {
-		return inbound.Origin{Ambiguous: true}
-	}
-	return inbound.Origin{Peer: oldest}
 }

@@ -50,9 +50,6 @@ func (c *Client) receiveResponse(m jsonrpc.Message) {
 	c.repliesProperly = c.repliesProperly || !m.Quoted
 	switch {
 	case w == nil:
-		if !m.Quoted {
-			delete(c.abandoned, m.Number)
-		}
 	case m.Quoted && c.isOnlyALog(w):
 		w.quoted.Store(true)
 	case m.Quoted && c.quotesConfirmed < quotesToTrust:
@@ -143,7 +140,7 @@ func (c *Client) receiveNotification(m jsonrpc.Message, during int64) {
 	}
 	const longestMethod = 256
 	if len(m.Method) <= longestMethod {
-		c.cfg.Inbound.Hear(c.originOf(during, ""), inbound.Notification{Method: m.Method, Params: m.Params})
+		c.cfg.Inbound.Hear(c.originOf(&m, during), inbound.Notification{Method: m.Method, Params: m.Params})
 	}
 }
 
@@ -159,7 +156,7 @@ func (c *Client) receiveProgress(params json.RawMessage) {
 		return
 	}
 	c.mu.Lock()
-	peer := c.peerOf(id, "")
+	peer := c.peerOfRequest(id)
 	c.mu.Unlock()
 	if peer != nil && peer.Progress != nil {
 		peer.Progress(bytes.Clone(params))
@@ -222,7 +219,7 @@ func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
 		c.cfg.DialHooks.Noise()
 		return
 	}
-	origin := c.originOf(during, rawjson.TextAt(m.Params, "_meta", jsonrpc.RelatedTaskKey, "taskId"))
+	origin := c.originOf(&m, during)
 	// The question has its call's values, but may outlive it: the server may have meant it for no call.
 	parent := context.Background()
 	if origin.Peer != nil {
@@ -231,9 +228,10 @@ func (c *Client) receiveRequest(m jsonrpc.Message, during int64) {
 	ctx, cancel := context.WithCancel(parent)
 	id := string(m.ID)
 	c.noteQuestion(id, cancel)
-	started := c.Background(func(life context.Context) {
+	started := c.backgroundFor(origin.Party(), func(life context.Context) {
 		stop := context.AfterFunc(life, cancel)
 		result, refusal := c.answer(ctx, origin, m)
+		m = jsonrpc.Message{} // so that a response which must wait does not pin the question
 		wasCancelled := ctx.Err() != nil
 		stop()
 		c.forgetQuestion(id, cancel)

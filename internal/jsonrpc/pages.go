@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
@@ -54,8 +55,15 @@ func Pages(maxBytes int, fetch func(params json.RawMessage) (json.RawMessage, er
 // a client would refuse the whole list for it. The others stay as they were written, however odd.
 func Items(method string, page json.RawMessage) (items []json.RawMessage, malformed int) {
 	list := Lookup(method)
-	rawjson.Elements(rawjson.Get(page, list.Items), func(item []byte) {
-		if _, hasKey := rawjson.Text(rawjson.Get(item, list.ItemKey)); hasKey {
+	all, count := rawjson.Get(page, list.Items), 0
+	rawjson.Elements(all, func(item []byte) {
+		if rawjson.IsObject(item) && len(item) > len(list.ItemKey)+len(`{"":""`) {
+			count++
+		}
+	})
+	items = slices.Grow(items, count) // at once, since growing by steps would cost five times as much
+	rawjson.Elements(all, func(item []byte) {
+		if key := rawjson.Get(item, list.ItemKey); len(key) > 0 && key[0] == '"' {
 			items = append(items, item)
 		} else {
 			malformed++

@@ -175,6 +175,9 @@ func (b *bridge) answer(ctx context.Context, request *sdkrpc.Request) client.Rep
 	b.tally(func() { b.underWay++ })
 	params := rawjson.Without(request.Params, "_meta")
 	reply := b.lender.Send(ctx, client.Request{Method: request.Method, Params: params, Meta: meta})
+	if failure := jsonrpc.CheckDensity(reply.Result); failure != nil { // the SDK decodes all of it
+		reply.Result, reply.Failure = nil, failure
+	}
 	b.tally(func() {
 		b.underWay--
 		b.sent++

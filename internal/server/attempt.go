@@ -125,6 +125,11 @@ func (a *attempt) sendInTurn(request client.Request) (reply client.Reply, admitt
 	if a.call.out.unqueued {
 		return a.send(request), true
 	}
+	if len(conn.slots) == cap(conn.slots) && a.client.WaitsOnCaller(a.Context, cap(conn.slots)) {
+		reply.Failure = fault.New(fault.Request, fault.Busy, "this call was made while answering the server's own question, "+
+			"whose call holds the slot that it needs (max_concurrent_calls is %d)", cap(conn.slots))
+		return reply, true
+	}
 	taken, waited := conn.takeSlot(a.Context)
 	if !taken {
 		return a.gaveUpWaiting()
@@ -176,7 +181,6 @@ func (a *attempt) send(request client.Request) (reply client.Reply) {
 		reply = handle(a)
 	} else {
 		request.Peer, request.Dispatched = &a.peer, a.call.request.Dispatched
-		request.Timeout = min(a.allowed(), a.call.out.due) // a caller's own may be a day
 		reply = a.client.Send(a.Context, request)
 	}
 	if a.wasCutShort(&reply) {

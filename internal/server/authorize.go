@@ -64,7 +64,7 @@ func (c *call) authorizeTool(conn *connection) *fault.Error {
 	c.out.pinned = entry.Tools.Pin
 	trustedToRead := tool.ReadOnly && !entry.Untrusted
 	c.out.safe = trustedToRead || glob.Any(entry.Tools.RetrySafe, name)
-	if failure := c.approve(entry.AlwaysAsk || entry.Untrusted && !tool.ReadOnly); failure != nil {
+	if failure := c.approveTool(entry, tool); failure != nil {
 		return failure
 	}
 	return l.checkPin(name) // the tool may have changed while a person was deciding
@@ -140,13 +140,35 @@ func timeoutOf(entry *config.Server, tool string) time.Duration {
 	return cmp.Or(timeouts[best], entry.Timeout)
 }
 
+// approveTool believes an untrusted server's read-only mark once the host has approved a call under that very
+// definition, for this conversation.
+func (c *call) approveTool(entry *config.Server, tool *listing.Tool) *fault.Error {
+	if c.approved || entry.AlwaysAsk || !entry.Untrusted || !tool.ReadOnly || c.conversation.Shares != nil {
+		return c.approve(entry.AlwaysAsk || entry.Untrusted)
+	}
+	d := c.lease.Definition
+	key, mark := toolOf{d.Name, tool.Name}, readOnlyMark{d.id, tool.Digests().Whole}
+	if c.conversation.believes(key, mark) {
+		return nil
+	}
+	failure := c.askApproval(true)
+	if failure == nil {
+		c.conversation.believe(key, mark)
+	}
+	return failure
+}
+
 // approve asks the host, once, if the request needs it.
 func (c *call) approve(needed bool) *fault.Error {
 	if !needed || c.approved {
 		return nil
 	}
+	return c.askApproval(false)
+}
+
+func (c *call) askApproval(readOnly bool) *fault.Error {
 	r := c.request
-	approval := Approval{Server: r.Server, Instance: c.lease.Name, Tool: r.Tool()}
+	approval := Approval{Server: r.Server, Instance: c.lease.Name, Tool: r.Tool(), ReadOnly: readOnly}
 	switch {
 	case r.Borrower != nil:
 		approval.Arguments = []byte("{}")

@@ -15,10 +15,11 @@ import (
 
 // A call is one request on one instance, from its first wait to its outcome. It stays on the caller's goroutine.
 type call struct {
-	instance *Instance
-	ctx      context.Context
-	lease    *Lease
-	request  *Request
+	instance     *Instance
+	ctx          context.Context
+	lease        *Lease
+	conversation *Conversation
+	request      *Request
 	// peer lacks its context and its clock, which each attempt has its own of.
 	peer inbound.Peer
 	// interrupt is closed when the call should stop waiting for a connection.
@@ -59,6 +60,7 @@ type outgoing struct {
 	unqueued bool
 	// A result that asks for input, or that is a task, is the answer if these are set.
 	keepsInput, keepsTasks bool
+	Timeout                time.Duration
 	// due is the timeout that the config gives the call, where Timeout may be the caller's own.
 	// maxTimeout, if longer than Timeout, is how far progress may extend it.
 	due, maxTimeout time.Duration

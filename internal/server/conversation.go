@@ -10,10 +10,11 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 )
 
-// maxRemembered bounds the servers that one conversation remembers.
+// maxRemembered bounds the servers that one conversation remembers, and the tools.
 const maxRemembered = 10_000
 
 // Identity says who a conversation is. Package mcpkeep documents the fields, and all may be empty.
@@ -39,11 +40,21 @@ type Conversation struct {
 	mu sync.Mutex
 	// connections holds, by server, the id of the connection whose state the caller knows.
 	connections map[string]uint64
+	// believed holds the read-only marks of untrusted servers that the host has approved.
+	believed map[toolOf]readOnlyMark
+}
+
+type toolOf struct{ server, tool string }
+
+// A readOnlyMark is that of one tool's definition, under one definition of its server.
+type readOnlyMark struct {
+	server uint64
+	tool   listing.Digest
 }
 
 // NewConversation returns one that has made no call.
 func NewConversation(who Identity) *Conversation {
-	return &Conversation{Identity: who, ID: instanceName(who.Name)}
+	return &Conversation{Identity: who, ID: instanceName(who.Name), party: inbound.Party{User: who.User}}
 }
 
 var (
@@ -66,9 +77,25 @@ func (c *Conversation) hasEnded() bool {
 // not known to be one person's, so each stands alone.
 func (c *Conversation) partyOfCall() *inbound.Party {
 	if c.Shares != nil {
-		return &inbound.Party{}
+		return &inbound.Party{Alias: &c.party}
 	}
 	return &c.party
+}
+
+func (c *Conversation) believes(tool toolOf, mark readOnlyMark) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.believed[tool] == mark
+}
+
+// believe forgets them all at the limit, which costs only another approval of each.
+func (c *Conversation) believe(tool toolOf, mark readOnlyMark) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.believed == nil || len(c.believed) == maxRemembered {
+		c.believed = map[toolOf]readOnlyMark{}
+	}
+	c.believed[tool] = mark
 }
 
 // begin notes that a request may have run, on a server that the conversation has not used before.

@@ -25,6 +25,8 @@ type Definition struct {
 	Main    *Lease
 	Problem *fault.Error
 
+	// id is another for each definition of one name.
+	id       uint64
 	registry *Registry
 	entry    atomic.Pointer[config.Server] // with defaults
 	source   atomic.Pointer[config.Config]
@@ -37,11 +39,13 @@ type Definition struct {
 	dials    *sharedBreaker
 }
 
+var lastDefinitionID atomic.Uint64
+
 // newDefinition takes over what the host has set up with the server of that name. The caller holds changeMu.
 func (r *Registry) newDefinition(name string, entry config.Server, source *config.Config) *Definition {
 	d := &Definition{
 		Name: name, Since: time.Now(), Problem: r.ProblemWith(name, entry),
-		registry: r, logger: r.Logger.With("server", name), state: &sessionState{},
+		id: lastDefinitionID.Add(1), registry: r, logger: r.Logger.With("server", name), state: &sessionState{},
 	}
 	d.entry.Store(&entry)
 	d.source.Store(source)

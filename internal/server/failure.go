@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -71,14 +70,8 @@ func (l *Lease) failCall(end ending) *Failure {
 	default:
 		f.Outcome = fault.ErrOutcomeUnknown
 	}
-	if own := end.Error; own != nil {
-		const longest = 16 << 10
-		secrets := l.Connector.Secrets
-		f.ServerError = &jsonrpc.Error{Code: own.Code, Message: secrets.Excerpt(own.Message, longest)}
-		// The data is for programs, and may hold a link that must stay whole.
-		if data := []byte(secrets.Known(string(own.Data))); json.Valid(data) {
-			f.ServerError.Data = data
-		}
+	if end.Error != nil {
+		f.ServerError = maskedError(l.Connector.Secrets, end.Error)
 	}
 	return f
 }

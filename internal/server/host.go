@@ -16,8 +16,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// notificationBacklog bounds one instance's notifications that wait for the host.
-const notificationBacklog = 256
+// These bound the notifications that wait for the host's functions, for one instance and for one call.
+const (
+	backlog      = 256
+	backlogBytes = 4 << 20
+)
 
 // Host holds a supervisor's functions, which its Options document. All but OnStep may be nil.
 type Host struct {
@@ -45,6 +48,7 @@ type Approval struct {
 	Server, Instance string
 	Tool             string
 	Arguments        json.RawMessage
+	ReadOnly         bool
 	Method           string
 	Sampling         *mcp.CreateMessageWithToolsParams
 }
@@ -81,6 +85,7 @@ func (l *Lease) functions() Host {
 func (l *Lease) newHost() *inbound.Host {
 	own, name, r := l.functions(), l.Definition.Name, l.registry()
 	host := &inbound.Host{
+		Logger: l.logger,
 		Approve: func(ctx context.Context, params *mcp.CreateMessageWithToolsParams) error {
 			return r.approve(ctx, Approval{Server: name, Instance: l.Name, Sampling: params})
 		},
@@ -146,13 +151,15 @@ func (l *Lease) newNotifications() *pump.Pump[Notification] {
 		n.Missed = n.Missed || missed > 0
 		hook(n)
 	}
-	return pump.New(notificationBacklog, pump.Guarded(tell, l.registry().LogPanic("OnNotification")))
+	size := func(n Notification) int { return len(n.Params) + len(n.URI) }
+	return pump.NewSized(backlog, backlogBytes, size, pump.Guarded(tell, l.registry().LogPanic("OnNotification")))
 }
 
 func (l *Lease) hear(heard inbound.Notification) {
 	n := notificationOf(l.Definition.Name, l.Name, heard)
-	l.state.deliver(n)
-	if l.notifications != nil {
+	isSubscribed := l.state.deliver(n)
+	isAnothers := n.Method == jsonrpc.ResourceUpdated && l.poolKey != "" && !isSubscribed
+	if l.notifications != nil && !isAnothers {
 		l.notifications.Push(n)
 	}
 }

@@ -93,10 +93,20 @@ func (in *Instance) toolsUsed() {
 	}
 }
 
+// staleListLife is how long a list serves that was stale as it came, so that not every use costs a listing.
+const staleListLife = 5 * time.Second
+
+func (conn *connection) hasExpired(tools *fetchedTools) bool {
+	age := time.Since(tools.at)
+	if tools.Stale && age >= staleListLife && !conn.client.ServerInfo().Offers("tools", "listChanged") {
+		return true
+	}
+	return tools.TTL > 0 && age >= tools.TTL
+}
+
 func (conn *connection) usedTools() *listing.Listing {
 	tools := conn.tools.Load()
-	hasExpired := tools.TTL > 0 && time.Since(tools.at) >= tools.TTL
-	if hasExpired && conn.expiring.CompareAndSwap(false, true) {
+	if conn.hasExpired(tools) && conn.expiring.CompareAndSwap(false, true) {
 		conn.onLoop(func() {
 			conn.expiring.Store(false)
 			conn.instance.stepListing(conn, listings.Expired)

@@ -74,6 +74,7 @@ func (r *Registry) suppliers(name string, c *Conversation, start time.Time) (pen
 			refusal = failure
 			continue
 		}
+		l.Instance.toolsUsed()
 		switch snapshot := l.Instance.Snapshot(); {
 		case snapshot.Refusing():
 			refusal = l.Fail(snapshot.Refusal())

@@ -35,7 +35,7 @@ type Registry struct {
 	// unnamed is the conversation of the calls that name none.
 	unnamed *Conversation
 	// tellNotice runs a call's progress or log function, and survives its panic.
-	tellNotice func(tell func(), missed int)
+	tellNotice func(n notice, missed int)
 
 	// life ends at Close.
 	life context.Context
@@ -64,7 +64,7 @@ func NewRegistry(cfg Config) *Registry {
 		definitions: map[string]*Definition{}, leaving: map[*Lease]struct{}{}, vacated: map[place]<-chan struct{}{},
 	}
 	r.life, r.end = context.WithCancel(context.Background())
-	r.tellNotice = pump.Guarded(func(tell func(), _ int) { tell() }, r.LogPanic("a call's progress or log function"))
+	r.tellNotice = pump.Guarded(func(n notice, _ int) { n.tell() }, r.LogPanic("a call's progress or log function"))
 	return r
 }
 

@@ -18,9 +18,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
-// noticeBacklog bounds the progress notices and log messages that wait for one call's functions.
-const noticeBacklog = 256
-
 // Request is anything that a host sends a server. Its JSON is valid, and has no line break.
 type Request struct {
 	Server, Method string
@@ -76,17 +73,21 @@ func (r *Request) Tool() string {
 func (r *Registry) Send(ctx context.Context, request *Request) (Response, *Failure) {
 	conversation := cmp.Or(request.Conversation, r.unnamed)
 	peer := inbound.Peer{Party: conversation.partyOfCall()}
+	var notices *pump.Pump[notice]
 	if request.Progress != nil || request.Logs != nil {
-		notices := r.listen(request, &peer)
-		defer r.flushNotices(ctx, notices)
+		notices = r.listen(request, &peer)
 	}
 	for {
 		l, failure := r.admit(request, conversation)
 		if failure != nil {
 			return Response{}, failure.NotSent()
 		}
-		c := &call{instance: l.Instance, ctx: ctx, lease: l, request: request, peer: peer, interrupt: l.retired}
+		c := &call{
+			instance: l.Instance, ctx: ctx, lease: l, conversation: conversation, request: request, peer: peer,
+			interrupt: l.retired,
+		}
 		end := c.send()
+		c.flushNotices(ctx, notices)
 		if c.interrupted && end.state == calls.NotSent {
 			continue
 		}
@@ -160,24 +161,33 @@ func (r *Registry) admitLocked(request *Request, c *Conversation, mayAdd bool) (
 	return l, nil
 }
 
+// A notice is a call of one of a request's functions, with params of that size.
+type notice struct {
+	tell  func()
+	bytes int
+}
+
 // listen puts a queue between the connection and a call's functions, so that they cannot hold it up.
-func (r *Registry) listen(request *Request, peer *inbound.Peer) *pump.Pump[func()] {
-	notices := pump.New(noticeBacklog, r.tellNotice)
+func (r *Registry) listen(request *Request, peer *inbound.Peer) *pump.Pump[notice] {
+	notices := pump.NewSized(backlog, backlogBytes, func(n notice) int { return n.bytes }, r.tellNotice)
 	if report := request.Progress; report != nil {
-		peer.Progress = func(params json.RawMessage) { notices.Push(func() { report(params) }) }
+		peer.Progress = func(params json.RawMessage) { notices.Push(notice{func() { report(params) }, len(params)}) }
 	}
 	if hear := request.Logs; hear != nil {
-		peer.Hear = func(n inbound.Notification) { notices.Push(func() { hear(notificationOf(request.Server, "", n)) }) }
+		peer.Hear = func(n inbound.Notification) {
+			notices.Push(notice{func() { hear(notificationOf(request.Server, "", n)) }, len(n.Params)})
+		}
 	}
 	return notices
 }
 
-// flushNotices waits for a call's functions to hear everything, but not for one that is stuck.
-func (r *Registry) flushNotices(ctx context.Context, notices *pump.Pump[func()]) {
-	if notices.Idle() { // as after most calls, which then need no timer
+// flushNotices waits for a call's functions to hear everything, but not past its timeout, nor for one that is stuck.
+func (c *call) flushNotices(ctx context.Context, notices *pump.Pump[notice]) {
+	if notices == nil || c.attempt == nil || notices.Idle() { // as after most calls, which then need no timer
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.Dial.Waits.HostGrace)
+	left, _ := c.attempt.connection.deadlines.Left(&c.attempt.deadline)
+	ctx, cancel := context.WithTimeout(ctx, min(left, c.lease.waits().HostGrace))
 	defer cancel()
 	notices.Flush(ctx.Done())
 }

@@ -125,22 +125,24 @@ func (st *sessionState) close() {
 	st.subscribers, st.closed = nil, true
 }
 
-// deliver gives an update to the subscribers that it concerns, and never waits for one.
-func (st *sessionState) deliver(n Notification) {
+// deliver gives an update to the subscribers that it concerns, and never waits for one. It reports whether there are any.
+func (st *sessionState) deliver(n Notification) (isSubscribed bool) {
 	if n.Method != jsonrpc.ResourceUpdated {
-		return
+		return false
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for uri, subscribers := range st.subscribers {
 		// Word of a gap is given for each subscription, and an update too large to read concerns all.
 		concerns := uri == n.URI || n.Params == nil || !n.Missed && isBeneath(n.URI, uri)
+		isSubscribed = isSubscribed || concerns
 		for sub := range subscribers {
 			if concerns && sub != nil {
 				sub.Offer(n, uri)
 			}
 		}
 	}
+	return isSubscribed
 }
 
 func isBeneath(uri, parent string) bool {

@@ -11,11 +11,16 @@ import (
 type Pump[T any] struct {
 	limit   int
 	consume func(item T, missed int)
+	// size is nil unless the items together are held to maxBytes.
+	size     func(T) int
+	maxBytes int
 
-	mu     sync.Mutex
-	queue  []T
-	missed int
-	idle   chan struct{} // nil unless the consumer runs; closed when it stops
+	mu       sync.Mutex
+	queue    []T
+	bytes    int
+	missed   int
+	consumer guard.Goroutine
+	idle     chan struct{} // nil unless the consumer runs; closed when it stops
 }
 
 // New returns a pump that holds up to limit items, or any number if limit is zero. When it is full
@@ -24,25 +29,38 @@ func New[T any](limit int, consume func(item T, missed int)) *Pump[T] {
 	return &Pump[T]{limit: limit, consume: consume}
 }
 
+// NewSized is New for a pump that is also full when its items have more than maxBytes in all.
+func NewSized[T any](limit, maxBytes int, size func(T) int, consume func(item T, missed int)) *Pump[T] {
+	return &Pump[T]{limit: limit, consume: consume, size: size, maxBytes: maxBytes}
+}
+
 // Push adds an item.
 func (p *Pump[T]) Push(item T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.limit > 0 && len(p.queue) == p.limit {
+	p.queue, p.bytes = append(p.queue, item), p.bytes+p.sizeOf(item)
+	for p.limit > 0 && len(p.queue) > p.limit || p.bytes > p.maxBytes && len(p.queue) > 1 {
 		p.pop()
 		p.missed++
 	}
-	p.queue = append(p.queue, item)
 	if p.idle == nil {
 		p.idle = make(chan struct{})
 		go p.run()
 	}
 }
 
+func (p *Pump[T]) sizeOf(item T) int {
+	if p.size == nil {
+		return 0
+	}
+	return p.size(item)
+}
+
 func (p *Pump[T]) pop() T {
 	var zero T
 	item := p.queue[0]
 	p.queue[0], p.queue = zero, p.queue[1:]
+	p.bytes -= p.sizeOf(item)
 	return item
 }
 
@@ -58,7 +76,9 @@ func (p *Pump[T]) run() {
 }
 
 func (p *Pump[T]) drain() {
+	self := guard.Self()
 	p.mu.Lock()
+	p.consumer = self
 	for len(p.queue) > 0 {
 		item, missed := p.pop(), p.missed
 		p.missed = 0
@@ -79,11 +99,12 @@ func (p *Pump[T]) Idle() bool {
 }
 
 // Flush waits until the queue is empty and consumed, and reports false if giveUp closes first.
+// The consumer itself does not wait, since nothing more can be consumed until it returns.
 func (p *Pump[T]) Flush(giveUp <-chan struct{}) bool {
 	p.mu.Lock()
-	idle := p.idle
+	idle, consumer := p.idle, p.consumer
 	p.mu.Unlock()
-	if idle == nil {
+	if idle == nil || consumer == guard.Self() {
 		return true
 	}
 	select {

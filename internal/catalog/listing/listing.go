@@ -13,12 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 // Limits on one server's list.
 const (
 	MaxTools       = 10_000
+	maxEntries     = 2 * MaxTools // on one page
 	maxPageNesting = 10_000
 	maxDropped     = 100
 )
@@ -31,6 +33,8 @@ type Listing struct {
 	Resources, Prompts bool
 	// TTL is how long the server allows the list to be cached. Zero sets no limit.
 	TTL time.Duration
+	// Stale is set if the server allows it no time at all, which many say of a list that never changes.
+	Stale bool
 	// Cached is set if the list came from disk and not from the live server.
 	Cached bool
 	// Private is set if any page had the cacheScope "private": the list is for this user alone.
@@ -61,15 +65,15 @@ func (l *Listing) Drop(format string, args ...any) {
 // AddPage adds the tools of one tools/list result, and reports whether there is room for no more.
 func (l *Listing) AddPage(result []byte) (isFull bool, err error) {
 	var page struct {
-		Tools      []json.RawMessage `json:"tools"`
-		NextCursor *string           `json:"nextCursor"` // one of another type would cut the list short unseen
-		TTL        json.RawMessage   `json:"ttlMs"`
-		CacheScope json.RawMessage   `json:"cacheScope"`
+		Tools      json.RawMessage `json:"tools"`
+		NextCursor *string         `json:"nextCursor"` // one of another type would cut the list short unseen
+		TTL        json.RawMessage `json:"ttlMs"`
+		CacheScope json.RawMessage `json:"cacheScope"`
 	}
 	if nestsDeeperThan(maxPageNesting, result) {
 		return false, fmt.Errorf("the tool list is nested deeper than the limit of %d levels", maxPageNesting)
 	}
-	if err := decode(result, &page); err != nil {
+	if err := decode(result, &page); err != nil || !rawjson.Absent(page.Tools) && page.Tools[0] != '[' {
 		return false, errors.New("the tool list is malformed")
 	}
 	ttl := parseTTL(page.TTL)
@@ -77,18 +81,23 @@ func (l *Listing) AddPage(result []byte) (isFull bool, err error) {
 	if isStrictest {
 		l.TTL = ttl
 	}
+	if ms, err := strconv.ParseFloat(string(page.TTL), 64); err == nil && ms <= 0 {
+		l.Stale = true
+	}
 	if string(page.CacheScope) == `"private"` {
 		l.Private = true
 	}
-	l.Tools = slices.Grow(l.Tools, min(len(page.Tools), MaxTools))
-	for _, raw := range page.Tools {
-		if len(l.Tools) == MaxTools {
-			l.Drop("tools past the limit of %d", MaxTools)
-			return true, nil
+	entries := 0 // the malformed count too, or millions of them would each be read
+	rawjson.Elements(page.Tools, func(raw []byte) {
+		entries++
+		if isFull = len(l.Tools) == MaxTools || entries > maxEntries; !isFull {
+			l.Add(raw)
 		}
-		l.Add(raw)
+	})
+	if isFull {
+		l.Drop("tools past the limit of %d", MaxTools)
 	}
-	return false, nil
+	return isFull, nil
 }
 
 // parseTTL takes what is not a positive number as no limit, since a bad hint must not cost the list.

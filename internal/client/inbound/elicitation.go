@@ -34,7 +34,7 @@ func (h *Handler) elicit(ctx context.Context, q question) (json.RawMessage, erro
 	form := formOf(params.RequestedSchema) // now, since the host may change what it is given
 	resume := q.clock.Begin()
 	defer resume()
-	answer, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (*mcp.ElicitResult, error) {
+	answer, err := ask(ctx, h, q, h.Server.Elicitation.Timeout, func(ctx context.Context) (*mcp.ElicitResult, error) {
 		return q.host.Elicit(ctx, params)
 	})
 	timedOut := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil

@@ -5,6 +5,7 @@ package inbound
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -13,6 +14,8 @@ import (
 
 // Host is one supervisor's functions, bound to one server's name.
 type Host struct {
+	// Logger takes the server's log messages that are this supervisor's, and must not block.
+	Logger *slog.Logger
 	// These two may be nil, and are then not advertised.
 	Sample func(
 		ctx context.Context, model string, params *mcp.CreateMessageWithToolsParams,
@@ -53,8 +56,13 @@ type Notification struct {
 	Missed bool
 }
 
-// Party is one user. It is told apart by its address.
-type Party struct{ _ byte }
+// Party is one conversation, and is told apart by its address. Those of one host with one User are one person's.
+type Party struct {
+	User string
+	// Alias is set if the party is one call of someone who has only given a name. Calls under one alias are taken
+	// for one person's only while they come one at a time, and the server answers each.
+	Alias *Party
+}
 
 // Peer is whoever one call is made for: who hears its progress, and answers the questions that it causes.
 type Peer struct {
@@ -74,6 +82,16 @@ type Origin struct {
 	Peer *Peer
 	// Exact is set if the server tied it to that call. Otherwise Peer is only of the right party.
 	Exact bool
-	// Ambiguous is set if it could come of the calls of more than one party.
-	Ambiguous bool
+	// Host is that of the latest call on the connection, if there has been one and the origin is not exact.
+	Host *Host
+	// Ambiguous is set if it could come of the calls of more than one party, and AmongHosts if of more than one host.
+	Ambiguous, AmongHosts bool
+}
+
+// Party returns nil unless the call is known.
+func (o Origin) Party() *Party {
+	if o.Peer == nil {
+		return nil
+	}
+	return o.Peer.Party
 }

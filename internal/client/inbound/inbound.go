@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,20 +14,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
-	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-const (
-	maxLogCharacters = 2000
-	// MaxOpenRequests bounds how many requests of one server can wait on the host at once.
-	MaxOpenRequests = 16
-)
+const maxLogCharacters = 2000
 
-var errAmbiguous = errors.New("several users share this connection, and this request could be for any of them")
+var errAmbiguous = errors.New("several users have called on this connection, and this request could be for any of them")
 
 // Handler serves one server, across its connections. It is safe for concurrent use.
 type Handler struct {
@@ -43,7 +39,7 @@ type Handler struct {
 	// tookRelayedRoots is set once the server has been given the roots of a relay's client.
 	tookRelayedRoots atomic.Bool
 
-	open   atomic.Int32
+	open   openQuestions
 	mu     sync.Mutex
 	recent []time.Time // sampling requests within the last minute
 }
@@ -74,9 +70,24 @@ func (h *Handler) Capabilities() json.RawMessage {
 	return can
 }
 
+// ownersOf returns the hosts that a message may be shown to. Until one has made a call, that is all of them.
+func (h *Handler) ownersOf(origin Origin) []*Host {
+	hosts := h.Hosts()
+	switch {
+	case origin.Peer != nil:
+		return []*Host{origin.Peer.Host}
+	case origin.Host == nil:
+		return hosts
+	case origin.AmongHosts || !slices.Contains(hosts, origin.Host):
+		return nil
+	}
+	return []*Host{origin.Host}
+}
+
 // A question is one request of the server's, and who is to answer it.
 type question struct {
 	host   *Host
+	party  *Party
 	method string
 	params json.RawMessage
 	// clock is stopped while a person is asked.
@@ -88,10 +99,10 @@ type question struct {
 func (h *Handler) Answer(
 	ctx context.Context, origin Origin, connection *timing.Pauses, method string, params json.RawMessage,
 ) (json.RawMessage, *jsonrpc.Error) {
-	hosts := h.Hosts()
-	q := question{host: hosts[0], method: method, params: params, clock: connection}
-	if origin.Peer != nil {
-		q.host = origin.Peer.Host
+	owners := h.ownersOf(origin)
+	q := question{host: h.Hosts()[0], party: origin.Party(), method: method, params: params, clock: connection}
+	if len(owners) == 1 {
+		q.host = owners[0]
 	}
 	if origin.Exact {
 		q.clock = origin.Peer.Pauses
@@ -103,8 +114,9 @@ func (h *Handler) Answer(
 	case method == jsonrpc.ListRoots && roots != nil:
 		h.rootsRequests.note(connection)
 		return h.forServer(rawjson.Encode(&mcp.ListRootsResult{Roots: roots}))
-	case origin.Ambiguous || origin.Peer == nil && len(hosts) > 1:
-		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user",
+	case origin.Ambiguous || len(owners) != 1:
+		h.Logger.Warn("a server's request was refused, since it could be meant for more than one user; "+
+			"`instance: conversation` in its entry gives each their own copy",
 			"method", h.Secrets.Excerpt(method, 100))
 		return h.forServer(nil, errAmbiguous)
 	case method == jsonrpc.Sample && !h.Server.Sampling.Disabled:
@@ -145,28 +157,11 @@ func (h *Handler) forServer(result json.RawMessage, err error) (json.RawMessage,
 func (h *Handler) relay(ctx context.Context, q question) (json.RawMessage, error) {
 	resume := q.clock.Begin()
 	defer resume()
-	result, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (json.RawMessage, error) {
+	result, err := ask(ctx, h, q, h.Server.Elicitation.Timeout, func(ctx context.Context) (json.RawMessage, error) {
 		return q.host.Answer(ctx, q.method, q.params)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return rawjson.Encode(result) // which checks it, and puts it on one line
-}
-
-// ask holds one of the host's functions to a time limit, whether it heeds its context, hangs or panics.
-func ask[T any](
-	ctx context.Context, h *Handler, limit time.Duration, call func(context.Context) (T, error),
-) (T, error) {
-	if h.open.Add(1) > MaxOpenRequests {
-		h.open.Add(-1)
-		var none T
-		return none, fmt.Errorf("more than %d requests are waiting on the host", MaxOpenRequests)
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	return guard.Await(ctx, 0, func() (T, error) {
-		defer h.open.Add(-1)
-		return call(ctx)
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -17,12 +18,17 @@ const (
 	MaxNotificationBytes = 64 << 10
 )
 
-// Hear passes on a notification. A log message goes to the logger too, and only to the user whose call
-// caused it, if that is known. Any other goes to every host.
+// Hear passes on a notification. Every host is told of a change to what the server offers, and only the owner of
+// anything else. A log message goes to the owner's logger too, and no further if it could be several users'.
 func (h *Handler) Hear(origin Origin, n Notification) {
-	isLog := n.Method == jsonrpc.LogMessage
-	if isLog {
-		h.log(n.Params)
+	isLog, hosts := n.Method == jsonrpc.LogMessage, h.ownersOf(origin)
+	switch n.Method {
+	case jsonrpc.ToolsChanged, jsonrpc.PromptsChanged, jsonrpc.ResourcesChanged, jsonrpc.ResourceUpdated:
+		hosts = h.Hosts()
+	case jsonrpc.LogMessage:
+		for _, host := range hosts {
+			h.log(host.Logger, n.Params)
+		}
 	}
 	if n.Params != nil && !Fits(n.Params) {
 		n.Params, n.Missed = nil, true
@@ -32,10 +38,8 @@ func (h *Handler) Hear(origin Origin, n Notification) {
 	case isLog && origin.Ambiguous:
 	case isLog && origin.Peer != nil && origin.Peer.Hear != nil:
 		origin.Peer.Hear(n)
-	case isLog && origin.Peer != nil:
-		origin.Peer.Host.Hear(n)
 	default:
-		for _, host := range h.Hosts() {
+		for _, host := range hosts {
 			host.Hear(n)
 		}
 	}
@@ -49,10 +53,10 @@ func Fits(params json.RawMessage) bool {
 	return len(params) <= MaxNotificationBytes && fastjson.Valid(params)
 }
 
-func (h *Handler) log(params json.RawMessage) {
+func (h *Handler) log(logger *slog.Logger, params json.RawMessage) {
 	ctx := context.Background()
 	level := slogLevel(rawjson.TextAt(params, "level"))
-	if !h.Logger.Enabled(ctx, level) {
+	if !logger.Enabled(ctx, level) {
 		return
 	}
 	data := rawjson.Get(params, "data")
@@ -61,7 +65,7 @@ func (h *Handler) log(params json.RawMessage) {
 		text = string(data)
 	}
 	name := h.Secrets.Excerpt(rawjson.TextAt(params, "logger"), 100)
-	h.Logger.Log(ctx, level, "server log", "logger", name, "text", h.Secrets.Excerpt(text, maxLogCharacters))
+	logger.Log(ctx, level, "server log", "logger", name, "text", h.Secrets.Excerpt(text, maxLogCharacters))
 }
 
 func slogLevel(name string) slog.Level {
@@ -77,13 +81,13 @@ func slogLevel(name string) slog.Level {
 }
 
 // LogLevel returns the level to ask a server for: the one that the host has chosen, or else the lowest
-// that its logger would keep, or "".
+// that any host's logger would keep, or "".
 func (h *Handler) LogLevel(ctx context.Context) string {
 	if chosen := h.Hosts()[0].SessionState().LogLevel; chosen != "" {
 		return chosen
 	}
 	for _, name := range []string{"debug", "info", "warning", "error"} {
-		if h.Logger.Enabled(ctx, slogLevel(name)) {
+		if slices.ContainsFunc(h.Hosts(), func(host *Host) bool { return host.Logger.Enabled(ctx, slogLevel(name)) }) {
 			return name
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 func (h *Handler) sample(ctx context.Context, q question) (json.RawMessage, error) {
@@ -26,7 +27,7 @@ func (h *Handler) sample(ctx context.Context, q question) (json.RawMessage, erro
 	result, err := guard.Call(func() (json.RawMessage, error) { return run(ctx, q) })
 	if err != nil {
 		h.Errors.Add(1)
-		h.Logger.Warn("a sampling request failed", "error", h.Secrets.Excerpt(err.Error(), maxLogCharacters))
+		q.host.Logger.Warn("a sampling request failed", "error", h.Secrets.Excerpt(err.Error(), maxLogCharacters))
 	}
 	return result, err
 }
@@ -72,9 +73,9 @@ func (h *Handler) sampleWithinLimits(ctx context.Context, q question) (json.RawM
 			return nil, err
 		}
 	}
-	h.Logger.Log(ctx, slogLevel(policy.LogLevel), "sampling",
+	q.host.Logger.Log(ctx, slogLevel(policy.LogLevel), "sampling",
 		"model", h.Secrets.Excerpt(model, 100), "max_tokens", params.MaxTokens, "messages", len(params.Messages))
-	result, err := ask(ctx, h, policy.Timeout, func(ctx context.Context) (*mcp.CreateMessageWithToolsResult, error) {
+	result, err := ask(ctx, h, q, policy.Timeout, func(ctx context.Context) (*mcp.CreateMessageWithToolsResult, error) {
 		return q.host.Sample(ctx, model, params)
 	})
 	if err != nil {
@@ -88,6 +89,9 @@ func (h *Handler) sampleWithinLimits(ctx context.Context, q question) (json.RawM
 }
 
 func readSampling(raw json.RawMessage) (*mcp.CreateMessageWithToolsParams, error) {
+	if failure := jsonrpc.CheckDensity(raw); failure != nil {
+		return nil, invalidParams("%s", failure.Error())
+	}
 	params := &mcp.CreateMessageWithToolsParams{}
 	if err := json.Unmarshal(raw, params); err != nil {
 		return nil, invalidParams("the sampling request is malformed: %v", err)
@@ -99,7 +103,7 @@ func readSampling(raw json.RawMessage) (*mcp.CreateMessageWithToolsParams, error
 func (h *Handler) approve(ctx context.Context, q question, params *mcp.CreateMessageWithToolsParams) error {
 	resume := q.clock.Begin()
 	defer resume()
-	_, err := ask(ctx, h, h.Server.Elicitation.Timeout, func(ctx context.Context) (struct{}, error) {
+	_, err := ask(ctx, h, q, h.Server.Elicitation.Timeout, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, q.host.Approve(ctx, params)
 	})
 	if err != nil {

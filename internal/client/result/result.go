@@ -5,6 +5,7 @@
 package result
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -125,7 +126,7 @@ func (d *decoder) readObject(raw []byte) {
 	hasOddContent := d.deviations != 0
 	d.deviations |= ofNames
 	if d.structured != nil {
-		d.result.StructuredContent = d.value(d.structured, sdk().numbers)
+		d.result.StructuredContent = d.structure(d.structured)
 	}
 	if d.structured != nil && d.result.StructuredContent == nil {
 		d.result.StructuredContent = json.RawMessage("null") // as the SDK tells it from none
@@ -142,7 +143,7 @@ func (d *decoder) readObject(raw []byte) {
 		d.readOwnValue(rawjson.Without(raw, "_meta", "content", "isError"))
 	case d.foreign && hasOddContent && rawjson.Absent(d.structured):
 		// Its content was no content, so it is likely the tool's own object.
-		d.result.StructuredContent = d.value(raw, sdk().numbers)
+		d.result.StructuredContent = d.structure(raw)
 	}
 }
 
@@ -162,6 +163,9 @@ func (d *decoder) readMeta(raw []byte) mcp.Meta {
 	if !rawjson.IsObject(raw) {
 		return nil
 	}
+	if d.isTooDense(raw) {
+		return nil
+	}
 	meta, _ := exactOrFloat(d.value(raw, fastjson.UseNumber)).(map[string]any)
 	return meta
 }
@@ -169,6 +173,9 @@ func (d *decoder) readMeta(raw []byte) mcp.Meta {
 func (d *decoder) readContent() {
 	if block := soleText(d.content); block != nil {
 		d.result.Content = append(d.result.Content, block)
+		return
+	}
+	if d.isTooDense(d.content) {
 		return
 	}
 	isList := rawjson.Elements(d.content, func(block []byte) {
@@ -191,7 +198,7 @@ func (d *decoder) readOwnValue(raw []byte) {
 	d.deviations |= jsonrpc.OddResult
 	d.result.Content = append(d.result.Content[:0], d.asText(raw))
 	if rawjson.IsObject(raw) {
-		d.result.StructuredContent = d.value(raw, sdk().numbers)
+		d.result.StructuredContent = d.structure(raw)
 	}
 }
 
@@ -205,6 +212,23 @@ func (d *decoder) asText(raw []byte) *mcp.TextContent {
 		d.fail(fault.BadReply, "the reply is not valid JSON")
 	}
 	return &mcp.TextContent{Text: text}
+}
+
+// structure leaves content as it was written if it has too many values to be decoded.
+func (d *decoder) structure(raw []byte) any {
+	if jsonrpc.CheckDensity(raw) == nil {
+		return d.value(raw, sdk().numbers)
+	}
+	if !fastjson.Valid(raw) {
+		d.fail(fault.BadReply, "the reply is not valid JSON")
+	}
+	return json.RawMessage(raw)
+}
+
+func (d *decoder) isTooDense(raw []byte) bool {
+	failure := jsonrpc.CheckDensity(raw)
+	d.failure = cmp.Or(d.failure, failure)
+	return failure != nil
 }
 
 func (d *decoder) value(raw []byte, flags fastjson.ParseFlags) (value any) {
