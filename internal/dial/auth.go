@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -202,8 +203,7 @@ func (c *Connector) resolveAuth(ctx context.Context) (*oauth.Client, error) {
 	}
 	auth := c.authFor(server)
 	if auth == nil {
-		return nil, fault.New(fault.Fatal, fault.InvalidConfig,
-			"the entry does not use OAuth: %s", c.whyNoOAuth(server))
+		return nil, c.noOAuth(server)
 	}
 	return auth, nil
 }
@@ -224,6 +224,31 @@ func (c *Connector) LogOut(ctx context.Context) error {
 		return err
 	}
 	return auth.Logout(ctx)
+}
+
+// ForUser runs use with an OAuth client for the entry as it is now, and for a user who need have no instance.
+// Nothing of it is kept, and its error has been explained, with that user's secrets masked too.
+func (c *Connector) ForUser(ctx context.Context, user string, use func(*oauth.Client) error) *fault.Error {
+	server, failure := c.resolve(ctx, true)
+	if failure != nil {
+		return c.Explain(failure)
+	}
+	cfg := c.authConfig(server, user)
+	if cfg.Server.OAuth == nil {
+		return c.Explain(c.noOAuth(server))
+	}
+	cfg.Secrets = redact.New(server.AllSecrets()...) // many users' tokens would crowd the connector's own out
+	err := use(oauth.New(cfg))
+	if err == nil {
+		return nil
+	}
+	explained := *fault.From(err, fault.AuthFailed, fault.LoginNeeded)
+	explained.Err = &shown{cfg.Secrets.Excerpt(err.Error(), maxMessageCharacters), err}
+	return &explained
+}
+
+func (c *Connector) noOAuth(server config.Server) *fault.Error {
+	return fault.New(fault.Fatal, fault.InvalidConfig, "the entry does not use OAuth: %s", c.whyNoOAuth(server))
 }
 
 // AwaitLogin implements server.World.

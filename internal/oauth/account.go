@@ -31,6 +31,12 @@ type account struct {
 	signs    bool   // with the entry's private key, in place of a secret
 	resource string // the parameter to send, if any
 	nonce    string // the latest that the issuer gave for DPoP proofs
+	// basic is how the entry says that its secret is sent. It is nil if the entry does not say.
+	basic *bool
+	// spellsOut is set once the issuer has missed a parameter that names the client.
+	spellsOut bool
+	// sharesClient is set if a client that is registered for this login will serve others too.
+	sharesClient bool
 }
 
 // accountAt returns the account behind a grant from the server's issuer.
@@ -41,7 +47,7 @@ func (c *Client) accountAt(n *network, issuer string, g grant) *account {
 		a.resource = cmp.Or(o.Resource, g.Resource)
 	}
 	if g.ClientID == o.ClientID {
-		a.signs = o.PrivateKeyFile != ""
+		a.signs, a.basic = o.PrivateKeyFile != "", basicAuth([]string{o.TokenEndpointAuthMethod}, true)
 		if !a.signs {
 			a.secret = o.ClientSecret
 		}
@@ -53,7 +59,7 @@ func (c *Client) accountAt(n *network, issuer string, g grant) *account {
 func (c *Client) newAccount(d *discovery, scopes []string) (*account, error) {
 	g := grant{
 		Resource: d.resource.Resource, TokenURL: d.issuer.TokenEndpoint, ClientID: c.Server.OAuth.ClientID,
-		BasicAuth: d.issuer.basicAuth(!c.consents()), Scopes: scopes,
+		BasicAuth: basicAuth(d.issuer.TokenEndpointAuthMethodsSupported, !c.consents()), Scopes: scopes,
 	}
 	if c.wantsDPoP(d) {
 		var err error
@@ -94,27 +100,37 @@ func (a *account) obtain(ctx context.Context, form url.Values) error {
 }
 
 // authenticated makes a request, with the secret in the header if basic is set, and otherwise in the form.
-// If the issuer has not said which it wants, the header is tried first. Only a need for the form is
-// remembered, since an endpoint that accepts the header may simply have ignored it.
+// An issuer's metadata lists the ways of all its clients, and ours may have been registered for only one.
+// So unless the entry names the way, a refusal of the client is followed by the other, which is then remembered.
 func (a *account) authenticated(request func(basic bool) error) error {
+	send := func(basic bool) error {
+		err := request(basic)
+		if missesClientField(err) && !a.spellsOut {
+			a.spellsOut = true
+			return request(basic)
+		}
+		return err
+	}
 	switch {
 	case a.secret == "":
-		return request(false)
-	case a.grant.BasicAuth != nil:
-		return request(*a.grant.BasicAuth)
+		return send(false)
+	case a.basic != nil:
+		return send(*a.basic)
 	}
-	headerErr := request(true)
-	if !mayBeAboutClient(headerErr) {
-		return headerErr
+	known := a.grant.BasicAuth != nil
+	basic := !known || *a.grant.BasicAuth
+	first := send(basic)
+	if !isAboutClient(first) && (known || !mayBeAboutClient(first)) {
+		return first
 	}
-	formErr := request(false)
-	if formErr == nil {
-		a.grant.BasicAuth = new(false)
+	second := send(!basic)
+	if second == nil || errorCode(second) == errPending {
+		a.grant.BasicAuth = new(!basic)
 	}
-	if errorCode(formErr) == errInvalidClient && errorCode(headerErr) != errInvalidClient {
-		return headerErr // it took the header, and then refused for the real reason
+	if isAboutClient(second) && (known || !isAboutClient(first)) {
+		return first // it came the way that the issuer expects, and so has the real reason
 	}
-	return formErr
+	return second
 }
 
 func (a *account) requestToken(ctx context.Context, form url.Values) (token *oauth2.Token, err error) {
@@ -136,6 +152,9 @@ func (a *account) requestOnce(ctx context.Context, form url.Values, basic bool) 
 	}
 	if a.resource != "" {
 		form.Set("resource", a.resource)
+	}
+	if a.spellsOut && basic {
+		form.Set("client_id", a.grant.ClientID)
 	}
 	request := clientcredentials.Config{
 		ClientID: a.grant.ClientID, ClientSecret: a.secret, TokenURL: a.grant.TokenURL,
@@ -209,6 +228,8 @@ func (a *account) postOnce(ctx context.Context, what, endpoint string, form url.
 	}
 	if a.secret != "" && !basic {
 		form.Set("client_secret", a.secret)
+	} else if a.spellsOut {
+		form.Set("client_secret", "")
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, strings.NewReader(form.Encode()))
 	if err != nil {

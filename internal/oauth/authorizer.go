@@ -1,15 +1,17 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/states/challenges"
 )
 
-// Authorize implements wire.Authorizer.
+// Authorize implements jsonrpc.Authorizer.
 func (c *Client) Authorize(req *http.Request) (string, error) {
 	g, err := c.usableGrant(req.Context())
 	if g == nil {
@@ -58,39 +60,55 @@ func (c *Client) renewEarly(stale string) {
 	}
 }
 
-// Answered implements wire.Authorizer.
+// Answered implements jsonrpc.Authorizer. The table of package challenges decides.
 func (c *Client) Answered(ctx context.Context, token string, resp *http.Response, retries int) (bool, error) {
 	g := c.held.Load()
 	bound := g != nil && g.Bound
 	gaveNonce := bound && c.noteNonce(resp.Header)
 	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
-		return false, nil
+		return false, nil // the event is admitted, which no machine need be made for
 	}
 	asked := parseChallenge(resp.Header)
-	if asked.wantsNonce && gaveNonce {
-		return true, nil
+	event := asked.event(resp.StatusCode, gaveNonce)
+	if event == challenges.Unauthorized || event == challenges.NeedsScope {
+		c.mu.Lock()
+		c.challenge = asked
+		c.mu.Unlock()
 	}
-	if resp.StatusCode == http.StatusForbidden && !asked.insufficientScope {
-		return false, nil
+	facts := map[challenges.Guard]bool{
+		challenges.NoLogin: !c.InUse(), challenges.Consented: c.consents(), challenges.Bound: bound,
+		challenges.NewScope: asked.insufficientScope && g.lacks(asked.scopes),
 	}
-	c.mu.Lock()
-	c.challenge = asked
-	c.mu.Unlock()
+	machine, err := challenges.Table.Resume(challenges.Tries[min(retries, len(challenges.Tries)-1)])
+	if err != nil {
+		return false, err
+	}
+	step, err := machine.Fire(event, func(guard challenges.Guard) bool { return facts[guard] })
+	if err != nil {
+		return false, err
+	}
+	for _, effect := range step.Effects {
+		if mended, why := c.mend(ctx, effect, token, asked); !mended {
+			_, err = machine.Fire(challenges.NoToken, nil)
+			err = cmp.Or(why, err)
+		}
+	}
+	return !machine.State().Final(), withStatus(err, resp.StatusCode)
+}
 
-	// A token is renewed once for a request. With DPoP, one retry may have gone on a nonce.
-	renewedAlready := retries > 1 || (retries == 1 && !bound)
-	var again bool
+// mend carries out an effect for a request that was sent with token.
+func (c *Client) mend(ctx context.Context, effect challenges.Effect, token string, asked challenge) (bool, error) {
 	var err error
-	switch {
-	case !c.InUse():
-		again, err = c.findLogin(ctx, asked)
-	case resp.StatusCode == http.StatusForbidden && c.consents():
-		again, err = c.wantScopes(ctx, token, asked.scopes)
-	case !renewedAlready || (asked.insufficientScope && g.lacks(asked.scopes)):
+	switch effect {
+	case challenges.FindLogin:
+		return c.findLogin(ctx, asked)
+	case challenges.WantScopes:
+		err = c.wantScopes(ctx, token, asked)
+	case challenges.Renew:
 		err = c.renew(ctx, token)
-		again = err == nil
+	case challenges.SignAgain: // Authorize does
 	}
-	return again, withStatus(err, resp.StatusCode)
+	return err == nil, err
 }
 
 func (c *Client) noteNonce(header http.Header) bool {
@@ -104,7 +122,7 @@ func (c *Client) noteNonce(header http.Header) bool {
 // findLogin handles the refusal of a request that had no token, for an entry that does not ask for
 // OAuth. Unless the server does ask for it, the refusal stands as the server gave it.
 func (c *Client) findLogin(ctx context.Context, asked challenge) (found bool, err error) {
-	_, err = c.reload(ctx)
+	r, err := c.reload(ctx)
 	switch {
 	case c.InUse():
 		return true, nil
@@ -113,20 +131,22 @@ func (c *Client) findLogin(ctx context.Context, asked challenge) (found bool, er
 	case err != nil:
 		return false, err
 	}
+	if _, isNews := c.withChallenge(r, asked); isNews {
+		_ = c.update(ctx, false, func(ctx context.Context, r record) error { return c.leaveChallenge(ctx, r, asked) })
+	}
 	return false, loginNeeded("not logged in")
 }
 
 // wantScopes notes scopes for the next login, in any process, since a refresh cannot widen a grant.
-func (c *Client) wantScopes(ctx context.Context, token string, scopes []string) (replaced bool, err error) {
-	err = c.update(ctx, false, func(ctx context.Context, r record) error {
+// It returns nil if the token has been replaced meanwhile.
+func (c *Client) wantScopes(ctx context.Context, token string, asked challenge) error {
+	return c.update(ctx, false, func(ctx context.Context, r record) error {
 		if r.grant().AccessToken != token {
 			return nil
 		}
-		r.WantedScopes = union(r.WantedScopes, scopes)
-		_ = c.write(ctx, r) // a login in this process has them from the challenge
-		return fault.New(fault.Request, fault.InsufficientScope, "HTTP 403: the token lacks the scopes %q", scopes)
+		_ = c.leaveChallenge(ctx, r, asked) // a login in this process has it from memory
+		return fault.New(fault.Request, fault.InsufficientScope, "HTTP 403: the token lacks the scopes %q", asked.scopes)
 	})
-	return err == nil, err
 }
 
 // withStatus adds the server's status to a copy of a failure, which several requests may share.

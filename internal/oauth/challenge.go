@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/states/challenges"
 )
 
 // A challenge is what the server's WWW-Authenticate header said.
@@ -47,35 +48,58 @@ func (c *Client) latestChallenge() challenge {
 	return c.challenge
 }
 
-// findChallenge asks the server for one, unless a request has drawn one already.
-func (c *Client) findChallenge(ctx context.Context, n *network) (challenge, error) {
+func (c challenge) event(status int, gaveNonce bool) challenges.Event {
+	switch {
+	case c.wantsNonce && gaveNonce:
+		return challenges.Nonce
+	case status == http.StatusUnauthorized:
+		return challenges.Unauthorized
+	case c.insufficientScope:
+		return challenges.NeedsScope
+	}
+	return challenges.Forbidden
+}
+
+// withChallenge adds to a record what a login could learn only from this refusal: a server may refuse
+// nothing but a call of one tool.
+func (c *Client) withChallenge(r record, asked challenge) (_ record, isNews bool) {
+	before := r
+	if asked.insufficientScope || c.Server.OAuth.Scope == "" {
+		r.WantedScopes = union(r.WantedScopes, asked.scopes)
+	}
+	const longestURL = 2 << 10
+	server, err := url.Parse(c.Server.URL)
+	if err == nil && len(asked.metadataURL) <= longestURL && !slices.Contains(usualPlaces(server), asked.metadataURL) {
+		r.MetadataURL = cmp.Or(asked.metadataURL, r.MetadataURL)
+	}
+	return r, r.MetadataURL != before.MetadataURL || len(r.WantedScopes) > len(before.WantedScopes)
+}
+
+// leaveChallenge stores it for a login in any process. It needs the store's lock.
+func (c *Client) leaveChallenge(ctx context.Context, r record, asked challenge) error {
+	r, isNews := c.withChallenge(r, asked)
+	if !isNews {
+		return nil
+	}
+	return c.write(ctx, r)
+}
+
+// findChallenge asks the server for one, unless a request has drawn one already. If the server then
+// refuses nothing, r may have the one that another process drew.
+func (c *Client) findChallenge(ctx context.Context, n *network, r record) (challenge, error) {
 	known := c.latestChallenge()
-	// The server's name may have been public when it answered, and have been pointed inwards since.
-	mayBeRebound := n.inside && known.metadataURL != "" && !n.isServer(known.metadataURL)
-	if known.seen && !mayBeRebound {
+	if known.seen && !n.mayBeRebound(known.metadataURL) {
 		return known, nil
 	}
-	const ping = `{"jsonrpc":"2.0","id":0,"method":"ping"}`
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.Server.URL, strings.NewReader(ping))
-	if err != nil {
-		return challenge{}, err
+	fresh, err := c.drawChallenge(ctx, n)
+	if fresh.metadataURL == "" && !n.mayBeRebound(r.MetadataURL) {
+		fresh.metadataURL = r.MetadataURL
 	}
-	for name, value := range c.Server.Headers {
-		req.Header.Set(name, value)
-	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	resp, err := n.serverClient().Do(req)
-	if err != nil {
-		return challenge{}, httpnet.NetworkFailure(err)
-	}
-	defer resp.Body.Close()
-	fresh := parseChallenge(resp.Header)
 	if !known.seen {
-		return fresh, nil
+		return fresh, err
 	}
 	known.metadataURL = fresh.metadataURL
-	return known, nil
+	return known, err
 }
 
 // scopes returns the configured scopes, or else the advertised ones, with earlier ones and those of a step-up.
@@ -90,7 +114,8 @@ func (c *Client) scopes(d *discovery, earlier ...[]string) []string {
 	if d.challenge.insufficientScope {
 		wanted = union(wanted, d.challenge.scopes)
 	}
-	return union(append(earlier, wanted)...)
+	// Whether a login lasts is settled afresh. Alone, that scope would take the place of the issuer's default.
+	return union(slices.DeleteFunc(union(earlier...), func(scope string) bool { return scope == offline }), wanted)
 }
 
 // lacks reports whether some of the scopes were not asked for. g may be nil.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -16,6 +17,7 @@ import (
 // The error codes that change what happens next.
 const (
 	errInvalidClient = "invalid_client"
+	errInvalidGrant  = "invalid_grant"
 	errPending       = "authorization_pending"
 	errSlowDown      = "slow_down"
 )
@@ -32,7 +34,12 @@ func denialIn(body []byte) (d denial) {
 }
 
 // A denied error keeps the code, and has only text that is fit to show.
-type denied struct{ code, text string }
+type denied struct {
+	code, text string
+	status     int
+	// lacksField is set if the issuer misses a parameter that names the client.
+	lacksField bool
+}
 
 func (d *denied) Error() string { return d.text }
 
@@ -49,6 +56,21 @@ func mayBeAboutClient(err error) bool {
 	code := errorCode(err)
 	return isFinal(err) && code != errPending && code != errSlowDown
 }
+
+// isAboutClient reports whether the issuer says that it does not know the client, or has not found its secret.
+func isAboutClient(err error) bool {
+	d, ok := errors.AsType[*denied](err)
+	return ok && isFinal(err) && (d.code == errInvalidClient || d.status == http.StatusUnauthorized && d.code != errInvalidGrant)
+}
+
+// missesClientField reports whether the issuer wants a parameter that RFC 6749 lets us leave out. The
+// Python SDK wants client_id beside the header, and a client_secret, though empty, to revoke a token.
+func missesClientField(err error) bool {
+	d, ok := errors.AsType[*denied](err)
+	return ok && isFinal(err) && d.lacksField
+}
+
+var missingField = regexp.MustCompile(`(?i)missing client_id|client_(?:id|secret): field required`)
 
 // isFinal tells an issuer's refusal from success, and from an outage.
 func isFinal(err error) bool {
@@ -74,9 +96,8 @@ func (a *account) explain(what string, form url.Values, resp *http.Response, d d
 	if said != "" {
 		said = ": " + said
 	}
-	reason := &denied{code: d.Code, text: said}
-
 	status := resp.StatusCode
+	reason := &denied{code: d.Code, text: said, status: status, lacksField: missingField.MatchString(d.Description)}
 	passing := isOutage(status) || d.Code == "temporarily_unavailable" || d.Code == "server_error"
 	deliberate := d.Code != "" || status == http.StatusBadRequest || status == http.StatusUnauthorized
 	if deliberate && !passing {

@@ -30,7 +30,7 @@ func (c *Client) discover(ctx context.Context, r record) (*discovery, error) {
 		return nil, err
 	}
 	d := &discovery{network: n}
-	d.challenge, err = c.findChallenge(ctx, n)
+	d.challenge, err = c.findChallenge(ctx, n, r)
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +52,8 @@ var errForeignResource = errors.New("its tokens may be meant for another server"
 // suggests that it has any.
 func (c *Client) findResource(ctx context.Context, d *discovery) error {
 	server := d.network.server
-	root := originOf(server) + "/.well-known/oauth-protected-resource"
-	path := server.EscapedPath()
 	var foreign, trouble error
-	places := union([]string{d.challenge.metadataURL, root + path, root + strings.TrimSuffix(path, "/"), root})
-	for _, place := range places {
+	for _, place := range union([]string{d.challenge.metadataURL}, usualPlaces(server)) {
 		if place == "" {
 			continue
 		}
@@ -76,10 +73,15 @@ func (c *Client) findResource(ctx context.Context, d *discovery) error {
 			return nil
 		case foreign == nil:
 			foreign = refusal("the server is at %s, but its OAuth metadata is for %q, so %w; if that is right, "+
-				"set oauth.resource to it", originOf(server)+path, found.Resource, errForeignResource)
+				"set oauth.resource to it", originOf(server)+server.EscapedPath(), found.Resource, errForeignResource)
 		}
 	}
 	return cmp.Or(foreign, trouble, errNoDocument)
+}
+
+func usualPlaces(server *url.URL) []string {
+	root, path := originOf(server)+"/.well-known/oauth-protected-resource", server.EscapedPath()
+	return []string{root + path, root + strings.TrimSuffix(path, "/"), root}
 }
 
 // acceptsResource reports whether a token for the resource may go to the server: it has the same
@@ -100,16 +102,19 @@ func (c *Client) acceptsResource(server *url.URL, resource string) bool {
 // boundIssuer returns the only issuer that may see the entry's credentials, or "" if any may. Unless
 // the entry names one, it is the first that was given them.
 func (c *Client) boundIssuer(r record) string {
-	o := c.Server.OAuth
-	// A client id that is a metadata document's address is public, and the same at every issuer.
-	registered := o.ClientID != "" && !strings.HasPrefix(o.ClientID, "https://")
-	hasCredentials := registered || o.ClientSecret != "" || o.PrivateKeyFile != "" || o.Flow == config.JWTBearer
-	if o.Issuer != "" || !hasCredentials {
-		return o.Issuer
+	if named := c.Server.OAuth.Issuer; named != "" || !c.hasCredentials() {
+		return named
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return cmp.Or(r.Issuer, c.firstIssuer)
+}
+
+func (c *Client) hasCredentials() bool {
+	o := c.Server.OAuth
+	// A client id that is a metadata document's address is public, and the same at every issuer.
+	registered := o.ClientID != "" && !strings.HasPrefix(o.ClientID, "https://")
+	return registered || o.ClientSecret != "" || o.PrivateKeyFile != "" || o.Flow == config.JWTBearer
 }
 
 // listedIssuer picks one of the issuers that the server's metadata lists.

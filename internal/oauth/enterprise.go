@@ -37,28 +37,18 @@ func (c *Client) findProvider(ctx context.Context, n *network) (*issuer, *accoun
 		return nil, nil, refusal("the identity provider %s (oauth.idp_issuer) publishes no metadata", o.IDPIssuer)
 	}
 	return at, c.providerAccount(n, grant{
-		TokenURL: at.TokenEndpoint, ClientID: o.IDPClientID, BasicAuth: at.basicAuth(true),
-		Scopes: at.lasting([]string{"openid"}),
+		TokenURL: at.TokenEndpoint, ClientID: o.IDPClientID, Scopes: at.lasting([]string{"openid"}),
+		BasicAuth: basicAuth(at.TokenEndpointAuthMethodsSupported, true),
 	}), nil
 }
 
-func (c *Client) logInThroughProvider(ctx context.Context, p Person, d *discovery, scopes []string) (*account, error) {
+// providerFor returns where the person logs in, to use the discovered server.
+func (c *Client) providerFor(ctx context.Context, d *discovery) (*issuer, *account, error) {
 	// Many issuers that take an ID-JAG list no profiles at all.
 	if profiles := d.issuer.GrantProfiles; len(profiles) > 0 && !slices.Contains(profiles, idJAGProfile) {
-		return nil, refusal("the issuer %s does not offer enterprise-managed authorization", d.issuer.name)
+		return nil, nil, refusal("the issuer %s does not offer enterprise-managed authorization", d.issuer.name)
 	}
-	at, provider, err := c.findProvider(ctx, d.network)
-	if err != nil {
-		return nil, err
-	}
-	token, err := provider.meet(ctx, p, at)
-	if err != nil {
-		return nil, err
-	}
-	if err := provider.adoptIdentity(token); err != nil {
-		return nil, err
-	}
-	return c.redeem(ctx, d, provider, scopes)
+	return c.findProvider(ctx, d.network)
 }
 
 // renewThroughProvider gets a new token from the stored login at the provider. It needs the store's lock.

@@ -16,6 +16,8 @@ type issuer struct {
 	DeviceEndpoint string   `json:"device_authorization_endpoint"`
 	DPoPAlgorithms []string `json:"dpop_signing_alg_values_supported"`
 	GrantProfiles  []string `json:"authorization_grant_profiles_supported"`
+	// Cloud is a member that only Microsoft Entra has.
+	Cloud string `json:"cloud_instance_name"`
 
 	// name identifies it in records and messages. It is Issuer, unless that has a blank for the tenant.
 	name string
@@ -109,17 +111,30 @@ func (i *issuer) checkPKCE(assume bool) error {
 const offline = "offline_access"
 
 // lasting adds the scope that asks for a refresh token, where the issuer knows it. Others refuse it.
+// It is never the only one, since a request with no scope gets the issuer's default, and that one would not.
 func (i *issuer) lasting(scopes []string) []string {
-	if slices.Contains(i.ScopesSupported, offline) {
+	if len(scopes) > 0 && slices.Contains(i.ScopesSupported, offline) {
 		return union(scopes, []string{offline})
 	}
 	return scopes
 }
 
-// basicAuth says whether a secret goes in the header or in the form, or is nil if the issuer has not said.
-func (i *issuer) basicAuth(preferBasic bool) *bool {
-	basic := slices.Contains(i.TokenEndpointAuthMethodsSupported, "client_secret_basic")
-	post := slices.Contains(i.TokenEndpointAuthMethodsSupported, "client_secret_post")
+// wantsConsent reports whether offline access takes prompt=consent, as OpenID Connect Core says in section 11.
+// Entra, the issuer that hides its PKCE, needs none, and fails such a login where only an administrator may consent.
+func (i *issuer) wantsConsent() bool {
+	return i.Cloud == "" && len(i.CodeChallengeMethodsSupported) > 0
+}
+
+// The ways for a client to prove itself that take no key (RFC 7591).
+const (
+	methodNone  = "none"
+	methodBasic = "client_secret_basic"
+	methodPost  = "client_secret_post"
+)
+
+// basicAuth says whether a secret goes in the header or in the form, or is nil if methods has neither.
+func basicAuth(methods []string, preferBasic bool) *bool {
+	basic, post := slices.Contains(methods, methodBasic), slices.Contains(methods, methodPost)
 	if !basic && !post {
 		return nil
 	}

@@ -51,28 +51,57 @@ func (c *Client) Login(ctx context.Context, p Person) error {
 	if err != nil {
 		return err
 	}
-	a.grant.Login = rand.Text()
-	return c.update(ctx, true, func(ctx context.Context, r record) error {
-		defer logins.ring(c.key)
-		if r.origin == borrowed { // it stays for whoever else uses it
-			r = record{terms: r.terms, document: r.document}
-		}
-		r.WantedScopes = nil
-		return c.save(ctx, r.with(a.issuer, a.grant))
-	})
+	return c.update(ctx, true, func(ctx context.Context, r record) error { return c.keepLogin(ctx, r, a) })
+}
+
+// keepLogin stores an account's new grant. It needs the store's lock.
+func (c *Client) keepLogin(ctx context.Context, r record, a *account) error {
+	defer logins.ring(c.key)
+	if r.origin == borrowed { // it stays for whoever else uses it
+		r = record{terms: r.terms, document: r.document}
+	}
+	a.grant.Login, r.WantedScopes = rand.Text(), nil
+	if g := a.grant; c.consents() && g.RefreshToken == "" && !g.Expiry.IsZero() {
+		c.Logger.Warn("the issuer gave no refresh token, so the login ends with its first token; "+
+			"it may want more in oauth.scope or oauth.authorize_params", "in", time.Until(g.Expiry).Round(time.Second))
+	}
+	return c.save(ctx, r.with(a.issuer, a.grant))
 }
 
 // askPerson returns an account that has a new token, within the entry's limit on a login.
-func (c *Client) askPerson(ctx context.Context, p Person) (*account, error) {
-	limit := c.Server.OAuth.Timeout
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("nobody logged in within %s (oauth.timeout)", limit))
+func (c *Client) askPerson(ctx context.Context, p Person) (_ *account, err error) {
+	o := c.Server.OAuth
+	tooLate := fmt.Errorf("nobody logged in within %s (oauth.timeout)", o.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, tooLate)
 	defer cancel()
-	// A damaged record is set aside when the new one is saved. One that cannot be read for now may bind
-	// the entry's credentials to an issuer, and then the person's work could not be saved either.
-	previous, err := c.reload(ctx)
-	if err != nil && !errors.Is(err, errDamaged) {
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
+	l, err := c.planLogin(ctx)
+	if err != nil {
 		return nil, err
 	}
+	redirectIsFixed := o.RedirectURI != "" || o.RedirectPort != 0 || p.Browse == nil || o.Flow == config.Device
+	l.account.sharesClient = c.User != "" && redirectIsFixed
+	token, err := l.account.meet(ctx, p, l.at)
+	if err != nil {
+		return nil, err
+	}
+	return c.conclude(ctx, l, token)
+}
+
+// A login is where a person is about to log in.
+type login struct {
+	at      *issuer // the server's, or the identity provider
+	account *account
+	// The Enterprise flow goes on to the server's issuer with these.
+	discovery *discovery
+	scopes    []string
+}
+
+func (c *Client) planLogin(ctx context.Context) (*login, error) {
 	if dir, inFiles := c.Store.(FileStore); inFiles {
 		release, err := dir.reserve(c.key+".login", 0)
 		if err != nil {
@@ -80,32 +109,50 @@ func (c *Client) askPerson(ctx context.Context, p Person) (*account, error) {
 		}
 		release()
 	}
-	a, err := c.logInFrom(ctx, p, previous)
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	d, previous, err := c.discoverForLogin(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return a, err
+	l := &login{at: d.issuer, discovery: d}
+	l.scopes = c.scopes(d, previous.Grants[d.issuer.name].Scopes, previous.WantedScopes)
+	if c.Server.OAuth.Flow == config.Enterprise {
+		l.at, l.account, err = c.providerFor(ctx, d)
+	} else {
+		l.account, err = c.newAccount(d, d.issuer.lasting(l.scopes))
+	}
+	return l, err
 }
 
-func (c *Client) logInFrom(ctx context.Context, p Person, previous record) (*account, error) {
+func (c *Client) discoverForLogin(ctx context.Context) (*discovery, record, error) {
+	// A damaged record is set aside when the new one is saved. One that cannot be read for now may bind
+	// the entry's credentials to an issuer, and then the person's work could not be saved either.
+	previous, err := c.reload(ctx)
+	if err != nil && !errors.Is(err, errDamaged) {
+		return nil, previous, err
+	}
+	if previous.origin == borrowed { // its scopes may be another entry's
+		previous.Grants = nil
+	}
+	if err := c.recallFirstIssuer(ctx); err != nil {
+		return nil, previous, err
+	}
 	d, err := c.discover(ctx, previous)
 	if err != nil {
+		return nil, previous, err
+	}
+	return d, previous, c.shareFirstIssuer(ctx, d.issuer.name)
+}
+
+// conclude returns the account that has the server's token, given the token of the person's login.
+func (c *Client) conclude(ctx context.Context, l *login, token *oauth2.Token) (*account, error) {
+	if c.Server.OAuth.Flow != config.Enterprise {
+		l.account.grant = l.account.grant.withToken(token)
+		return l.account, nil
+	}
+	if err := l.account.adoptIdentity(token); err != nil {
 		return nil, err
 	}
-	scopes := c.scopes(d, previous.Grants[d.issuer.name].Scopes, previous.WantedScopes)
-	if c.Server.OAuth.Flow == config.Enterprise {
-		return c.logInThroughProvider(ctx, p, d, scopes)
-	}
-	a, err := c.newAccount(d, d.issuer.lasting(scopes))
-	if err != nil {
-		return nil, err
-	}
-	token, err := a.meet(ctx, p, d.issuer)
-	if err != nil {
-		return nil, err
-	}
-	a.grant = a.grant.withToken(token)
-	return a, nil
+	return c.redeem(ctx, l.discovery, l.account, l.scopes)
 }
 
 // meet has the person log in at the account's issuer, by whichever flow can reach them.

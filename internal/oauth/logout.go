@@ -24,16 +24,20 @@ func (c *Client) Logout(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.Waits.TokenRequest)
-	defer cancel()
 	c.revokeAll(ctx, <-deleted)
-	return nil
+	if c.User == "" {
+		return nil
+	}
+	// A login that was begun before must not undo this.
+	return c.changePending(ctx, func([]pendingLogin) ([]pendingLogin, error) { return nil, nil })
 }
 
 func (c *Client) revokeAll(ctx context.Context, r record) {
 	if len(r.Grants) == 0 {
 		return
 	}
+	ctx, cancel := context.WithTimeout(ctx, c.Waits.TokenRequest)
+	defer cancel()
 	n, err := c.newNetwork(ctx)
 	if err != nil {
 		c.warnNotRevoked(r.Issuer, err)
@@ -65,6 +69,9 @@ func (a *account) revoke(ctx context.Context) error {
 	at, err := a.network.findIssuer(ctx, a.issuer)
 	if err != nil || at.RevocationEndpoint == "" {
 		return err
+	}
+	if methods := at.RevocationEndpointAuthMethodsSupported; basicAuth(methods, true) != nil {
+		a.grant.BasicAuth = basicAuth(methods, a.grant.BasicAuth == nil || *a.grant.BasicAuth)
 	}
 	form := url.Values{"token": {a.grant.RefreshToken}, "token_type_hint": {"refresh_token"}}
 	if a.grant.RefreshToken == "" {

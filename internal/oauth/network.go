@@ -88,6 +88,14 @@ func (n *network) isServer(address string) bool {
 	return err == nil && hostAndPort(u) == hostAndPort(n.server)
 }
 
+// mayBeRebound reports whether an address that the server gave earlier is not to be trusted now. The
+// server's name may have been public then, and have been pointed inwards since.
+func (n *network) mayBeRebound(address string) bool {
+	_, err := netip.ParseAddr(n.server.Hostname())
+	isName := err != nil && n.server.Hostname() != "localhost"
+	return n.inside && isName && address != "" && !n.isServer(address)
+}
+
 func (n *network) resolve(ctx context.Context, u *url.URL) ([]netip.Addr, error) {
 	if literal, err := netip.ParseAddr(u.Hostname()); err == nil {
 		return []netip.Addr{literal}, nil

@@ -44,6 +44,7 @@ func (c *Client) replace(ctx context.Context, r record, stale string) error {
 		return nil
 	}
 	if c.Interactive() && old.AccessToken == "" {
+		_ = c.leaveChallenge(ctx, r, c.latestChallenge()) // a login in this process has it from memory
 		return loginNeeded("not logged in")
 	}
 	renew := c.machineGrant

@@ -1,6 +1,7 @@
 package mcptest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -43,6 +44,12 @@ type AuthoritySettings struct {
 	// Refuse, unless nil, sees each request under /oauth/, and may answer with an error code and its
 	// description. Without it, a token request must name a resource.
 	Refuse func(*http.Request) (code, description string)
+	// Register, unless nil, sees the body of each registration, and may refuse it with an error code.
+	Register func(metadata map[string]any) (code string)
+	// Open, unless nil, says which methods need no token.
+	Open func(method string) bool
+	// MetadataURL replaces the address that Points gives.
+	MetadataURL string
 	// DPoP binds every token to a key. Nonce, unless empty, must then be in each proof.
 	DPoP  bool
 	Nonce string
@@ -136,6 +143,8 @@ func (a *Authority) guard(w http.ResponseWriter, r *http.Request) (allowed bool)
 	needed := settings.CallScope
 	lacksScope := needed != "" && !slices.Contains(strings.Fields(grant.Get("scope")), needed)
 	switch {
+	case !valid && settings.Open != nil && settings.Open(peekMessage(r).Method):
+		return true
 	case !valid:
 	case proofError != "":
 		params = append(params, fmt.Sprintf("error=%q", proofError))
@@ -148,7 +157,8 @@ func (a *Authority) guard(w http.ResponseWriter, r *http.Request) (allowed bool)
 		return true
 	}
 	if settings.Points {
-		params = append(params, fmt.Sprintf("resource_metadata=%q", requestOrigin(r)+resourceMetadataPath+r.URL.Path))
+		address := cmp.Or(settings.MetadataURL, requestOrigin(r)+resourceMetadataPath+r.URL.Path)
+		params = append(params, fmt.Sprintf("resource_metadata=%q", address))
 	}
 	w.Header().Set("WWW-Authenticate", strings.TrimSpace(scheme+" "+strings.Join(params, ", ")))
 	w.WriteHeader(status)

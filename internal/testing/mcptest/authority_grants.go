@@ -49,9 +49,7 @@ func (a *Authority) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	case code != "":
 		deny(w, code, description)
 	case endpoint == "register":
-		a.note("register")
-		w.WriteHeader(http.StatusCreated)
-		fmt.Fprint(w, `{"client_id":"registered","token_endpoint_auth_method":"none"}`)
+		a.register(w, r)
 	case endpoint == "device":
 		code := rand.Text()
 		a.devices[code] = r.Form
@@ -71,6 +69,24 @@ func (a *Authority) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	default:
 		http.NotFound(w, r)
 	}
+}
+
+func (a *Authority) register(w http.ResponseWriter, r *http.Request) {
+	var metadata map[string]any
+	_ = json.NewDecoder(r.Body).Decode(&metadata)
+	if judge := a.settings.Register; judge != nil {
+		if code := judge(metadata); code != "" {
+			deny(w, code, "")
+			return
+		}
+	}
+	a.note("register")
+	client := map[string]any{"client_id": "registered", "token_endpoint_auth_method": metadata["token_endpoint_auth_method"]}
+	if client["token_endpoint_auth_method"] != "none" {
+		client["client_secret"] = "registered-secret"
+	}
+	w.WriteHeader(http.StatusCreated)
+	_ = json.NewEncoder(w).Encode(client)
 }
 
 func deny(w http.ResponseWriter, code, description string) {
