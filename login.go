@@ -3,6 +3,8 @@ package mcpkeep
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net/url"
 	"path/filepath"
 	"time"
 
@@ -43,14 +45,62 @@ func (s *Supervisor) Logout(ctx context.Context, server string) error {
 	return withAuth(ctx, server, d.Main.Connector, logOut)
 }
 
+// BeginLogin starts a login through a web service of the host's, and returns the address to send the
+// browser to. The issuer then sends the browser to redirectURL, whose handler calls [Supervisor.FinishLogin].
+//
+// user is a [Conversation.User], for an entry that says `instance: user`. It is empty for any other entry,
+// whose one login serves every caller.
+func (s *Supervisor) BeginLogin(ctx context.Context, server, user, redirectURL string) (authURL string, err error) {
+	err = s.forUser(ctx, server, user, func(auth *oauth.Client) (err error) {
+		authURL, err = auth.BeginLogin(ctx, redirectURL)
+		return err
+	})
+	return authURL, err
+}
+
+// FinishLogin ends a login that [Supervisor.BeginLogin] began, on any supervisor with the same token store
+// and profile, and returns the server's name. callback is the query of the request to the redirect URL. Take
+// user from the host's own session with that browser: a login can be finished only for the user who began
+// it, only once, and only within the entry's oauth.timeout.
+func (s *Supervisor) FinishLogin(ctx context.Context, user string, callback url.Values) (server string, err error) {
+	if server = oauth.ServerOf(callback); server == "" {
+		return "", &Error{Cause: fault.LoginNeeded, Err: errors.New("the callback has no state from BeginLogin")}
+	}
+	finish := func(auth *oauth.Client) error { return auth.FinishLogin(ctx, callback) }
+	if err := s.forUser(ctx, server, user, finish); err != nil {
+		return "", err
+	}
+	return server, nil
+}
+
+// LogoutUser is [Supervisor.Logout] for one user's own login, as in [Supervisor.BeginLogin].
+func (s *Supervisor) LogoutUser(ctx context.Context, server, user string) error {
+	return s.forUser(ctx, server, user, func(auth *oauth.Client) error { return auth.Logout(ctx) })
+}
+
+func (s *Supervisor) forUser(ctx context.Context, server, user string, use func(*oauth.Client) error) error {
+	d, failure := s.servers.Running(server)
+	if failure != nil {
+		return errorOf(failure, "")
+	}
+	if user != "" && d.Entry().Instance != config.PerUser {
+		return &Error{Server: server, Cause: fault.InvalidConfig, Err: errors.New(
+			"its one login serves every caller; for each user to have their own, give the entry `instance: user`")}
+	}
+	if failure := d.Main.Connector.ForUser(ctx, user, use); failure != nil {
+		return &Error{Server: server, Cause: failure.Cause, Err: failure}
+	}
+	return nil
+}
+
 // Login is [Supervisor.Login] with no supervisor: it connects to no server. Supervisors with the
 // same token store and profile, in any process, notice within seconds; see [TokenWatcher].
 func Login(ctx context.Context, cfg *config.Config, server string, opts *Options) error {
 	return withoutSupervisor(ctx, cfg, server, opts, logIn)
 }
 
-// Logout is [Supervisor.Logout] with no supervisor. Running ones keep their access token until it
-// expires or is refused, or they next dial.
+// Logout is [Supervisor.Logout] with no supervisor. Running ones with the same token store stop
+// sending the token within a second.
 func Logout(ctx context.Context, cfg *config.Config, server string, opts *Options) error {
 	return withoutSupervisor(ctx, cfg, server, opts, logOut)
 }
@@ -71,6 +121,16 @@ type TokenWatcher interface {
 	// Watch returns a channel that receives whenever key's record may have changed, until ctx ends.
 	// Nothing reads it after that, so the sender must not block. Closing it brings back the reads at gaps.
 	Watch(ctx context.Context, key string) (<-chan struct{}, error)
+}
+
+// TokenLockLimiter is a [TokenStore] that says how many of its locks a process may hold or wait for at once.
+// Any other gets 3, so that a store whose locks each hold a connection works with a pool of 4: Load and Save
+// are called while a lock is held. The number covers all the process's stores of one Go type, and one
+// server takes at most all but one.
+type TokenLockLimiter interface {
+	TokenStore
+	// MaxLocks is asked once. For such a store, it is at most one less than the size of the pool.
+	MaxLocks() int
 }
 
 // signInOf picks the token store, and the ways to reach a person.
