@@ -16,16 +16,19 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 func (a *app) loginCommand() *cobra.Command {
 	var noBrowser, device bool
+	var headers []string
 	cmd := &cobra.Command{
-		Use:   "login SERVER",
+		Use:   "login {SERVER | URL}",
 		Short: "Log in to a server that uses OAuth",
 		Long: `Log in, and store the token in the state folder. The entry needs only a url. Programs that use the
-same folder pick the token up within seconds, even if they have parked the server.`,
-		Example: "  mcpkeep login linear\n  mcpkeep login linear --device\n" +
+same folder pick the token up within seconds, even if they have parked the server.
+A URL needs no config, and is the login for "mcpkeep run URL".`,
+		Example: "  mcpkeep login linear\n  mcpkeep login https://example.com/mcp\n  mcpkeep login linear --device\n" +
 			"  mcpkeep login linear --no-browser --state-dir /var/lib/agent",
 		Args: takes(1, 1), ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -36,29 +39,43 @@ same folder pick the token up within seconds, even if they have parked the serve
 					return a.prompt(ctx, authURL, noBrowser)
 				}
 			}
-			return a.changeLogin(cmd.Context(), args[0], opts, mcpkeep.Login, "logged in to ")
+			return a.changeLogin(cmd.Context(), args[0], headers, opts, mcpkeep.Login, "logged in to ")
 		},
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the URL, and accept the pasted redirect")
 	cmd.Flags().BoolVar(&device, "device", false, "print a code to enter on another machine, if the issuer offers that")
+	cmd.Flags().StringArrayVar(&headers, "header", nil,
+		"with a URL, a header without which the server does not answer, as `'Name: value'`")
 	cmd.MarkFlagsMutuallyExclusive("no-browser", "device")
 	return cmd
 }
 
 func (a *app) logoutCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "logout SERVER", Short: "Delete and revoke a server's stored tokens", Example: "  mcpkeep logout linear",
-		Args: takes(1, 1), ValidArgsFunction: a.completeServers,
+		Use: "logout {SERVER | URL}", Short: "Delete and revoke a server's stored tokens",
+		Example: "  mcpkeep logout linear",
+		Args:    takes(1, 1), ValidArgsFunction: a.completeServers,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.changeLogin(cmd.Context(), args[0], a.options(), mcpkeep.Logout, "logged out of ")
+			return a.changeLogin(cmd.Context(), args[0], nil, a.options(), mcpkeep.Logout, "logged out of ")
 		},
 	}
 }
 
-func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Options,
+// configToLogIn returns the entry that "mcpkeep run" makes of a URL, or else the config's entry of that name.
+func (a *app) configToLogIn(target string, headers []string) (_ *config.Config, name string, err error) {
+	if target == "" {
+		return nil, "", errors.New("give a server's name or a URL")
+	}
+	if isURL := strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://"); isURL && a.configPath == "" {
+		return a.configToRun("", []string{target}, headers)
+	}
+	return a.configToRun(target, nil, headers)
+}
+
+func (a *app) changeLogin(ctx context.Context, target string, headers []string, opts *mcpkeep.Options,
 	change func(context.Context, *config.Config, string, *mcpkeep.Options) error, done string,
 ) error {
-	cfg, err := a.loadConfig(server)
+	cfg, server, err := a.configToLogIn(target, headers)
 	if err != nil {
 		return err
 	}
@@ -78,7 +95,7 @@ func (a *app) changeLogin(ctx context.Context, server string, opts *mcpkeep.Opti
 	case a.json:
 		return printJSON(a.out, map[string]string{"server": server, "state_dir": opts.StateDir}, "  ")
 	}
-	a.out.line(done + cell(server))
+	a.out.line(done + cell(redact.New(cfg.Servers[server].AllSecrets()...).Text(target)))
 	return nil
 }
 

@@ -36,6 +36,9 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 	const inProgram = "call Supervisor.Login"
 	_, inFiles := c.SignIn.Tokens.(oauth.FileStore)
 	movedByHost := c.Resolve != nil && auth.Server.URL != c.server.URL
+	if c.Owner.User != "" {
+		return "call Supervisor.BeginLogin for this user"
+	}
 	if !inFiles || movedByHost {
 		return inProgram
 	}
@@ -51,6 +54,9 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 	if c.Profile != "default" {
 		flags = append(flags, "--profile", c.Profile)
 	}
+	if !fromFile && c.name == URLEntry && auth.Optional && oauth.Terms(auth.Server) == "" {
+		return c.howToLogInByURL(flags)
+	}
 	command := loginCommand(c.name, flags)
 	if fromFile && file.Project != "" {
 		command = "cd " + shell.Word(file.Project) + "; " + command
@@ -62,6 +68,17 @@ func (c *Connector) howToLogIn(auth *oauth.Client) string {
 		return inProgram + ", or put the entry in a config file and run: " + command
 	}
 	return "run: " + command
+}
+
+// URLEntry is the name of the entry that the command line makes of a URL. Since `mcpkeep run URL` and
+// `mcpkeep login URL` both use it, they find the same tokens.
+const URLEntry = "remote"
+
+func (c *Connector) howToLogInByURL(flags []string) string {
+	if address := c.server.URL; c.Secrets.Text(address) == address {
+		return "run: " + loginCommand(address, flags)
+	}
+	return "put the server's address, which has a secret in it, in place of URL, and run: " + loginCommand("URL", flags)
 }
 
 func (c *Connector) entryFile() (config.Origin, bool) {
