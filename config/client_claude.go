@@ -156,7 +156,7 @@ func (e *entry) claudePatterns(rules []*node) (patterns []string) {
 				found = []string{"*"}
 			}
 			if !strings.Contains(rule.text, "(") { // a built-in tool and its arguments
-				patterns = withNames(patterns, found...)
+				patterns = withNames(patterns, withPunctuation(found)...)
 			}
 		}
 	}

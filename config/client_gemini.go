@@ -58,6 +58,7 @@ func applyGeminiPolicies(e *entry) {
 		m := file.members[0]
 		if on, isFlag := parseFlag(m.value.get(e.name, "enabled").scalarText()); isFlag && !on {
 			e.server.Disabled = true
+			e.at("").warn(offElsewhere)
 		}
 		if !slices.Contains(order, m.key) {
 			order = append(order, m.key)

@@ -86,22 +86,12 @@ func finishOpenCode(e *entry) {
 				// A mapping tells inputs apart, and an MCP tool's input is always *.
 				action := cmp.Or(rule.value.get("*"), rule.value)
 				if len(patterns) > 0 && action.kind == scalar {
-					addOpenCodeRule(&filter, e.verdictOf(action), patterns)
+					filter.add(e.verdictOf(action), withPunctuation(patterns)...)
 				}
 			}
 		}
 	}
 	e.enforce(filter)
-}
-
-// addOpenCodeRule allows for opencode having put _ in place of the punctuation in a tool's name.
-func addOpenCodeRule(filter *toolFilter, v verdict, patterns []string) {
-	filter.add(v, patterns...)
-	for _, pattern := range patterns {
-		if strings.Contains(pattern, "_") {
-			filter.add(v, strings.ReplaceAll(pattern, "_", "[_./: ]"))
-		}
-	}
 }
 
 const maxIncludedBytes = 64 << 10

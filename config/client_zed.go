@@ -46,7 +46,11 @@ func finishZed(e *entry) {
 		e.key, e.line = "context_server_timeout", timeout.line
 		e.nativeKey("timeout", timeout)
 	}
-	e.server.Disabled = e.server.Disabled || anyFlag(e.settings.all("disable_ai"), true)
+	if anyFlag(e.settings.all("disable_ai"), true) {
+		if e.server.Disabled = true; !anyFlag(e.root.all("disable_ai"), true) {
+			e.at("").warn(offElsewhere)
+		}
+	}
 	for _, agent := range e.settings.all("agent") {
 		e.key, e.line = "agent", agent.line
 		e.enforce(zedProfile(e, agent))

@@ -127,7 +127,7 @@ func (l Loader) open(from location, text []byte) (*document, error) {
 	if err := doc.readRuleFiles(); err != nil {
 		return nil, err
 	}
-	doc.rules = doc.readRules()
+	doc.rules, doc.ownRules = doc.readRules(doc.settings), doc.readRules(doc.root)
 	return doc, nil
 }
 

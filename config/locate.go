@@ -27,6 +27,7 @@ type document struct {
 
 	workspace string
 	rules     rules
+	ownRules  rules // those of this file alone
 	answers   map[string]answer
 	dotenvs   map[string]dotenv
 	warnings  []Problem

@@ -25,12 +25,12 @@ type allowList struct {
 	otherwise []*node
 }
 
-func (d *document) readRules() rules {
+func (d *document) readRules(settings *node) rules {
 	// The rest of an agent's file is the agent's own, and a client with its own root has its own rules.
 	if d.root.has("mcp_servers") || d.ownRoot {
 		return rules{}
 	}
-	all := d.settings.all
+	all := settings.all
 	r := rules{
 		denied:      map[string]bool{},
 		geminiTools: flatten(all("tools", "exclude"), all("excludeTools")),
@@ -75,8 +75,22 @@ func flatten(lists ...[]*node) (items []*node) {
 
 func serverNamed(item *node) string { return cmp.Or(item.text, item.get("serverName").scalarText()) }
 
-// switchedOff goes by the entry as it is written, since it is settled before any variable is asked for.
+// switchedOff warns if the cause is in another file, where nobody would look for it.
 func (e *entry) switchedOff() bool {
+	if e.ruledOut(e.ownRules) {
+		return true
+	}
+	off := e.ruledOut(e.rules) || anyFlag(e.overriding("enabled"), false) || anyFlag(e.overriding("disabled"), true)
+	if off {
+		e.warn(offElsewhere)
+	}
+	return off
+}
+
+const offElsewhere = "is switched off in another of its client's settings files, so it is disabled"
+
+// ruledOut goes by the entry as it is written, since that is settled before any variable is asked for.
+func (e *entry) ruledOut(by rules) bool {
 	written := Server{URL: e.node.get("url").scalarText(), Command: e.node.get("command").scalarText()}
 	for _, arg := range e.node.get("args").elements() {
 		written.Args = append(written.Args, arg.text)
@@ -84,8 +98,7 @@ func (e *entry) switchedOff() bool {
 	omits := func(list allowList) bool {
 		return !list.names[e.name] && !slices.ContainsFunc(list.otherwise, picks(written))
 	}
-	return e.rules.denied[e.name] || slices.ContainsFunc(e.rules.allowed, omits) ||
-		anyFlag(e.overriding("enabled"), false) || anyFlag(e.overriding("disabled"), true)
+	return by.denied[e.name] || slices.ContainsFunc(by.allowed, omits)
 }
 
 func anyFlag(settings []*node, wanted bool) bool {

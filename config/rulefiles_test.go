@@ -58,6 +58,7 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 		{"project/.mcp.json", plain, ".claude/settings.json", `{"allowedMcpServers": [{"serverCommand": ["x"]}]}`, ""},
 		{"project/.mcp.json", plain, ".claude/settings.json", `{"allowedMcpServers": [{"serverCommand": ["y"]}]}`, "off"},
 		{"project/.mcp.json", plain, ".claude/settings.json", "", ""},
+		{"project/.mcp.json", plain, ".claude/settings.json", `{"permissions": {"deny": ["mcp__s__a_b"]}}`, "a_b a[_./: ]b"},
 		{"project/.mcp.json", plain, ".claude.json", `{"projects": {"PROJECT": {"disabledMcpServers": ["s"]}}}`, "off"},
 		{"project/.mcp.json", plain, ".claude.json", `{"projects": {"/other": {"disabledMcpServers": ["s"]}}}`, ""},
 		{".claude.json", plain, "project/.claude/settings.json", denyWrite, "write"},
@@ -81,6 +82,10 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 			cfg, err := lay(t, c.file, c.text, c.other, c.rules)
 			if err != nil {
 				t.Fatal(err)
+			}
+			if c.want == "off" {
+				wantProblem(t, onlyWarning(t, cfg), 1, "", "another of its client's settings files")
+				cfg.Warnings = nil
 			}
 			if got := restriction(clean(t, cfg)["s"]); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
@@ -187,12 +192,31 @@ func TestADeletionAppliesAndACutDoesNot(t *testing.T) {
 		expect(4 * time.Second)
 		write(t, cfg.Path, text)
 		expect(time.Minute)
-		write(t, cfg.Path, text[:strings.Index(text, " {exclude")])
+		write(t, cfg.Path, strings.TrimSuffix(text, " {exclude: [write]}\n"))
 		expect(time.Minute, "error")
 		write(t, cfg.Path, native(local))
 		expect(time.Minute, "")
 		write(t, cfg.Path, text)
 		expect(time.Second, "write")
+	})
+}
+
+func TestARedialKeepsAHeaderThatWasCutOff(t *testing.T) {
+	text := native(remote + "headers:\n  X-Readonly: true")
+	synctest.Test(t, func(t *testing.T) {
+		cfg := loadNew(t, text)
+		headers := func() int {
+			server, _ := cfg.Refresh("s", cfg.Servers["s"])
+			return len(server.Headers)
+		}
+		write(t, cfg.Path, native(remote))
+		if err := os.Chtimes(cfg.Path, time.Now(), time.Now()); err != nil {
+			t.Fatal(err)
+		}
+		soon := headers()
+		if pass(time.Minute); soon != 1 || headers() != 0 {
+			t.Errorf("%d headers at once, and %d a minute later", soon, headers())
+		}
 	})
 }
 

@@ -59,7 +59,14 @@ func (s *source) settledChange() (text []byte, changed bool) {
 	}
 	time.Sleep(settleTime)
 	again, err := s.reread()
-	return text, err == nil && bytes.Equal(text, again) && writers.Of(s.absolute) != writers.Some
+	return text, err == nil && bytes.Equal(text, again) && !s.mayBeCutShort(seen, text)
+}
+
+// mayBeCutShort is for a redial, which can go on with the old entry and look again the next time.
+func (s *source) mayBeCutShort(was, now []byte) bool {
+	info, err := os.Stat(s.absolute)
+	justShortened := err == nil && bytes.HasPrefix(was, now) && time.Since(info.ModTime()).Abs() < doubtTime
+	return justShortened || endsMidLine(was, now) || !(sighting{text: now}).isClosedJSON("") && writers.Of(s.absolute) == writers.Some
 }
 
 // loadPatience bounds the wait for a writer at the first load. Some programs write a file, and keep it open.

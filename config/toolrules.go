@@ -125,6 +125,17 @@ func afterPrefix(pattern, prefix string) (patterns []string) {
 	return patterns
 }
 
+// withPunctuation allows for a client having put _ in place of the punctuation in a tool's name.
+func withPunctuation(patterns []string) []string {
+	all := slices.Clone(patterns)
+	for _, pattern := range patterns {
+		if strings.Contains(pattern, "_") {
+			all = append(all, strings.ReplaceAll(pattern, "_", "[_./: ]"))
+		}
+	}
+	return all
+}
+
 // afterLetter returns what may remain of a pattern that has matched one ASCII letter.
 func afterLetter(pattern string, letter rune) (rests []string) {
 	if strings.HasPrefix(pattern, "*") {

@@ -88,7 +88,7 @@ func (c *Config) Watch(ctx context.Context) iter.Seq2[*Config, error] {
 		}
 		w := watcher{inForce: c.source, from: c.source.view, reported: c.source.view, previous: c.source.view}
 		for timing.Sleep(ctx, settleTime) {
-			if next, err := w.poll(); (next != nil || err != nil) && !yield(next, err) {
+			if news, next, err := w.poll(); news && !yield(next, err) {
 				return
 			}
 		}
@@ -104,8 +104,7 @@ type watcher struct {
 
 func (v view) same(other view) bool { return maps.EqualFunc(v, other, sighting.same) }
 
-// poll returns neither a config nor an error if there is no news.
-func (w *watcher) poll() (*Config, error) {
+func (w *watcher) poll() (news bool, _ *Config, _ error) {
 	now := w.inForce.look(w.previous)
 	settled := now.same(w.previous)
 	w.previous = now
@@ -114,7 +113,7 @@ func (w *watcher) poll() (*Config, error) {
 	}
 	if !settled || now.same(w.reported) {
 		w.pending = nil
-		return nil, nil
+		return false, nil, nil
 	}
 	if w.pending == nil {
 		own := now[w.inForce.absolute]
@@ -128,15 +127,15 @@ func (w *watcher) poll() (*Config, error) {
 	switch held, why := c.held(w.inForce, w.from); {
 	case why != nil && !c.reported:
 		c.reported, w.reported = true, nil
-		return nil, why
+		return true, nil, why
 	case held || !now.same(w.inForce.look(now)): // a writer may have finished since the look
-		return nil, nil
+		return false, nil, nil
 	}
 	w.reported, w.pending = now, nil
 	if c.err == nil {
 		w.inForce, w.from = c.config.source, now
 	}
-	return c.config, c.err
+	return true, c.config, c.err
 }
 
 // held reports whether the change may be half of a save, and must wait. An error says why waiting may not help.

@@ -86,3 +86,13 @@ func TestEachClientsFileRunsItsServer(t *testing.T) {
 		})
 	}
 }
+
+func TestAToolThatClaudeCodeDeniesStaysOut(t *testing.T) {
+	u := newUser(t)
+	u.write(".mcp.json", `{"mcpServers": {"s": {`+launch(mcptest.Script{})+`}}}`)
+	stdout, _ := u.run(0, "tools", "-c", ".mcp.json")
+	contains(t, stdout, "mcp__s__echo")
+	u.write(".claude/settings.json", `{"permissions": {"deny": ["mcp__s__echo"]}}`)
+	stdout, _ = u.run(0, "tools", "-c", ".mcp.json")
+	lacks(t, stdout, "mcp__s__echo")
+}

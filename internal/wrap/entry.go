@@ -88,7 +88,7 @@ func (e entry) words() (words []string) {
 func (e entry) isStdio() bool {
 	isSet := func(key string) bool { return e.keys.get(key).is(scalar) && e.keys.get(key).text != "" }
 	words := e.words()
-	return e.command.value != nil && len(words) > 0 && words[0] != "" &&
+	return (e.command.is(scalar) || e.command.is(list)) && len(words) > 0 && words[0] != "" &&
 		!slices.ContainsFunc([]string{"url", "httpUrl", "serverUrl", "uri"}, isSet)
 }
 

@@ -143,6 +143,11 @@ func TestWhatCannotBeWrappedSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAnEntryWithNoCommandIsLeftAlone(t *testing.T) {
+	const text = `{"servers": {"s": {"command": null, "args": ["x"]}, "t": {"command": "x", "url": "https://example.com"}}}`
+	yields(t, wrap.Wrap, "c.json", text, text)
+}
+
 func TestNamedServersLimitTheChange(t *testing.T) {
 	const text = `{"servers": {"s": {"command": "x"}, "t": {"command": "y"}}}`
 	yields(t, wrap.Wrap, "c.json", text, strings.Replace(text, `"x"`, expand(`"mcpkeep", "args": [RUN, "x"]`), 1), "s")
