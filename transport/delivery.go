@@ -22,7 +22,7 @@ import (
 func (w *web) attempt(req *http.Request, body []byte) (*http.Response, Delivery, error) {
 	resp, watcher, err := w.roundTrip(req, body)
 	// Each round closes one of the idle sockets, whose number is bounded.
-	for err != nil && watcher.closedStale.Load() && req.Context().Err() == nil {
+	for err != nil && watcher.closedStale.Load() && !watcher.hadSocket.Load() && req.Context().Err() == nil {
 		resp, watcher, err = w.roundTrip(req, body)
 	}
 	switch {
@@ -41,7 +41,7 @@ func (w *web) attempt(req *http.Request, body []byte) (*http.Response, Delivery,
 
 func (w *web) roundTrip(req *http.Request, body []byte) (*http.Response, *watcher, error) {
 	watcher := &watcher{body: body}
-	if w.onHTTP1.Load() && !w.mayRepeat {
+	if w.onHTTP1.Load() {
 		watcher.staleAfter = w.Waits.StaleSocket
 	}
 	resp, err := w.base.RoundTrip(watcher.watch(req, w.mayRewind(req)))

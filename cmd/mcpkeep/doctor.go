@@ -109,10 +109,12 @@ func (a *app) printDiagnosis(d diagnosis) {
 	}
 	if !d.OK {
 		message, _, _ := strings.Cut(d.Error, "; stderr: ")
+		message, stdout, _ := strings.Cut(message, "; stdout: ")
 		detail("error", message)
 		if d.ExitCode != nil {
 			detail("exit code", strconv.Itoa(*d.ExitCode))
 		}
+		detail("stdout", stdout)
 		detail("stderr", d.Stderr)
 	}
 	detail("withheld", strings.Join(d.Withheld, ", "))

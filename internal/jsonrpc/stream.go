@@ -3,9 +3,13 @@ package jsonrpc
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 // Stream reads a child's stdout. It holds what one line needs to know of those before it.
@@ -18,11 +22,38 @@ type Stream struct {
 	frame framing
 	// indented holds the lines so far of an object that is spread over several.
 	indented []byte
+	// opening holds the last lines that were skipped, until the first message has come.
+	opening   []string
+	hasSpoken bool
 }
 
 // NewStream returns a stream that calls receive for each message, and noise for each other line that is not blank.
 func NewStream(source io.Reader, limit int, receive func(Message), noise func()) *Stream {
-	return &Stream{lines: NewLineReader(source, limit, &SizeHint{}), limit: limit, receive: receive, noise: noise}
+	s := &Stream{lines: NewLineReader(source, limit, &SizeHint{}), limit: limit, noise: noise}
+	s.receive = func(m Message) {
+		s.opening, s.hasSpoken = nil, true
+		receive(m)
+	}
+	return s
+}
+
+// Explain adds to the failure that ended a stream what the child printed, if that was never a message: Python
+// programs often print their error on stdout. The text has not been redacted.
+func (s *Stream) Explain(end *fault.Error) *fault.Error {
+	if len(s.opening) == 0 {
+		return end
+	}
+	explained := *end
+	explained.Err = fmt.Errorf("%w; stdout: %s", end.Err, strings.Join(s.opening, "\n"))
+	return &explained
+}
+
+// keep leaves out a long line, since half of a secret could not be redacted.
+func (s *Stream) keep(line []byte) {
+	const mostLines, longestLine = 4, 400
+	if !s.hasSpoken && len(line) <= longestLine {
+		s.opening = append(s.opening[max(len(s.opening)+1-mostLines, 0):], string(bytes.TrimSpace(line)))
+	}
 }
 
 // ReadLine deals with one line. An error is the stream's end, and every later call returns it too.
@@ -60,6 +91,7 @@ func (s *Stream) read(line []byte) {
 		receive = s.receiveFramed
 	}
 	if !s.frame.takes(line) && !Decode(line, receive) {
+		s.keep(line)
 		s.noise()
 	}
 }
