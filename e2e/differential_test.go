@@ -35,6 +35,8 @@ var intendedDifferences = []struct{ why, pattern, instead string }{
 	{"the reason for a cancellation is not the host's error, which may hold a secret", `"reason":"[^"]*"`, `"reason":R`},
 	{"we ask for the log level of the host's logger, in the legacy era", `.*"method":"logging/setLevel".*`, ``},
 	{"and in the modern era", `"io.modelcontextprotocol/logLevel":"debug",`, ``},
+	{"we ping before server/discover, which brings some HTTP servers down", `^POST .*Mcp-Method=ping .*`, ``},
+	{"on modern HTTP, closing the stream is the cancellation", `^POST .*=2026-07-28 .*"notifications/cancelled".*`, ``},
 }
 
 // A witness is a server of the SDK's, and a record of every message that reaches it.
@@ -374,7 +376,9 @@ func (c contender) work(t *testing.T, h *differentialHost, w *witness, modern bo
 	}))
 	eventually(t, "the cancellation and the progress", func() bool {
 		seen := fmt.Sprint(w.record())
-		isCancelled := strings.Contains(seen, "notifications/cancelled") && strings.Contains(seen, "was cancelled")
+		needsNoNotice := modern && strings.Contains(seen, "POST ")
+		isCancelled := (needsNoNotice || strings.Contains(seen, "notifications/cancelled")) &&
+			strings.Contains(seen, "was cancelled")
 		return isCancelled && strings.Contains(fmt.Sprint(h.record()), "half")
 	})
 }
