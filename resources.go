@@ -133,7 +133,7 @@ func hearing(hear func(Notification)) func(server.Notification) {
 // Subscribe returns the updates of a resource, and of those beneath it. The subscription lasts across
 // reconnects, recycling and changes to the entry, and keeps the server from being recycled as idle.
 // The channel holds 64, and is closed when ctx ends, the server is removed, or the caller's own instance ends.
-// An instance can have subscriptions to 256 resources. Errors are as for [Supervisor.Call].
+// A conversation can subscribe to 256 resources of one server. Errors are as for [Supervisor.Call].
 func (s *Supervisor) Subscribe(ctx context.Context, name, uri string, opts ...CallOption) (<-chan Notification, error) {
 	updates := make(chan Notification, updateBacklog)
 	life, end := context.WithCancel(ctx)

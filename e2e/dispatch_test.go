@@ -46,7 +46,7 @@ func TestDispatchedWaitsForNoAnswerAndNoPerson(t *testing.T) {
 	for _, untrusted := range []bool{false, true} {
 		server := newOddServer()
 		server.intercept = func(_ http.ResponseWriter, r *http.Request, m heard) bool {
-			hangs := m.Method == "tools/call" || m.Method == "resources/subscribe"
+			hangs := m.Method == "tools/call" || m.Method == "resources/subscribe" || m.Method == "logging/setLevel"
 			if hangs {
 				<-r.Context().Done()
 			}
@@ -65,9 +65,11 @@ func TestDispatchedWaitsForNoAnswerAndNoPerson(t *testing.T) {
 		context.AfterFunc(ctx, func() { ended.Store(true) })
 		calls := inOrder(ctx, f, "tools/call", `{"name":"echo"}`, `{"name":"no_such_tool"}`, `[]`)
 		subscriptions := inOrder(ctx, f, "resources/subscribe", `{"uri":"a:b"}`)
+		levels := inOrder(ctx, f, "logging/setLevel", `{"level":"error"}`)
 		equal(t, "it took until the deadline", ended.Load(), false)
 		cancel()
 		calls()
 		subscriptions()
+		levels()
 	}
 }

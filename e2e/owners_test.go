@@ -188,6 +188,17 @@ func TestOpenQuestionsAreLimitedForEachCaller(t *testing.T) {
 	contains(t, s.answerTo("bob"), "accept")
 }
 
+func TestSubscriptionsAreLimitedForEachCaller(t *testing.T) {
+	inMemoryShop(t, func(t *testing.T, s *shop) {
+		f, alice := s.supervise(), newCaller()
+		for i := range 256 {
+			must(t, errorOf(f.Subscribe(t.Context(), "s", fmt.Sprint("a:", i), alice)))
+		}
+		fails(t, errorOf(f.Subscribe(t.Context(), "s", "one:more", alice)), mcpkeep.ErrNotSent, "too_large")
+		must(t, errorOf(f.Subscribe(t.Context(), "s", "one:more", newCaller())))
+	})
+}
+
 func TestAPooledServersLogsAndNoticesGoToTheirOwnSupervisor(t *testing.T) {
 	s, pool := newTalker(t), &mcpkeep.Pool{}
 	var heard [2]lockedBuffer

@@ -97,6 +97,14 @@ func (a *attempt) findTool(name string) *listing.Tool {
 	return a.connection.tools.Load().Find(name)
 }
 
+// conversation returns nil during a dial, which is nobody's.
+func (a *attempt) conversation() *Conversation {
+	if a.call == nil {
+		return nil
+	}
+	return a.call.conversation
+}
+
 // allowed is how long the server may work on the call.
 func (a *attempt) allowed() time.Duration { return max(a.timeout, a.total) }
 

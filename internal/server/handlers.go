@@ -46,7 +46,13 @@ func (l *Lease) setLogLevel(ctx context.Context, a *attempt, r *Request) client.
 	if r.Proxy != nil && r.Conversation != l.owner.conversation && l.state.bringsLogs(level) {
 		return done
 	}
-	reply := a.client.SetLogLevel(ctx, level)
+	var reply client.Reply
+	if a.client.ServerInfo().Modern { // which is told with each request
+		reply = a.client.SetLogLevel(ctx, level)
+	} else {
+		params := rawjson.With(nil, "level", rawjson.Quote(level))
+		reply = a.client.Send(ctx, client.Request{Method: r.Method, Params: params, Dispatched: r.Dispatched})
+	}
 	if reply.Failure == nil {
 		l.state.setLogLevel(level)
 	}

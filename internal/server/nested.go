@@ -75,7 +75,7 @@ func (n loan) Send(ctx context.Context, request client.Request) client.Reply {
 // Keep lets only the server's refusal end the subscription, since nobody would hear that a broken connection had.
 func (n loan) Keep(uri string) {
 	l := n.lease
-	failure := l.state.add(uri, nil)
+	failure := l.state.add(uri, nil, n.attempt.conversation())
 	if failure == nil {
 		ctx, cancel := context.WithTimeout(l.released, l.waits().Notice)
 		defer cancel()

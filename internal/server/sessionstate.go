@@ -14,15 +14,18 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// maxSubscriptions bounds the resources of one server that are subscribed to at once.
-const maxSubscriptions = 256
+// These bound the resources of one instance that are subscribed to at once: for one conversation, and for all.
+const (
+	maxSubscriptions    = 256
+	maxAllSubscriptions = 16 * maxSubscriptions
+)
 
 // A sessionState is what a host has set up with an instance, which outlives its connections and its leases.
 // It is safe for concurrent use.
 type sessionState struct {
 	mu sync.Mutex
-	// subscribers holds those of each URI. A nil one stands for Options.OnNotification.
-	subscribers map[string]map[*Subscriber]struct{}
+	// subscribers holds those of each URI, with whose they are. A nil one stands for Options.OnNotification.
+	subscribers map[string]map[*Subscriber]*Conversation
 	logLevel    string
 	roots       []*mcp.Root // nil unless SetRoots has replaced the entry's; only the main lease's count
 	// cancellations holds a channel for each task that is being cancelled, which is closed when that is over.
@@ -48,7 +51,7 @@ func (st *sessionState) heardByHost() (uris []string) {
 	return uris
 }
 
-func (st *sessionState) add(uri string, sub *Subscriber) *fault.Error {
+func (st *sessionState) add(uri string, sub *Subscriber, whose *Conversation) *fault.Error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	switch {
@@ -57,16 +60,32 @@ func (st *sessionState) add(uri string, sub *Subscriber) *fault.Error {
 	case uri == "":
 		return fault.New(fault.Request, fault.BadArguments, "a subscription needs a URI")
 	case st.subscribers[uri] != nil:
-	case len(st.subscribers) == maxSubscriptions:
+	case st.countFor(whose) >= maxSubscriptions:
 		return fault.New(fault.Request, fault.TooLarge,
-			"the server has the limit of %d subscriptions already", maxSubscriptions)
+			"the caller has the limit of %d subscriptions to this server already", maxSubscriptions)
+	case len(st.subscribers) == maxAllSubscriptions:
+		return fault.New(fault.Request, fault.TooLarge,
+			"the server has the limit of %d subscriptions already", maxAllSubscriptions)
 	case st.subscribers == nil:
-		st.subscribers = map[string]map[*Subscriber]struct{}{uri: {}}
+		st.subscribers = map[string]map[*Subscriber]*Conversation{uri: {}}
 	default:
-		st.subscribers[uri] = map[*Subscriber]struct{}{}
+		st.subscribers[uri] = map[*Subscriber]*Conversation{}
 	}
-	st.subscribers[uri][sub] = struct{}{}
+	st.subscribers[uri][sub] = whose
 	return nil
+}
+
+// countFor returns how many resources a conversation has subscribed to. The caller holds mu.
+func (st *sessionState) countFor(c *Conversation) (count int) {
+	for _, subscribers := range st.subscribers {
+		for _, whose := range subscribers {
+			if whose == c {
+				count++
+				break
+			}
+		}
+	}
+	return count
 }
 
 // remove reports whether the subscriber was there.

@@ -24,7 +24,7 @@ type Subscriber struct {
 // subscribe notes the subscriber first, so that it misses no update, nor a dial that begins meanwhile.
 func (l *Lease) subscribe(ctx context.Context, a *attempt, r *Request) client.Reply {
 	uri, sub := rawjson.TextAt(r.Params.Rest, "uri"), r.Subscriber
-	if failure := l.state.add(uri, sub); failure != nil {
+	if failure := l.state.add(uri, sub, a.conversation()); failure != nil {
 		return client.Reply{Failure: failure}
 	}
 	reply := a.client.Subscribe(ctx, uri, r.Dispatched)
