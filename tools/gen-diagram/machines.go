@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/calls"
+	"github.com/mcpkeep/mcpkeep/states/challenges"
 	"github.com/mcpkeep/mcpkeep/states/handshakes"
 	"github.com/mcpkeep/mcpkeep/states/heldcalls"
 	"github.com/mcpkeep/mcpkeep/states/listings"
@@ -63,6 +64,13 @@ func generators() []generator {
 			path:    "current fetching settling rechecking resting current",
 			fills:   map[string]string{good: "current", waiting: "fetching rechecking", trouble: "outdated due"},
 			effects: map[string]string{"fetch": "ask the server for its tools"},
+		}),
+		machine(challenges.Spec(), picture{
+			name: "challenge", source: "states/challenges/table.go",
+			path: "first_try passed",
+			fills: map[string]string{
+				good: "passed", waiting: "first_try", trouble: "second_try third_try last_try", bad: "refused",
+			},
 		}),
 		machine(sessions.Spec(), picture{
 			name: "session", source: "states/sessions/table.go",
