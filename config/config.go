@@ -100,8 +100,8 @@ type Server struct {
 	// each of which is stopped after IdleTimeout or, if that is zero, after 30 minutes without a call.
 	Instance     Instance
 	MaxInstances int
-	// Untrusted makes sampling requests and calls need the host's approval, except calls to a tool
-	// that the server itself marks read-only.
+	// Untrusted makes sampling requests and calls need the host's approval. One approval covers a conversation's
+	// calls to a tool that the server itself marks read-only.
 	Untrusted bool
 	// AlwaysAsk makes every call need approval, read-only or not. It implies Untrusted.
 	AlwaysAsk bool

@@ -41,7 +41,7 @@ func nativeKeys(s *Server, o *OAuth, auth *authMode) []key {
 			choice[Instance]{PerUser, "user"}, choice[Instance]{PerConversation, "conversation"}),
 			"Whom one running copy of the server serves."},
 		{"max_instances", countValue(&s.MaxInstances), "The limit on the running copies that are callers' own."},
-		{"trust", trustValue(s), "untrusted: calls need approval, unless the server marks the tool read-only. always_ask: all do."},
+		{"trust", trustValue(s), "untrusted: calls need approval; one approval covers a read-only tool. always_ask: all do."},
 		{"roots", listValue(&s.Roots, (*entry).roots, "names"), "Folders or file:// URIs that the server may work in."},
 		{"timeout", durationValue(&s.Timeout), "The limit on one call."},
 		{"max_timeout", durationOrOff(&s.MaxTimeout), "Let progress start a call's timeout again, up to this total."},
