@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/fsm/check"
 	"github.com/mcpkeep/mcpkeep/internal/lifecycle"
+	"github.com/mcpkeep/mcpkeep/internal/tracetest"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -28,6 +29,7 @@ func TestInvariants(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	tracetest.Keep(t, "testdata/generated", found)
 	t.Logf("configurations explored: %d; all %d invariants hold", found.Configurations, invariants)
 }
 

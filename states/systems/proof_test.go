@@ -33,19 +33,25 @@ var (
 	heldWithBob = setup{hasHeld: true, calls: []callKind{elaborateWrite, write}, asksMidCall: true}
 )
 
-func dialling(server serverKind, remote bool) setup {
-	return setup{hasLifecycle: true, hasHandshake: true, faults: 4, server: server, remote: remote}
+const (
+	child, url = false, true
+	// enoughFaults can leave any memory of another kind of server, and then drop the connection.
+	enoughFaults = 4
+)
+
+func dialling(server serverKind, remote bool, faults int8) setup {
+	return setup{hasLifecycle: true, hasHandshake: true, faults: faults, server: server, remote: remote}
 }
 
 func allSystems() map[string]setup {
 	all := map[string]setup{
 		"two callers": twoCallers, "a long write": longWrite, "a long read": longRead,
 		"a held call": heldWrite, "a held call and another": heldWithBob,
-		"a URL that " + string(sseOnly): dialling(sseOnly, true),
+		"a URL that " + string(sseOnly): dialling(sseOnly, url, enoughFaults),
 	}
 	for _, server := range []serverKind{modern, legacy, deaf, fragile, ancient} {
-		all["a child that "+string(server)] = dialling(server, false)
-		all["a URL that "+string(server)] = dialling(server, true)
+		all["a child that "+string(server)] = dialling(server, child, enoughFaults)
+		all["a URL that "+string(server)] = dialling(server, url, enoughFaults)
 	}
 	return all
 }
@@ -105,8 +111,8 @@ func TestTheWholeAsOneSystem(t *testing.T) {
 	if !*whole {
 		t.Skip("it needs -whole")
 	}
-	s := dialling(fragile, false)
-	s.faults, s.hasHeld, s.asksMidCall, s.calls = 1, true, true, []callKind{write, write}
+	s := dialling(fragile, child, 1)
+	s.hasHeld, s.asksMidCall, s.calls = true, true, []callKind{write, write}
 	found, err := s.explore(ourDesign())
 	if err != nil || found.Blocked > 0 {
 		t.Fatalf("%d steps waited for room: %v", found.Blocked, err)
@@ -175,15 +181,15 @@ var mutants = map[string]mutant{
 	"an outcome is kept for ever": {heldWrite, "every held call ends", func(d *design) {
 		instead(&d.held, heldcalls.Finished, heldcalls.Expire, "")
 	}},
-	"each arrival begins the dial afresh": {dialling(legacy, false), "an instance that is wanted", func(d *design) {
+	"each arrival begins the dial afresh": {dialling(legacy, child, 0), "an instance that is wanted", func(d *design) {
 		instead(&d.lifecycle, states.Connecting, states.Demand, "", states.Drop, states.Dial)
 	}},
-	"a death on server/discover leaves no note for the next dial": {dialling(fragile, false), "an instance that is wanted", func(d *design) {
+	"a death on server/discover leaves no note for the next dial": {dialling(fragile, child, 1), "an instance that is wanted", func(d *design) {
 		for i, r := range d.handshake.Rows {
 			d.handshake.Rows[i].Do = slices.DeleteFunc(r.Do, func(f handshakes.Effect) bool { return f == handshakes.Suspect })
 		}
 	}},
-	"what was remembered of another server is kept": {dialling(modern, true), "an instance that is wanted", func(d *design) {
+	"what was remembered of another server is kept": {dialling(modern, url, enoughFaults), "an instance that is wanted", func(d *design) {
 		for i, r := range d.handshake.Rows {
 			d.handshake.Rows[i].Do = slices.DeleteFunc(r.Do, func(f handshakes.Effect) bool { return f == handshakes.Forget })
 		}

@@ -51,6 +51,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/jsonrpc internal/catalog/* internal/child/* internal/lifecycle config",
 		"states states/*",
 		"states/internal/*",
+		"internal/tracetest",
 		"fsm/check",
 		"fsm retry",
 		"internal/base/httpnet internal/base/pump",
