@@ -59,7 +59,7 @@ func decodeDocument(data []byte) (*document, error) {
 // seen the client's credentials, so that an edit of the terms does not free them for another.
 func (d *document) recordFor(t terms, o *config.OAuth) record {
 	r, found := d.Records[t.digest]
-	if from, fits := d.record.fit(o); !found && fits {
+	if from, fits := d.fit(o); !found && fits {
 		r = d.record
 		r.origin = from
 	}
