@@ -14,7 +14,7 @@ import (
 
 // The children are idle while they share a download. One that has had five beside it never finishes.
 func TestChildrenThatTimeOutTogetherStartAFewAtATime(t *testing.T) {
-	const children, mostUsers, download = 12, 5, 500 * time.Millisecond
+	const children, mostUsers, download = 16, 5, 1500 * time.Millisecond
 	var mu sync.Mutex
 	isStarved := map[net.Conn]bool{}
 	entry := pipedChild(t, func(conn net.Conn) {
@@ -35,7 +35,7 @@ func TestChildrenThatTimeOutTogetherStartAFewAtATime(t *testing.T) {
 			newOddServer().serveLines(conn)
 		}
 	})
-	entry.ConnectTimeout, entry.Retry, entry.Protocol = 4*time.Second, quickRetry(), config.Legacy
+	entry.ConnectTimeout, entry.Retry, entry.Protocol = 5*time.Second, quickRetry(), config.Legacy
 	cfg := &config.Config{Servers: servers{}}
 	for i := range children {
 		cfg.Servers[fmt.Sprint("s", i)] = entry
