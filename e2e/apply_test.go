@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -128,7 +129,14 @@ func TestProfilesShareAConnection(t *testing.T) {
 	first := start(t, entry, pooled).proven()
 	strict := entry
 	strict.Untrusted, strict.Tools.Exclude = true, []string{"echo"}
-	second := start(t, strict, pooled).ready()
+	second := start(t, strict, pooled, func(o *mcpkeep.Options) {
+		o.Approve = func(_ context.Context, a mcpkeep.Approval) error {
+			if !a.ReadOnly {
+				return errors.New("only reads")
+			}
+			return nil
+		}
+	}).ready()
 	equal(t, "tools", fmt.Sprint(len(first.Tools()), len(second.Tools())), "3 2")
 	fails(t, second.try("write", nil), mcpkeep.ErrNotSent, "not_approved")
 	equal(t, "spawns", server.Count("spawn"), 1)

@@ -130,7 +130,9 @@ func TestCancellingTellsTheServer(t *testing.T) {
 		eventually(t, "the write", func() bool { return server.Count("write w") == 1 })
 		cancel()
 		fails(t, <-result, mcpkeep.ErrOutcomeUnknown, "cancelled")
-		eventually(t, "the notice", func() bool { return server.Count("notifications/cancelled") > 0 })
+		if closingTells := entry.URL != "" && f.status().Protocol == modernVersion; !closingTells {
+			eventually(t, "the notice", func() bool { return server.Count("notifications/cancelled") > 0 })
+		}
 		_, err := f.Call(ctx, "mcp__s__write", nil)
 		fails(t, err, mcpkeep.ErrNotSent, "cancelled")
 	})
