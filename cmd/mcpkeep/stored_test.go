@@ -78,7 +78,7 @@ func TestAFullDiskIsSaidAndLeavesNoPartOfAFile(t *testing.T) {
 		t.Error(cmd.ProcessState)
 	}
 	must(t, filepath.WalkDir(filepath.Join(u.dir, "state", "pins"), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && filepath.Ext(path) != ".lock" {
+		if err == nil && !entry.IsDir() && filepath.Ext(path) != ".lock" && entry.Name() != "project" {
 			t.Error("left: ", path)
 		}
 		return err
@@ -148,4 +148,29 @@ func TestToolsGivesEachToolsAndServersSize(t *testing.T) {
 	if tool := decode[[]sizedTool](t, out)[0]; tool.Bytes != size || tool.Tokens != 19 || tool.Server != "a" {
 		t.Errorf("%+v", tool)
 	}
+}
+
+func TestAProjectThatMovesKeepsItsPins(t *testing.T) {
+	u := newUser(t)
+	at := func(name string) string { return filepath.Join(u.dir, name) }
+	u.offers(u.project("a", "Old."), true)
+	must(t, os.Rename(at("a"), at("b")))
+	u.offers(u.project("b", "New."), false)
+	u.offers(u.project("b", "Old."), true)
+
+	unrelated := u.project("c", "")
+	u.write("c/tools.json", `[{"name":"other"}]`)
+	u.offers(unrelated, true)
+}
+
+func TestPinsOutlastADeploymentThatSwitchesALink(t *testing.T) {
+	u := newUser(t)
+	link := filepath.Join(u.dir, "current")
+	u.project("v1", "Old.")
+	u.project("v2", "New.")
+	must(t, os.Symlink("v1", link))
+	u.offers("current/mcpkeep.yaml", true)
+	must(t, os.Remove(link))
+	must(t, os.Symlink("v2", link))
+	u.offers("current/mcpkeep.yaml", false)
 }

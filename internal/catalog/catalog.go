@@ -55,7 +55,8 @@ type serverTools struct {
 	dropped, filterWarnings []string
 
 	pins      *pins.Set
-	saveError error // why the first pins are not in a file yet
+	orphans   []*pins.Set // what a first use may take over
+	saveError error       // why the first pins are not in a file yet
 }
 
 // A view is what one instance of a server offers.

@@ -15,6 +15,7 @@ import (
 // The first release kept them by profile and name alone. Nothing tells whose those are, so every project
 // inherits them until it has its own, and none writes to them.
 type files struct {
+	origin              config.Origin
 	seen, inheritedSeen string
 	pins, inheritedPins pins.File
 }
@@ -24,28 +25,30 @@ func (d *disk) filesOf(cfg *config.Config, server string) files {
 	if d == nil {
 		return files{}
 	}
-	const hashed = 16
 	origin, _ := cfg.Origin(server)
 	shared := statefile.Name(d.profile)
-	own := shared + "-" + projectOf(origin)[:hashed]
+	own := shared + "-" + projectOf(origin)
 	path := func(kind, folder string) string {
 		return filepath.Join(d.stateDir, kind, folder, statefile.Name(server)+".json")
 	}
 	return files{
-		seen: path("seen", own), inheritedSeen: path("seen", shared),
+		origin: origin,
+		seen:   path("seen", own), inheritedSeen: path("seen", shared),
 		pins: pins.File(path("pins", own)), inheritedPins: pins.File(path("pins", shared)),
 	}
 }
 
+// noProject is that of all entries from a pipe, or from the program itself.
+const noProject = "0000000000000000"
+
 // projectOf returns a digest of the file that an entry came from, by whatever route its folder was reached.
-// Entries from a pipe, or from the program itself, are all of one project.
 func projectOf(origin config.Origin) string {
 	if info, err := os.Stat(origin.Path); origin.Path == "" || err == nil && !info.Mode().IsRegular() {
-		return statefile.Digest()
+		return noProject
 	}
 	// A link to the file itself is not followed: deployments keep the link, and replace what it leads to.
 	folder, file := filepath.Split(origin.Path)
-	return statefile.Digest(realPath(folder), file, realPath(origin.Project))
+	return statefile.Digest(realPath(folder), file, realPath(origin.Project))[:len(noProject)]
 }
 
 func realPath(path string) string {

@@ -29,8 +29,7 @@ func (c *Catalog) applyPinning(s *serverTools, v *view, o *filteredList) {
 	// and an empty one does not count, since some servers begin with that.
 	firstUse := s.pins == nil && !o.list.Cached && len(o.list.Tools) > 0
 	if firstUse {
-		s.pins = s.pins.With(o.list.Tools)
-		s.logger.Info("the tools were pinned on first use", "tools", len(o.list.Tools))
+		s.pinFirstList(o.list.Tools)
 		c.passSoon()
 	}
 	wasWatched := s.isPinned()
@@ -142,7 +141,10 @@ func (c *Catalog) saveFirstPins(s *serverTools) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), pinLockWait)
 	defer cancel()
-	stored, err := s.files.pins.Create(ctx, first)
+	stored, err := first, s.files.noteProject()
+	if err == nil {
+		stored, err = s.files.pins.Create(ctx, first)
+	}
 	if err != nil {
 		stored = first
 	}
@@ -172,6 +174,9 @@ func (c *Catalog) Accept(ctx context.Context, server string, tools []listing.Too
 
 	ctx, cancel := context.WithTimeout(ctx, pinLockWait)
 	defer cancel()
+	if err := s.files.noteProject(); err != nil {
+		return err
+	}
 	file := s.files.pins
 	stored, err := file.Accept(ctx, known, tools)
 	if err != nil {

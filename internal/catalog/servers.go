@@ -26,6 +26,9 @@ func (c *Catalog) DeclareFrom(cfg *config.Config) {
 			c.loadContracts(s)
 		}
 		c.reloadPins(s) // even for an old one, whose entry may be about to gain tools.pin
+		if cfg.Servers[server].Tools.Pin {
+			c.findOrphans(s)
+		}
 	}
 }
 

@@ -31,6 +31,7 @@ var bounds = map[string]bound{
 	"tools":       {90 * day, 128 << 20},
 	"eras":        {90 * day, 16 << 20},
 	"seen":        {365 * day, 64 << 20},
+	".":           {},
 	"pins":        {},
 	"tokens":      {},
 }
@@ -105,7 +106,7 @@ func sweep(ctx context.Context, dir string) {
 	}
 	count := 0
 	for folder, limit := range bounds {
-		files := filesIn(ctx, filepath.Join(dir, folder))
+		files := filesIn(ctx, filepath.Join(dir, folder), folder != ".")
 		count += len(files)
 		limit.enforce(ctx, files)
 	}
@@ -120,14 +121,15 @@ type storedFile struct {
 	used time.Time
 }
 
-// filesIn returns our files in a folder and the folders within it, the last used first. It follows no link.
-func filesIn(ctx context.Context, folder string) (files []storedFile) {
+// filesIn returns our files in a folder and, if deep, in our folders within it, the last used first.
+// It follows no link.
+func filesIn(ctx context.Context, folder string, deep bool) (files []storedFile) {
 	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return ctx.Err()
 		}
 		isOurs := ours.MatchString(entry.Name()) || strings.HasPrefix(entry.Name(), partialPrefix)
-		if !isOurs && entry.IsDir() && path != folder {
+		if (!isOurs || !deep) && entry.IsDir() && path != folder {
 			return fs.SkipDir
 		}
 		if info, err := entry.Info(); err == nil && isOurs && info.Mode().IsRegular() {

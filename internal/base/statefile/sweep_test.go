@@ -34,7 +34,7 @@ func TestASweepTakesOnlyWhatIsOursAndCanBeLost(t *testing.T) {
 	stays := map[string]bool{
 		"logs/" + name + ".log": false, "logs/" + name + ".log.1": false, "tools/" + Digest() + ".json": false,
 		"locks/" + name + "-0123456789abcdef.lock": false, "seen/" + name + "/" + name + ".json": false,
-		"eras/" + Digest(): false, "calls/" + name + ".jsonl": false, "tokens/.partial-1": false,
+		"eras/" + Digest(): false, "calls/" + name + ".jsonl": false, "tokens/.partial-1": false, ".partial-3": false,
 		"tokens/" + name + ".json": true, "tokens/" + name + ".lock": true, "pins/" + name + "/" + name + ".json": true,
 		"gateway-token": true, "logs/app.log": true, "tools/mine/" + Digest(): true, "locks/" + name + ".lock": true,
 	}
