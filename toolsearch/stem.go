@@ -48,7 +48,7 @@ func withoutTense(word string) string {
 	switch {
 	case !found || !hasVowel(rest):
 		return word
-	case n > len("add") && rest[n-1] == rest[n-2] && strings.Contains("bdgmnprt", rest[n-1:]): // as in "running"
+	case n > len("add") && rest[n-1] == rest[n-2] && strings.ContainsAny(rest[n-1:], "bdgmnprt"): // as in "running"
 		return rest[:n-1]
 	case isShort(rest): // as in "writing"
 		return rest + "e"

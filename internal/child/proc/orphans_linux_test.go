@@ -71,7 +71,7 @@ func TestAsHost(t *testing.T) {
 // startHost returns a host that is killed when the test ends, if not before, and its output.
 func startHost(t *testing.T, terminal *os.File, env []string, line ...string) (*os.Process, *bufio.Scanner) {
 	host := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestAsHost$")
-	host.Env = slices.Concat(os.Environ(), env, []string{hostVariable + "=" + strings.Join(line, "\n")})
+	host.Env = slices.Concat(env, []string{"PATH=" + os.Getenv("PATH"), hostVariable + "=" + strings.Join(line, "\n")})
 	if terminal != nil {
 		host.Stdin, host.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	}
@@ -167,6 +167,22 @@ func TestAnInteractiveShellStartsUnderATerminalAndGoesWithTheHost(t *testing.T) 
 	}
 	must(t, host.Kill())
 	awaitEndOf(t, lines.Text())
+}
+
+func TestUnderATerminalAChildGoesHoweverEarlyTheHostIsKilled(t *testing.T) {
+	var pids string
+	for range 10 {
+		file := filepath.Join(t.TempDir(), "pid")
+		const server = `trap '' TERM; kill -9 $PPID; echo $$ >"$0"; exec env -i sleep 90`
+		host, _ := startHost(t, openTerminal(t), nil, systemShell, "-c", server, file)
+		awaitEndOf(t, strconv.Itoa(host.Pid))
+		eventually(t, "the child's id", func() bool {
+			pid, _ := os.ReadFile(file)
+			pids += string(pid)
+			return len(pid) > 0
+		})
+	}
+	awaitEndOf(t, pids)
 }
 
 func TestOneWatchdogSearchesForTheStraysOfAllTrees(t *testing.T) {

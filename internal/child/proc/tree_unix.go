@@ -46,24 +46,19 @@ func startGroup(cmd *exec.Cmd, shell string) (*tree, error) {
 	} else if !detach {
 		cmd.SysProcAttr.Pgid = t.watchdog.process.Pid
 	}
+	introduced := detach && t.watchdog.introduce(cmd, shell)
 	if err := cmd.Start(); err != nil {
 		t.strays.release()
 		t.watchdog.dismiss()
 		return nil, err
 	}
 	child := cmd.Process.Pid
-	t.watchdog.tell(child)
+	if !introduced {
+		t.watchdog.tell(child)
+	}
 	t.group = cmp.Or(cmd.SysProcAttr.Pgid, child)
 	t.strays.follow(child, t.group)
 	return t, nil
-}
-
-func hasTerminal() bool {
-	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-	if err == nil {
-		_ = syscall.Close(fd)
-	}
-	return err == nil
 }
 
 func (t *tree) isLedByWatchdog() bool { return t.watchdog != nil && t.watchdog.process.Pid == t.group }
