@@ -86,7 +86,7 @@ func (c *stdio) readStdout() {
 	for err == nil {
 		err = stream.ReadLine()
 	}
-	c.ending = c.explainEnd(err)
+	c.ending = stream.Explain(c.explainEnd(err))
 	close(c.stdoutDone)
 	c.Sink.Ended(c.ending)
 }
