@@ -12,6 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/fsm"
 	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states/sessions"
@@ -53,7 +54,8 @@ type client struct {
 	mu           sync.Mutex
 	machine      *fsm.Machine[sessions.State, sessions.Event, sessions.Guard, sessions.Effect]
 	conversation *conversation
-	// listener and terms are a legacy client's.
+	// name, listener and terms are a legacy client's.
+	name     string
 	listener *listener
 	terms    fit.Client
 	logLevel string
@@ -124,6 +126,7 @@ func (c *client) introduce(as introduction) *jsonrpc.Error {
 	c.mu.Lock()
 	c.conversation = talk
 	if !as.modern {
+		c.name = rawjson.TextAt(as.info, "name")
 		c.terms = fit.Client{Version: as.version, Capabilities: as.capabilities}
 		c.listener = &listener{client: c, conversation: talk, send: c.send}
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
@@ -25,6 +26,9 @@ type Options struct {
 	Unnamed bool
 	// MaxNameLength bounds the names of merged tools. The default is 50, and the least 16.
 	MaxNameLength int
+	// StartWait, if it is set, is how long merged servers that are still starting may hold up those that are ready.
+	// The latecomers are announced. By default only a client that is known to give up early is answered early.
+	StartWait time.Duration
 	// AllowOrigins are those of the web pages that may call [Gateway.Handler], such as http://localhost:6274.
 	AllowOrigins []string
 	// Instance is for the entries that have none of their own. The zero value gives each HTTP client its own.

@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/version"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -82,7 +83,7 @@ func (x *exchange) discover() json.RawMessage {
 // self returns what both handshakes say, with the serverInfo where the legacy era has it.
 func (x *exchange) self() object {
 	u := x.conversation.up
-	u.awaitStart(x.ctx, handshakeWait)
+	x.awaitStart(handshakeWait)
 	u.learnOwnName()
 	descriptions := x.conversation.descriptions()
 	if said, known := descriptions[u.g.opts.Server]; known {
@@ -94,6 +95,11 @@ func (x *exchange) self() object {
 	for _, server := range slices.Sorted(maps.Keys(descriptions)) {
 		if text := rawjson.TextAt(descriptions[server].Result, "instructions"); text != "" {
 			instructions = append(instructions, fmt.Sprintf("# The server %q\n\n%s", server, text))
+		}
+	}
+	for _, status := range u.sup.Status() {
+		if status.Instance == "" && status.Cause == fault.LoginNeeded { // the error has the command
+			instructions = append(instructions, fmt.Sprintf("# The server %q\n\nIts tools are missing until the user logs in: %s", status.Server, status.Error))
 		}
 	}
 	if instructions != nil {

@@ -50,7 +50,7 @@ func (x *exchange) list() (json.RawMessage, error) {
 		}
 		return result, err
 	}
-	u.awaitStart(x.ctx, firstListWait)
+	x.awaitStart(firstListWait)
 	keys := talk.listsOf(x.Method)
 	if len(keys) == 0 {
 		return emptyObject, talk.checkAnyIsUp()

@@ -186,6 +186,9 @@ func approvalText(request mcpkeep.Approval) (string, error) {
 	if request.Tool != "" {
 		action = fmt.Sprintf("run its tool %q", request.Tool)
 	}
+	if request.ReadOnly {
+		action += ", which it marks as read-only, now and whenever it is called again"
+	}
 	if request.Sampling != nil {
 		var err error
 		action = "use your model"

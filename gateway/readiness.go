@@ -8,15 +8,24 @@ import (
 	"strings"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file holds the waits that give a client whole answers while servers are still starting.
 
-// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
-const firstListWait = 30 * time.Second
+const (
+	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
+	firstListWait = 30 * time.Second
+	// hastyClient asks its model after 2 s, with or without our tools, and lists them again when told of a change.
+	// No other is answered early: many never list again, and would lose each server that is merely slow.
+	hastyClient = "claude-code"
+	hastyWait   = time.Second
+)
 
 // awaitStart waits for the servers' first dials, until this long after they began. A server that is late,
 // or down, is then left out of the answer.
@@ -24,6 +33,31 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 	for _, server := range u.serverNames() {
 		u.awaitServer(ctx, server, limit)
 	}
+}
+
+// awaitStart is the upstream's, except that a client in a hurry gets the servers that are ready, once there is one.
+func (x *exchange) awaitStart(limit time.Duration) {
+	u, wait := x.conversation.up, x.client.g.opts.StartWait
+	if wait == 0 && x.clientName() == hastyClient {
+		wait = hastyWait
+	}
+	if wait <= 0 || u.g.standsIn() {
+		u.awaitStart(x.ctx, limit)
+		return
+	}
+	await := func(ctx context.Context, server string) { u.awaitServer(ctx, server, limit) }
+	u.askAll(x.ctx, await, time.Until(u.started.Add(wait)), func(_ []string, isOver bool) bool {
+		return isOver && slices.ContainsFunc(u.serverNames(), u.hasBeenReady)
+	})
+}
+
+func (x *exchange) clientName() string {
+	if x.modern {
+		return rawjson.TextAt(x.meta[mcp.MetaKeyClientInfo], "name")
+	}
+	x.client.mu.Lock()
+	defer x.client.mu.Unlock()
+	return x.client.name
 }
 
 // awaitServer does not wait for a restart, through which the supervisor keeps what it knows.

@@ -77,3 +77,20 @@ func TestAToolCanBeCalledAsSoonAsItIsAnnounced(t *testing.T) {
 		})
 	}
 }
+
+func TestAHungServerHidesNoOtherFromAClientThatWillNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		late := keeptest.New(nil)
+		late.AddTextTool("t", "fine")
+		late.Hang()
+		p := dial(t, backends{"good": {dial: always(done).dial}, "late": {dial: late.Transport}}.start(t, ""), legacy, "{}")
+		takes(t, time.Second, func() {
+			p.request("initialize", `"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"claude-code"}`)
+			p.write(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
+			contains(t, p.request("tools/list", ""), "good__t")
+		})
+		late.Recover()
+		p.await("notifications/tools/list_changed")
+		contains(t, p.request("tools/list", ""), "good__t", "late__t")
+	})
+}

@@ -29,7 +29,7 @@ var unfitForAName = regexp.MustCompile(`[^A-Za-z0-9]`)
 // listTools answers from the supervisor's list, which stays whole while a server restarts.
 func (x *exchange) listTools() (json.RawMessage, error) {
 	talk, u := x.conversation, x.conversation.up
-	u.awaitStart(x.ctx, firstListWait)
+	x.awaitStart(firstListWait)
 	withApps := u.g.standsIn() || x.terms.Declares("extensions", jsonrpc.AppsExtension)
 	tools := talk.tools(withApps)
 	if len(tools) == 0 { // an empty list would hide why nothing works

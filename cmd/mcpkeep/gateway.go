@@ -13,12 +13,14 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 )
 
 // gatewayFlags are those that run and serve share.
@@ -27,6 +29,7 @@ type gatewayFlags struct {
 	noAuth              bool
 	hosts, origins      []string
 	instance            string
+	startWait           time.Duration
 	maxNameLength       int
 	// isUnnamed is set if the name of the one server is made up.
 	isUnnamed bool
@@ -67,6 +70,8 @@ Edits to the config file are applied as they are saved.`,
 	flags.addTo(cmd)
 	cmd.Flags().IntVar(&flags.maxNameLength, "max-name-length", 0,
 		"the most `characters` in a tool's name, before the client adds its prefix (default 50)")
+	cmd.Flags().DurationVar(&flags.startWait, "start-wait", 0,
+		"how `long` servers that are still starting may hold up the tools of those that are ready")
 	return cmd
 }
 
@@ -90,8 +95,8 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 			if err != nil {
 				return err
 			}
-			if label != "" && server != "" {
-				return errors.New("--name goes with a command or a URL, and not with --server")
+			if label != "" && (server != "" || cfg.Servers[name].URL != "") { // a URL's login is kept under its usual name
+				return errors.New("--name goes only with a command")
 			}
 			if flags.isUnnamed = label == "" && server == ""; label != "" {
 				cfg.Servers, name = map[string]config.Server{label: cfg.Servers[name]}, label
@@ -108,7 +113,7 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 	}
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&server, "server", "", "the `name` of the config's entry to run")
-	cmd.Flags().StringVar(&label, "name", "", "the `name` of a command or a URL, for errors and its log")
+	cmd.Flags().StringVar(&label, "name", "", "the `name` of a command, for errors and its log")
 	cmd.Flags().StringArrayVar(&headers, "header", nil,
 		"with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
 	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers) // the flag exists
@@ -130,7 +135,7 @@ func (a *app) configToRun(server string, args, headers []string) (_ *config.Conf
 	case isURL && len(args) > 1:
 		return nil, "", errors.New("nothing may follow the URL")
 	case isURL:
-		name = "remote"
+		name = dial.URLEntry
 		entry, err = remoteEntry(args[0], headers)
 	default:
 		name, entry = nameOfCommand(args), commandEntry(args)
@@ -198,7 +203,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	opts := &gateway.Options{
 		Server: server, Unnamed: flags.isUnnamed, MaxNameLength: flags.maxNameLength, AllowOrigins: flags.origins,
-		Instance: config.Instance(flags.instance), Supervisor: *a.options(),
+		StartWait: flags.startWait, Instance: config.Instance(flags.instance), Supervisor: *a.options(),
 	}
 	opts.Supervisor.OnTransition = a.reportTrouble
 	g, err := gateway.New(a.withoutItself(cfg), opts)

@@ -214,3 +214,13 @@ func TestASignalEndsAListenWithItsResult(t *testing.T) {
 	contains(t, string(stream), `"id":7,"result"`)
 	d.ends(0)
 }
+
+func TestServeTellsTheModelOfAServerThatNeedsALogin(t *testing.T) {
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer remote.Close()
+	stdout, _ := newUser(t, "locked: {url: '"+remote.URL+"', auth: oauth}").feed(greeting, 0, "serve")
+	contains(t, stdout, "missing until the user logs in", "mcpkeep login")
+}

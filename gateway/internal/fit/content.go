@@ -67,11 +67,12 @@ func block(c Client, value json.RawMessage) (fitted json.RawMessage) {
 }
 
 func asText(value json.RawMessage) json.RawMessage {
+	if isEmpty(value) || rawjson.IsObject(value) && len(rawjson.Inside(value)) == 0 {
+		return nil
+	}
 	at := func(key string) string { return rawjson.TextAt(value, key) }
 	words, isWords := rawjson.Text(value)
 	switch kind := at("type"); {
-	case rawjson.Absent(value):
-		return nil
 	case isWords:
 	case kind == "resource_link" && at("uri") != "":
 		words = strings.TrimSpace(fmt.Sprintf("[resource link %s: %s] %s", at("name"), at("uri"), at("description")))

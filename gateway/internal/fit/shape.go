@@ -115,11 +115,11 @@ func object(members ...member) shape {
 
 func isSame(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-// array leaves out the elements that are unusable. Mending may make it about three times as long; past that it
+// array leaves out the elements that are unusable. Mending may make it about twice as long; past that it
 // leaves out those that need mending too.
 func array(element shape) shape {
 	return func(c Client, value json.RawMessage) json.RawMessage {
-		const growth, slack = 3, 64 << 10
+		const growth, slack = 2, 64 << 10
 		var rebuilt []byte
 		keep := func(inner []byte) {
 			if len(rebuilt) > len("[") {
