@@ -38,7 +38,7 @@ func (e *explorer[V, S, E, G, F, W]) search(start W) *failure {
 			return failed
 		}
 		e.starts = append(e.starts, uint32(len(e.edges)))
-		if e.found.bytes()+e.graph.bytes() > maxGraphBytes {
+		if e.found.bytes()+e.bytes() > maxGraphBytes {
 			return e.tooLarge(fmt.Sprintf("%d MiB at %d configurations", maxGraphBytes>>20, e.found.len()))
 		}
 	}

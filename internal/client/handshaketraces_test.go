@@ -60,7 +60,7 @@ func playHandshake(t *testing.T, trace *handshakeTrace) {
 	}
 	c, failure := Open(ctx, cfg)
 	if failure == nil {
-		defer c.Close()
+		defer func() { _ = c.Close() }()
 	}
 	p.run.Check(t)
 

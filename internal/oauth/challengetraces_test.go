@@ -30,8 +30,8 @@ func TestTheChallengesTracesThroughAnswered(t *testing.T) {
 					break
 				}
 				fails := run.Ahead(1).Event == challenges.NoToken
-				c := w.clientFor(t, step, !fails)
-				again, err := c.Answered(t.Context(), "sent", responseFor(step), retries)
+				c, response := w.clientFor(t, step, !fails), responseFor(step)
+				again, err := c.Answered(t.Context(), "sent", &response, retries)
 				if again != (!step.To.Final() && !fails) || err != nil && !fails {
 					t.Errorf("line %d: %v: again is %t, with %v", step.Line, step, again, err)
 				}
@@ -70,8 +70,8 @@ func (w *world) clientFor(t *testing.T, step challengeStep, hasNewerToken bool) 
 	return c
 }
 
-func responseFor(step challengeStep) *http.Response {
-	response := &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}}
+func responseFor(step challengeStep) http.Response {
+	response := http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}}
 	const wantsScope = `Bearer error="insufficient_scope", scope="write"`
 	switch step.Event {
 	case challenges.Admitted:
