@@ -10,6 +10,14 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 RELEASED := internal/testing/treetest/testdata/released
 
+# Programs from conda-forge, each in a folder that is named for its version.
+FROM_CONDA := mcp-1.9.1 fastmcp-3.1.0-mcp-1.28.1 nginx-1.30.0
+PINS_mcp-1.9.1 := python=3.12 mcp=1.9.1 pydantic=2.11
+PINS_fastmcp-3.1.0-mcp-1.28.1 := python=3.12 fastmcp=3.1.0 mcp=1.28.1 pydantic=2.14
+PINS_nginx-1.30.0 := nginx=1.30.0
+NPM_FLAGS := --no-audit --no-fund --ignore-scripts --loglevel error
+INTEROP_TEST := go test $(RACE) -count=1 -timeout 30m -tags interop ./interop/
+
 WINEPREFIX := $(TOOLS)/wine
 WINE_RANDOM := $(WINEPREFIX)/drive_c/windows/system32/bcryptprimitives.dll
 WINE_OVERLAY := $(WINEPREFIX)/overlay.json
@@ -20,7 +28,7 @@ WINE_PACKAGES := ./internal/child/... ./internal/dial ./internal/base/statefile 
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
-.PHONY: test lint vet generate release-examples interop spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
+.PHONY: test lint vet generate release-examples node22 interop agents-alone spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
 
 # The agent goes first, which fetches the modules with which treetest compiles the released one.
 test:
@@ -48,14 +56,30 @@ release-examples:
 	for f in $$(git ls-tree --name-only $(RELEASE) examples/agent/ | grep '\.go$$' | grep -v _test); do \
 		git show $(RELEASE):$$f >$(RELEASED)/$(RELEASE)/$$f.txt; done
 
+node22:
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || { echo "this needs Node 22 or later"; exit 1; }
+
 interop/node_modules: interop/package-lock.json
-	cd interop && npm ci --no-audit --no-fund --ignore-scripts --loglevel error && touch node_modules
+	cd interop && npm ci $(NPM_FLAGS) && touch node_modules
 
-interop: interop/node_modules
-	go test $(RACE) -count=1 -tags interop ./interop/
+# The lock file lacks some of opencode's builds for other systems, which npm ci would refuse; npm install follows it too.
+# The two install scripts put the build for this system in place. No other package's is run.
+interop/agents/node_modules/installed: interop/agents/package-lock.json
+	cd interop/agents && npm install --no-save $(NPM_FLAGS) && \
+		node node_modules/@anthropic-ai/claude-code/install.cjs && node node_modules/opencode-ai/postinstall.mjs
+	touch $@
 
-spec: interop/node_modules
-	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || { echo "make spec needs Node 22 or later"; exit 1; }
+$(TOOLS)/%/installed:
+	rm -rf $(@D) && micromamba create -y -q -p $(@D) -c conda-forge $(PINS_$*) && touch $@
+
+interop: node22 interop/node_modules interop/agents/node_modules/installed $(FROM_CONDA:%=$(TOOLS)/%/installed)
+	$(INTEROP_TEST) -skip TestAgentsWithoutTheGateway
+
+# What the agents do without mcpkeep, which changes only with their versions.
+agents-alone: node22 interop/node_modules interop/agents/node_modules/installed
+	$(INTEROP_TEST) -run TestAgentsWithoutTheGateway
+
+spec: node22 interop/node_modules
 	go build -o $(TOOLS)/specclient ./interop/specclient
 	cd interop && node_modules/.bin/conformance client --command $(TOOLS)/specclient --suite all --expected-failures baseline.yml
 	go build -o $(TOOLS)/ ./cmd/mcpkeep github.com/modelcontextprotocol/go-sdk/conformance/everything-server
@@ -92,6 +116,7 @@ fuzz:
 
 bench:
 	cd bench && go run .
+	go test ./toolsearch -run '^$$' -bench .
 
 cross:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} go vet ./... || exit 1; done

@@ -76,7 +76,9 @@ func supervise(t *testing.T, entry config.Server, opts *mcpkeep.Options) *mcpkee
 	sup, err := mcpkeep.New(&config.Config{Servers: map[string]config.Server{"s": entry}}, opts)
 	must(t, err)
 	t.Cleanup(func() { must(t, sup.Close(context.Background())) })
-	must(t, sup.WaitReady(t.Context()))
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	must(t, sup.WaitReady(ctx))
 	return sup
 }
 
