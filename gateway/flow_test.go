@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/gateway"
 )
@@ -193,4 +195,30 @@ func TestOnlyANamedOriginIsLetIn(t *testing.T) {
 	v.header.Set("Origin", "http://localhost:1")
 	contains(t, answer(http.MethodOptions), "403")
 	lacks(t, answer(http.MethodOptions), "Allow-Origin")
+}
+
+func TestTheEntrysTimeoutHoldsForACallThatWaitsItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &rawServer{reply: func(r *rawRequest) string { return r.text("arguments", "reply") }}
+		slowly := func(ctx context.Context, name string) (mcp.Transport, error) {
+			time.Sleep(20 * time.Second)
+			return s.dial(ctx, name)
+		}
+		p, _ := connect(t, standIn(t, config.Server{Timeout: 2 * time.Second}, slowly), legacy, "{}")
+		pipeline := func(reply string) (responses string) {
+			var marks []string
+			for range 20 {
+				marks = append(marks, p.begin("tools/call", fmt.Sprintf(`"name":"t","arguments":{"reply":%q}`, reply)))
+			}
+			for _, mark := range marks {
+				responses += p.await(mark)
+			}
+			return responses
+		}
+		lacks(t, pipeline(done), "isError")
+		start := time.Now()
+		if contains(t, pipeline(""), "isError"); time.Since(start) > 4*time.Second {
+			t.Errorf("it took %s", time.Since(start))
+		}
+	})
 }

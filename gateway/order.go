@@ -2,12 +2,15 @@ package gateway
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file keeps the order in which the client on stdio wrote its requests. Each server has a lane of its own, so
@@ -80,20 +83,33 @@ func (x *exchange) expectedServer() string {
 	return ""
 }
 
-// await reports false if ctx ends first, or the entry's own timeout does.
+// await reports false if ctx ends first, or the entry's own timeout does. As for any call, that does not count the
+// wait for a connection.
 func (t *turn) await(ctx context.Context, u *upstream) bool {
 	if t.previous == nil || timing.IsClosed(t.previous) {
 		return true
 	}
-	var late <-chan time.Time
-	if timeout := u.entry(t.server).Timeout; timeout > 0 {
-		late = time.After(timeout)
+	for timeout := u.entry(t.server).Timeout; ; {
+		var late <-chan time.Time
+		wasServing := false
+		if timeout > 0 {
+			late, wasServing = time.After(timeout), u.isServing(t.server)
+		}
+		select {
+		case <-t.previous:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-late:
+		}
+		if wasServing && u.isServing(t.server) {
+			return false
+		}
 	}
-	select {
-	case <-t.previous:
-		return true
-	case <-late:
-	case <-ctx.Done():
-	}
-	return false
+}
+
+func (u *upstream) isServing(server string) bool {
+	return slices.ContainsFunc(u.sup.Status(), func(status mcpkeep.Status) bool {
+		return status.Server == server && (status.State == states.Connected || status.State == states.Proven)
+	})
 }

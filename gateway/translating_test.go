@@ -99,3 +99,35 @@ func TestAnEmptyCursorLeadsToTheNextPage(t *testing.T) {
 		contains(t, p.request("prompts/list", `"cursor":""`), "second")
 	})
 }
+
+func TestAResultThatCannotBeMendedIsNoSuccess(t *testing.T) {
+	for _, written := range []string{`{"resultType":"deferred"}`, `{"task":{"taskId":"1"}}`, `[]`, `{"isError":"true"}`} {
+		inBothEras(t, func(t *testing.T, version string) {
+			s := always(written)
+			s.isModern = version == modern
+			p, _ := connect(t, standIn(t, config.Server{}, s.dial), version, "{}")
+			contains(t, p.call("t"), `"isError":true`)
+		})
+	}
+}
+
+func TestAnOutputSchemaThatAStrictClientWouldRejectIsLeftOut(t *testing.T) {
+	for schema, isKept := range map[string]bool{
+		`{"type":"object","properties":{"a":{"pattern":"^(?!\\.)[a-z\\-]+$"},"b":{"$ref":"#/properties/a"}}}`: true,
+
+		`{"type":"array"}`:              false,
+		`{"anyOf":[{"type":"object"}]}`: false,
+		`{"type":"object","properties":{"a":{"$ref":"#/$defs/missing"}}}`: false,
+		`{"type":"object","properties":{"a":{"type":"str"}}}`:             false,
+		`{"type":"object","properties":{"a":{"pattern":"(?i)a\\_"}}}`:     false,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &rawServer{tools: `{"name":"t","outputSchema":` + schema + `}`}
+			p, _ := connect(t, standIn(t, config.Server{}, s.dial), legacy, "{}")
+			tools := p.request("tools/list", "")
+			if contains(t, tools, `"name":"t"`); strings.Contains(tools, "outputSchema") != isKept {
+				t.Errorf("%s became %s", schema, tools)
+			}
+		})
+	}
+}

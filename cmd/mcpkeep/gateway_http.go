@@ -53,7 +53,7 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 	routes.Handle("/mcp", handler)
 	routes.Handle("/mcp/conversation/{name}", handler)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: headerWait, IdleTimeout: idleWait}
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	a.errs.line(fmt.Sprintf("serving http://%s/mcp (%s)", listener.Addr(), note))
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -69,7 +70,7 @@ func page(method string, item shape) []member {
 var results = func() map[string]shape {
 	all := map[string]shape{}
 	for method, own := range resultMembers {
-		modern := []member{fill("resultType", oneOf("complete"), `"complete"`)}
+		modern := []member{fill("resultType", text, `"complete"`)}
 		if jsonrpc.Lookup(method).Cacheable {
 			modern = append(modern, fill("ttlMs", count, "0"), fill("cacheScope", oneOf("private", "public"), `"private"`))
 		}
@@ -89,6 +90,9 @@ func (c Client) Result(r Request, result json.RawMessage) (json.RawMessage, erro
 	}
 	var kind, started, blocks, structured []byte
 	mayAsk := jsonrpc.Lookup(r.Method).MayAsk
+	if !mayAsk && rawjson.Absent(result) {
+		result = json.RawMessage("{}")
+	}
 	if mayAsk {
 		rawjson.Members(result, func(key, value []byte) {
 			switch string(key) {
@@ -113,6 +117,8 @@ func (c Client) Result(r Request, result json.RawMessage) (json.RawMessage, erro
 		fit = createdTask
 	case string(kind) == `"task"`, started != nil && !hasOutcome:
 		return nil, errors.New("the server has begun a task, which this client did not ask for and cannot follow")
+	case isText(kind) && string(kind) != `"complete"` && !hasOutcome: // which must not pass for an empty success
+		return nil, fmt.Errorf("the server's result is of the type %.100s, which this client cannot take", kind)
 	case r.Method == jsonrpc.GetTaskResult && rawjson.Get(result, "content") != nil:
 		return c.Result(Request{Method: jsonrpc.CallTool}, result)
 	case r.Method == jsonrpc.CallTool && !rawjson.Absent(structured):
