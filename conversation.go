@@ -3,10 +3,12 @@ package mcpkeep
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/server"
 )
 
@@ -22,7 +24,12 @@ type Conversation struct {
 	// Name is a hint to people, for [Conversation.ID]. Two conversations of one name are still two.
 	Name string
 	// User says whose it is. Conversations of one user share the servers whose entry says `instance: user`.
+	// Those instances, and the conversation's own, have that user's login: see [Supervisor.BeginLogin] and [UserOf].
 	User string
+	// Key, unless it is empty, is the host's own id for the conversation. Values with the same User and Key have
+	// the same instances, so a service can make one for each request, and keep none. Since those instances outlast
+	// the value, they take nothing from Name, Client, Relay or OnNotification, and are named after the user.
+	Key string
 	// Shares, if not nil, is the conversation whose instances this one uses. It is for callers who cannot be
 	// told apart: nothing that the host approves for one of its calls holds for the next, and a question that is
 	// tied to no call goes to nobody while two are under way, or once one has been given up.
@@ -40,6 +47,23 @@ type Conversation struct {
 // ID returns what [Status] calls the conversation's own instances: its name, made plain, and a number.
 func (c *Conversation) ID() string { return c.inner().ID }
 
+// Bookmark returns a short text that says which connections the conversation has used. It holds no secret.
+// Store it with the conversation's messages, for [Conversation.Resume].
+func (c *Conversation) Bookmark() string { return c.inner().Bookmark() }
+
+// Resume carries on from a bookmark that any process made, so that [StateLost] is true of the next result from each
+// server whose state has stayed behind. An empty bookmark is that of a conversation that has made no call.
+func (c *Conversation) Resume(bookmark string) error {
+	if err := c.inner().Resume(bookmark); err != nil {
+		return fmt.Errorf("mcpkeep: the bookmark cannot be used: %w", err)
+	}
+	return nil
+}
+
+// UserOf returns the [Conversation.User] whose instance is being dialled, given the context of [Options.Resolve],
+// [Options.Transport] or [Options.SetUp]. It is empty for an instance that is no user's, such as a server's main one.
+func UserOf(ctx context.Context) string { return dial.UserOf(ctx) }
+
 // inner returns nil for nil.
 func (c *Conversation) inner() *server.Conversation {
 	if c == nil {
@@ -47,7 +71,8 @@ func (c *Conversation) inner() *server.Conversation {
 	}
 	c.once.Do(func() {
 		who := server.Identity{
-			Name: c.Name, User: c.User, Shares: c.Shares.inner(), Client: c.Client, OnNotification: hearing(c.OnNotification),
+			Name: c.Name, User: c.User, Key: c.Key, Shares: c.Shares.inner(),
+			Client: c.Client, OnNotification: hearing(c.OnNotification),
 		}
 		if c.Relay != nil {
 			who.Relay, who.Problem = c.Relay.checked()

@@ -21,6 +21,10 @@ var (
 	ErrOutcomeUnknown = fault.ErrOutcomeUnknown
 )
 
+// ErrLoginNeeded is found by [errors.Is] in any [*Error] whose cause is login_needed. [Options.Resolve] may
+// return it, wrapped or not, for a user who has given the host no credentials yet.
+var ErrLoginNeeded = errors.New("not logged in")
+
 // Error is a failure that concerns one server. Its text is redacted, and safe to log.
 type Error struct {
 	// Server is empty if no server has the tool. Tool is empty unless a tool was called.
@@ -69,6 +73,11 @@ func (e *Error) Unwrap() (errs []error) {
 	return errs
 }
 
+// Is finds [ErrLoginNeeded].
+func (e *Error) Is(target error) bool {
+	return target == ErrLoginNeeded && e.Cause == fault.LoginNeeded
+}
+
 // errorOf makes a failure public. tool may be empty.
 func errorOf(f *server.Failure, tool string) *Error {
 	return &Error{
@@ -112,6 +121,9 @@ func (h hostError) As(target any) bool   { return errors.As(h.err, target) }
 func forDial(err error) error {
 	if _, isAnothers := errors.AsType[*Error](err); isAnothers {
 		return errors.New(err.Error())
+	}
+	if errors.Is(err, ErrLoginNeeded) {
+		return &fault.Error{Class: fault.AuthFailed, Cause: fault.LoginNeeded, Err: err}
 	}
 	return err
 }

@@ -48,10 +48,10 @@ func (s *Supervisor) Logout(ctx context.Context, server string) error {
 // BeginLogin starts a login through a web service of the host's, and returns the address to send the
 // browser to. The issuer then sends the browser to redirectURL, whose handler calls [Supervisor.FinishLogin].
 //
-// user is a [Conversation.User], for an entry that says `instance: user`. It is empty for any other entry,
-// whose one login serves every caller.
+// user is a [Conversation.User], for an entry that says `instance: user` or `instance: conversation`. It is
+// empty for a shared entry, whose one login serves every caller.
 func (s *Supervisor) BeginLogin(ctx context.Context, server, user, redirectURL string) (authURL string, err error) {
-	err = s.forUser(ctx, server, user, func(auth *oauth.Client) (err error) {
+	_, err = s.forUser(ctx, server, user, func(auth *oauth.Client) (err error) {
 		authURL, err = auth.BeginLogin(ctx, redirectURL)
 		return err
 	})
@@ -67,30 +67,41 @@ func (s *Supervisor) FinishLogin(ctx context.Context, user string, callback url.
 		return "", &Error{Cause: fault.LoginNeeded, Err: errors.New("the callback has no state from BeginLogin")}
 	}
 	finish := func(auth *oauth.Client) error { return auth.FinishLogin(ctx, callback) }
-	if err := s.forUser(ctx, server, user, finish); err != nil {
+	d, err := s.forUser(ctx, server, user, finish)
+	if err != nil {
 		return "", err
+	}
+	if user != "" {
+		d.LoggedIn(user)
 	}
 	return server, nil
 }
 
-// LogoutUser is [Supervisor.Logout] for one user's own login, as in [Supervisor.BeginLogin].
+// LogoutUser is [Supervisor.Logout] for one user's own login, as in [Supervisor.BeginLogin]. It stops that
+// user's instances of the server. Other supervisors with the same token store stop sending the token within a second.
 func (s *Supervisor) LogoutUser(ctx context.Context, server, user string) error {
-	return s.forUser(ctx, server, user, func(auth *oauth.Client) error { return auth.Logout(ctx) })
+	d, err := s.forUser(ctx, server, user, func(auth *oauth.Client) error { return auth.Logout(ctx) })
+	if err == nil {
+		d.LoggedOut(user)
+	}
+	return err
 }
 
-func (s *Supervisor) forUser(ctx context.Context, server, user string, use func(*oauth.Client) error) error {
-	d, failure := s.servers.Running(server)
+func (s *Supervisor) forUser(
+	ctx context.Context, name, user string, use func(*oauth.Client) error,
+) (*server.Definition, error) {
+	d, failure := s.servers.Running(name)
 	if failure != nil {
-		return errorOf(failure, "")
+		return nil, errorOf(failure, "")
 	}
-	if user != "" && d.Entry().Instance != config.PerUser {
-		return &Error{Server: server, Cause: fault.InvalidConfig, Err: errors.New(
+	if user != "" && !d.Entry().Instance.IsPersonal() {
+		return nil, &Error{Server: name, Cause: fault.InvalidConfig, Err: errors.New(
 			"its one login serves every caller; for each user to have their own, give the entry `instance: user`")}
 	}
 	if failure := d.Main.Connector.ForUser(ctx, user, use); failure != nil {
-		return &Error{Server: server, Cause: failure.Cause, Err: failure}
+		return nil, &Error{Server: name, Cause: failure.Cause, Err: failure}
 	}
-	return nil
+	return d, nil
 }
 
 // Login is [Supervisor.Login] with no supervisor: it connects to no server. Supervisors with the

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -174,6 +175,17 @@ func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.
 // its tools listed and will connect on a call. It does not wait for one that is parked, invalid,
 // stopped or unknown: each gives an [*Error], as does each that is not ready when ctx ends, all joined.
 func (s *Supervisor) WaitReady(ctx context.Context, names ...string) error {
+	return s.waitForEach(names, func(name string) *server.Failure { return s.servers.WaitReady(ctx, name) })
+}
+
+// WaitReadyFor is [Supervisor.WaitReady] for one conversation, after which [Supervisor.ToolsFor] has all the tools
+// that it can get. Where only its user's own instance can list them, it starts that. For a server that the user
+// has to log in to, the error is [ErrLoginNeeded].
+func (s *Supervisor) WaitReadyFor(ctx context.Context, c *Conversation, names ...string) error {
+	return s.waitForEach(names, func(name string) *server.Failure { return s.servers.WaitReadyFor(ctx, name, c.inner()) })
+}
+
+func (s *Supervisor) waitForEach(names []string, wait func(name string) *server.Failure) error {
 	if len(names) == 0 {
 		for _, d := range s.servers.Definitions() {
 			if !d.Entry().Disabled {
@@ -181,12 +193,16 @@ func (s *Supervisor) WaitReady(ctx context.Context, names ...string) error {
 			}
 		}
 	}
-	var errs []error
-	for _, name := range names {
-		if failure := s.servers.WaitReady(ctx, name); failure != nil {
-			errs = append(errs, errorOf(failure, ""))
-		}
+	errs := make([]error, len(names))
+	var waits sync.WaitGroup
+	for i, name := range names {
+		waits.Go(func() {
+			if failure := wait(name); failure != nil {
+				errs[i] = errorOf(failure, "")
+			}
+		})
 	}
+	waits.Wait()
 	return errors.Join(errs...)
 }
 
@@ -210,6 +226,7 @@ func (s *Supervisor) Reconnect(name string) error {
 
 // Close stops every server, and fails the calls in flight. It returns within 10 s, or when ctx
 // ends; its error names whatever had not stopped by then, and the stopping goes on. It may be called again.
+// [Supervisor.Shutdown] lets the calls finish first.
 // At shutdown the program's own context has often ended already, so give Close a fresh one.
 func (s *Supervisor) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.servers.Dial.Waits.Close)

@@ -37,7 +37,8 @@ type Options struct {
 	// Transport makes the transport of an entry whose Transport is [config.Custom], once for each dial.
 	Transport func(ctx context.Context, server string) (mcp.Transport, error)
 	// Resolve may change where an entry connects to (its command, args, env and cwd, or its URL,
-	// headers and TLS) before each dial, for endpoints that rotate.
+	// headers and TLS) before each dial: for endpoints that rotate, or to give a user's instance that user's
+	// headers or environment. See [UserOf] and [ErrLoginNeeded].
 	Resolve func(ctx context.Context, name string, server config.Server) (config.Server, error)
 	// SetUp runs on each new connection, before its tools are listed and any call is let through: to log in,
 	// or choose a project. It must use the session as [Supervisor.Do]'s function does, and is bounded by
@@ -60,7 +61,7 @@ type Options struct {
 	// Login shows a person an OAuth authorization URL. It returns "" to have mcpkeep wait for the
 	// browser to reach its loopback callback, or else the address that the browser was sent to.
 	// It is called only for [Supervisor.Login], a server's first dial and [Supervisor.Reconnect],
-	// never by a timer. With neither this nor DeviceLogin, nobody is present.
+	// never by a timer, and never for a user's instance. With neither this nor DeviceLogin, nobody is present.
 	Login func(ctx context.Context, server, authURL string) (redirect string, err error)
 	// DeviceLogin shows a person the code of a device login, which needs no browser on this machine, and
 	// may return at once. It is called when Login would be: for an entry whose flow is [config.Device],
@@ -151,6 +152,7 @@ type Pool struct{ instances server.Pool }
 
 // TokenStore keeps OAuth records, which are opaque, versioned and secret. Keys are safe as file names.
 // Each method has 20 s. A store that can tell of changes should be a [TokenWatcher] too.
+// Load and Save are called while a lock is held; see [TokenLockLimiter]. keeptest.CheckTokenStore tests a store.
 type TokenStore interface {
 	// Load returns nil, and no error, for a key that has no record.
 	Load(ctx context.Context, key string) ([]byte, error)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
@@ -55,7 +54,7 @@ func (c *Connector) currentAuth() *oauth.Client {
 }
 
 func (c *Connector) authFor(server config.Server) *oauth.Client {
-	cfg := c.authConfig(server, c.Owner.User)
+	cfg := c.authConfig(server)
 	server = cfg.Server
 	c.auth.mu.Lock()
 	defer c.auth.mu.Unlock()
@@ -74,14 +73,14 @@ func sameSignIn(a, b config.Server) bool {
 }
 
 // authConfig has no Server.OAuth if the entry cannot use OAuth.
-func (c *Connector) authConfig(server config.Server, user string) oauth.Config {
+func (c *Connector) authConfig(server config.Server) oauth.Config {
 	optional := server.OAuth == nil
 	if optional && c.whyNoOAuth(server) == "" {
 		server.OAuth = &config.OAuth{}
 		server = server.WithDefaults()
 	}
 	return oauth.Config{
-		Name: c.name, Profile: c.Profile, User: user, Server: server, Optional: optional,
+		Name: c.name, Profile: c.Profile, User: c.Owner.User, Server: server, Optional: optional,
 		Store: c.SignIn.Tokens, Waits: c.Waits, Secrets: c.Secrets, Logger: c.logger,
 	}
 }
@@ -157,8 +156,12 @@ func connectWith(ctx context.Context, auth *oauth.Client, connect func(jsonrpc.A
 	return failure
 }
 
-// person binds the host's functions to this server.
+// person binds the host's functions to this server. They reach whoever runs the program, whose login must not
+// become a user's.
 func (c *Connector) person() (p oauth.Person) {
+	if c.Owner.User != "" {
+		return p
+	}
 	if login := c.SignIn.Login; login != nil {
 		p.Browse = func(ctx context.Context, authURL string) (string, error) { return login(ctx, c.name, authURL) }
 	}
@@ -224,27 +227,6 @@ func (c *Connector) LogOut(ctx context.Context) error {
 		return err
 	}
 	return auth.Logout(ctx)
-}
-
-// ForUser runs use with an OAuth client for the entry as it is now, and for a user who need have no instance.
-// Nothing of it is kept, and its error has been explained, with that user's secrets masked too.
-func (c *Connector) ForUser(ctx context.Context, user string, use func(*oauth.Client) error) *fault.Error {
-	server, failure := c.resolve(ctx, true)
-	if failure != nil {
-		return c.Explain(failure)
-	}
-	cfg := c.authConfig(server, user)
-	if cfg.Server.OAuth == nil {
-		return c.Explain(c.noOAuth(server))
-	}
-	cfg.Secrets = redact.New(server.AllSecrets()...) // many users' tokens would crowd the connector's own out
-	err := use(oauth.New(cfg))
-	if err == nil {
-		return nil
-	}
-	explained := *fault.From(err, fault.AuthFailed, fault.LoginNeeded)
-	explained.Err = &shown{cfg.Secrets.Excerpt(err.Error(), maxMessageCharacters), err}
-	return &explained
 }
 
 func (c *Connector) noOAuth(server config.Server) *fault.Error {

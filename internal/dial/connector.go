@@ -162,18 +162,18 @@ func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *
 	}
 	if c.Resolve != nil {
 		given := server.WithDefaults()
-		askHost := func() (config.Server, error) { return c.Resolve(ctx, c.name, given) }
+		askHost := func() (config.Server, error) { return c.Resolve(WithUser(ctx, c.Owner.User), c.name, given) }
 		resolved, err := guard.Await(ctx, c.Waits.HostGrace, askHost)
 		if err != nil {
 			return server, fault.OnDial(fault.From(err, fault.Lost, fault.ResolveFailed))
 		}
 		server = resolved
 	}
-	server = WithProfile(server.WithDefaults(), c.Profile)
+	server, failure := c.identify(server.WithDefaults())
 	if !reflect.DeepEqual(server, c.server) {
 		c.Secrets.Learn(server.AllSecrets()...)
 	}
-	return server, nil
+	return server, failure
 }
 
 // WithProfile fills in an identity header that takes its value from the profile.

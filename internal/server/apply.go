@@ -134,7 +134,7 @@ func (r *Registry) install(d *Definition) (leaving []*Lease) {
 		case !l.owner.isSomebody:
 			r.Catalog.Set(l.Key(), d.Entry(), nil, d.logger)
 		case d.Problem == nil && d.Entry().Instance == old.Entry().Instance:
-			d.startPersonal(l.owner, l.Name, l.state).use.lastEnd.Store(l.use.lastEnd.Load())
+			d.startPersonal(l.owner, l.Name, l.state, l.usersTools()).use.lastEnd.Store(l.use.lastEnd.Load())
 		default:
 			l.state.close()
 		}
@@ -149,4 +149,12 @@ func (l *Lease) lastTools() *listing.Listing {
 	l.toolsMu.Lock()
 	defer l.toolsMu.Unlock()
 	return l.tools
+}
+
+// usersTools is lastTools for a user, to whom the main instance may have nothing to offer. It is nil for anybody else.
+func (l *Lease) usersTools() *listing.Listing {
+	if l.owner.user == "" {
+		return nil
+	}
+	return l.lastTools()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // maxRemembered bounds the servers that one conversation remembers, and the tools.
@@ -19,11 +20,11 @@ const maxRemembered = 10_000
 
 // Identity says who a conversation is. Package mcpkeep documents the fields, and all may be empty.
 type Identity struct {
-	Name, User     string
-	Shares         *Conversation
-	Client         *mcp.Implementation
-	Relay          *Relay
-	OnNotification func(Notification)
+	Name, User, Key string
+	Shares          *Conversation
+	Client          *mcp.Implementation
+	Relay           *Relay
+	OnNotification  func(Notification)
 	// Problem says why the conversation cannot be used, if it cannot.
 	Problem error
 }
@@ -40,6 +41,8 @@ type Conversation struct {
 	mu sync.Mutex
 	// connections holds, by server, the id of the connection whose state the caller knows.
 	connections map[string]uint64
+	// resumed holds the same from a bookmark, and comes first, until a result has been compared with it.
+	resumed map[string]connectionName
 	// believed holds the read-only marks of untrusted servers that the host has approved.
 	believed map[toolOf]readOnlyMark
 }
@@ -54,7 +57,11 @@ type readOnlyMark struct {
 
 // NewConversation returns one that has made no call.
 func NewConversation(who Identity) *Conversation {
-	return &Conversation{Identity: who, ID: instanceName(who.Name), party: inbound.Party{User: who.User}}
+	person := who.User
+	if person == "" && who.Key != "" { // the conversations of one key are one person's too
+		person = "\x00" + who.Key
+	}
+	return &Conversation{Identity: who, ID: instanceName(who.Name), party: inbound.Party{User: person}}
 }
 
 var (
@@ -132,6 +139,16 @@ func (r *Registry) StateLost(c *Conversation, response Response, canTell func() 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	known, isKnown := c.connections[server]
+	if before, wasResumed := c.resumed[server]; wasResumed && isKnown {
+		hasSession := response.Lease.entry().URL == "" || response.Protocol != jsonrpc.ModernVersion
+		isLost := hasSession && before != nameOfConnection(response.Connection)
+		if isLost && !canTell() {
+			return false
+		}
+		delete(c.resumed, server)
+		c.connections[server] = max(known, response.Connection)
+		return isLost
+	}
 	if !isKnown || response.Connection <= known || !canTell() {
 		return false
 	}

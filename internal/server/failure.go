@@ -46,7 +46,8 @@ func (f *Failure) NotSent() *Failure {
 	return f
 }
 
-// Fail explains a failure, and says how the instance stands.
+// Fail explains a failure to a caller, and says how the instance stands. A user's instance that has no login
+// has then done all that it can, so the caller must not hold the registry's mu for one.
 func (l *Lease) Fail(why *fault.Error) *Failure {
 	in := l.Instance
 	snapshot := in.Snapshot()
@@ -56,6 +57,9 @@ func (l *Lease) Fail(why *fault.Error) *Failure {
 	}
 	for _, at := range []time.Time{in.ThrottledUntil(), in.BreakerOpenUntil()} {
 		f.NextAttempt = later(f.NextAttempt, at)
+	}
+	if l.endIfTurnedAway() {
+		f.NextAttempt = time.Time{}
 	}
 	return f
 }

@@ -35,6 +35,8 @@ type Lease struct {
 	notifications    *pump.Pump[Notification] // nil if the host hears none
 	rootsUnannounced atomic.Bool
 	use              usage
+	// mayDiffer is as the definition had it at the start. dialsAtOnce is set if the owner waits for its lists.
+	mayDiffer, dialsAtOnce bool
 
 	// A lease ends in three steps: it is retired, and takes no new calls; it is released, which ends those
 	// that are left; and it is gone.
@@ -97,14 +99,16 @@ func (l *Lease) newInstance() *Instance {
 		entry.Lazy, entry.IdleTimeout = false, 0 // its list is nobody else's, and the lease has the idle limit
 	}
 	connector := dial.New(r.Dial, d.Name, entry, current, l.logger)
-	connector.Owner = dial.Owner{Config: d.source.Load, Pooled: l.poolKey != "", Personal: l.owner.isSomebody}
+	connector.Owner = dial.Owner{
+		Config: d.source.Load, Pooled: l.poolKey != "", Personal: l.owner.isSomebody, User: l.owner.user,
+	}
 	connector.Inbound.Hosts = func() []*inbound.Host { return *in.hosts.Load() }
 	if r.Host.SetUp != nil {
 		connector.SetUp = l.setUp
 	}
 	var outside World = world{connector}
 	if l.owner.isSomebody {
-		outside = &personalWorld{world: world{connector}, breaker: d.dials}
+		outside = &personalWorld{world: world{connector}, lease: l}
 	}
 	if c := l.owner.conversation; c != nil {
 		connector.Owner.Client = c.Client
@@ -138,6 +142,7 @@ func (l *Lease) publishTools() {
 // stepped is told of each step by the instance's loop, and does not block.
 func (l *Lease) stepped(r Record) {
 	l.announceRoots()
+	l.endSoonIfTurnedAway()
 	l.registry().Host.OnStep(l, r)
 }
 

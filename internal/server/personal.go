@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/retry"
 )
 
@@ -24,9 +25,12 @@ const (
 
 // An owner is whom an instance serves. The zero value is everybody.
 type owner struct {
-	isSomebody   bool
-	user         string
+	isSomebody bool
+	// user, unless empty, is whose login and settings the instance has.
+	user string
+	// An instance that is one conversation's has either that conversation, or its key.
 	conversation *Conversation
+	key          string
 }
 
 // ownerOf returns whom the instance for a caller's calls serves.
@@ -36,10 +40,17 @@ func (d *Definition) ownerOf(c *Conversation) owner {
 	case config.PerUser:
 		return owner{isSomebody: true, user: c.User}
 	case config.PerConversation:
-		return owner{isSomebody: true, conversation: cmp.Or(c.Shares, c)}
+		return cmp.Or(c.Shares, c).asOwner()
 	default:
 		return owner{}
 	}
+}
+
+func (c *Conversation) asOwner() owner {
+	if c.Key != "" {
+		return owner{isSomebody: true, user: c.User, key: c.Key}
+	}
+	return owner{isSomebody: true, user: c.User, conversation: c}
 }
 
 // leaseOf returns the caller's own lease, or else the main one. The caller holds the registry's mu.
@@ -48,9 +59,10 @@ func (d *Definition) leaseOf(c *Conversation) *Lease { return cmp.Or(d.personal[
 // isStandIn reports whether the lease only answers for the lists of callers who have no instance yet.
 func (l *Lease) isStandIn() bool { return !l.owner.isSomebody && l.entry().Instance.IsPersonal() }
 
-// addPersonal gives an owner an instance, which connects at its first call. The caller holds the registry's mu.
+// addPersonal gives an owner an instance, which connects at its first call, or at once if the owner needs its lists.
+// The caller holds the registry's mu.
 func (d *Definition) addPersonal(o owner) (*Lease, *Failure) {
-	if main := d.Main.Instance.Snapshot(); main.Refusing() { // its probes find out for all when the server is back
+	if main := d.Main.Instance.Snapshot(); main.Refusing() && !d.mayDiffer(o) { // its probes find out for all
 		return nil, d.Main.Fail(main.Refusal())
 	}
 	if limit := d.Entry().MaxInstances; len(d.personal) >= limit {
@@ -62,12 +74,18 @@ func (d *Definition) addPersonal(o owner) (*Lease, *Failure) {
 	if o.conversation != nil {
 		name = o.conversation.ID
 	}
-	return d.startPersonal(o, name, &sessionState{}), nil
+	return d.startPersonal(o, name, &sessionState{}, nil), nil
 }
 
-func (d *Definition) startPersonal(o owner, name string, state *sessionState) *Lease {
+// startPersonal takes the tools to offer until the instance has listed its own, or nil.
+func (d *Definition) startPersonal(o owner, name string, state *sessionState, tools *listing.Listing) *Lease {
 	l := d.newLease(o, name, state)
 	d.personal[o] = l
+	if tools != nil || d.needsOwnLists(o) && d.wantsLogin() {
+		l.setTools(tools)
+	}
+	l.mayDiffer, l.dialsAtOnce = d.mayDiffer(o), tools == nil && d.needsOwnLists(o)
+	l.use.lastEnd.Store(new(time.Now()))
 	l.start()
 	l.use.timer = time.AfterFunc(d.idleLimit(), l.endIfIdle)
 	return l
@@ -106,14 +124,23 @@ func (l *Lease) endIfIdle() {
 	if l.isRetired() {
 		return
 	}
-	if isInUse := l.use.calls.Load() > 0 || len(l.state.snapshot().Subscriptions) > 0; !isInUse {
-		left -= time.Since(*cmp.Or(l.use.lastEnd.Load(), &l.Definition.Since))
+	if !l.isInUse() {
+		left -= time.Since(*l.use.lastEnd.Load())
 	}
 	if left > 0 {
 		l.use.timer.Reset(left)
 		return
 	}
-	l.retire(fault.Idle)
+	l.end(fault.Idle)
+}
+
+func (l *Lease) isInUse() bool {
+	return l.use.calls.Load() > 0 || len(l.state.snapshot().Subscriptions) > 0
+}
+
+// end retires a lease that has no successor. The caller holds the registry's mu.
+func (l *Lease) end(cause string) {
+	l.retire(cause)
 	l.state.close()
 }
 
@@ -123,9 +150,8 @@ func (r *Registry) End(ctx context.Context, c *Conversation) error {
 	r.mu.Lock()
 	c.ended.Store(true)
 	for _, d := range r.definitions {
-		if l := d.personal[owner{isSomebody: true, conversation: c}]; l != nil {
-			l.retire(fault.ConversationEnded)
-			l.state.close()
+		if l := d.personal[c.asOwner()]; l != nil {
+			l.end(fault.ConversationEnded)
 			leaving = append(leaving, l)
 		}
 	}
@@ -146,21 +172,33 @@ func newSharedBreaker(cooldown time.Duration) *sharedBreaker {
 // notListedYet stands for the tools of an instance that has yet to connect. Its caller sees the main list.
 var notListedYet = &listing.Listing{Cached: true}
 
-// A personalWorld is that of an instance which starts dormant, and dials through its definition's breaker.
+// A personalWorld is that of a caller's own instance. It starts dormant, and dials through its definition's
+// breaker, unless it is a user's that is unlike the others.
 type personalWorld struct {
 	world
-	breaker *sharedBreaker
+	lease *Lease
 	// counted is set while its dials keep failing. They count once, so that one caller cannot shut out the others.
 	counted bool
 }
 
-func (*personalWorld) Cached(context.Context) *listing.Listing { return notListedYet }
+func (w *personalWorld) Cached(context.Context) *listing.Listing {
+	if w.lease.dialsAtOnce {
+		return nil
+	}
+	return notListedYet
+}
 
 func (w *personalWorld) Dial(ctx context.Context, d *Dial) (Live, *listing.Listing, *fault.Error) {
-	permit, allowed := w.breaker.Allow()
+	l := w.lease
+	ctx = dial.WithUser(ctx, l.owner.user)
+	if l.mayDiffer {
+		return w.world.Dial(ctx, d)
+	}
+	breaker := l.Definition.dials
+	permit, allowed := breaker.Allow()
 	if !allowed {
 		// Only the code, since the text may quote another caller's instance.
-		cause := *w.breaker.lastCause.Load()
+		cause := *breaker.lastCause.Load()
 		return nil, nil, fault.New(fault.Fatal, cause,
 			"not started, since the server's last %d instances could not start (%s)", failuresToStop, cause)
 	}
@@ -173,7 +211,7 @@ func (w *personalWorld) Dial(ctx context.Context, d *Dial) (Live, *listing.Listi
 		permit.Report(retry.Inconclusive)
 	default:
 		w.counted = true
-		w.breaker.lastCause.Store(&failure.Cause)
+		breaker.lastCause.Store(&failure.Cause)
 		permit.Report(retry.Failed)
 	}
 	return live, tools, failure

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/pump"
@@ -49,6 +50,9 @@ type Registry struct {
 	leaving     map[*Lease]struct{}
 	// vacated holds the end of each instance that a successor must wait for.
 	vacated map[place]<-chan struct{}
+	// draining is set once no new call may begin, and hasStarted once every first dial has ended.
+	draining   bool
+	hasStarted atomic.Bool
 }
 
 // A place is where one instance follows another.
@@ -112,10 +116,18 @@ func (r *Registry) Definitions() []*Definition {
 func (r *Registry) Running(name string) (*Definition, *Failure) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.runningLocked(name)
+	return r.definitionLocked(name)
 }
 
+// runningLocked is Running for a caller who has new work for the server.
 func (r *Registry) runningLocked(name string) (*Definition, *Failure) {
+	if r.draining && !r.IsClosed() {
+		return nil, shuttingDown(name)
+	}
+	return r.definitionLocked(name)
+}
+
+func (r *Registry) definitionLocked(name string) (*Definition, *Failure) {
 	switch d := r.definitions[name]; {
 	case r.IsClosed():
 		return nil, Closed(name)
@@ -154,18 +166,26 @@ func Label(server, instance string) string {
 }
 
 // LeaseOf returns the lease that tells a caller about a server: the caller's own, or else the main one.
-// c may be nil, as everywhere.
+// Where that cannot answer for the caller, it starts the caller's own. c may be nil, as everywhere.
 func (r *Registry) LeaseOf(server string, c *Conversation) (*Lease, *Failure) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	d, failure := r.runningLocked(server)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	d, failure := r.definitionLocked(server)
 	if failure != nil {
 		return nil, failure
 	}
-	return d.leaseOf(c), nil
+	switch l := d.leaseOf(c); {
+	case !l.cannotAnswerFor(c):
+		return l, nil
+	case r.draining:
+		return nil, shuttingDown(server)
+	case c.hasEnded():
+		return nil, Stopped(server, fault.New(fault.Request, fault.ConversationEnded, "the conversation has ended"))
+	}
+	return d.addPersonal(d.ownerOf(c))
 }
 
-// LeasesOf is LeaseOf for every server that has one, in no order.
+// LeasesOf returns the caller's own lease, or else the main one, of every server that has one, in no order.
 func (r *Registry) LeasesOf(c *Conversation) []*Lease {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -180,12 +200,12 @@ func (r *Registry) LeasesOf(c *Conversation) []*Lease {
 
 // Tools returns those that a caller is offered. A list that has outlived its ttlMs is fetched again, in the background.
 func (r *Registry) Tools(c *Conversation) []catalog.Item {
-	own := map[string]string{}
-	for _, l := range r.LeasesOf(c) {
+	own, leases := map[string]string{}, r.LeasesOf(c)
+	for _, l := range leases {
 		l.Instance.toolsUsed()
 		if l.Name != "" {
 			own[l.Definition.Name] = l.Name
 		}
 	}
-	return r.Catalog.Items(own)
+	return withoutAnothers(r.Catalog.Items(own), leases, c)
 }
