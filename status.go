@@ -50,6 +50,8 @@ type Status struct {
 	Restarts int `json:"restarts,omitempty"`
 	// LastIncident is the latest failure of a dial or a connection, and stays after the server is back.
 	LastIncident *Transition `json:"last_incident,omitempty"`
+	// FailedBefore is set until a lazy server connects, if it failed its last start in an earlier process.
+	FailedBefore bool `json:"failed_before,omitempty"`
 	// Tools counts the tools on offer. Dropped says which were left out as malformed, and why.
 	Tools   int      `json:"tools"`
 	Dropped []string `json:"dropped,omitempty"`
@@ -125,6 +127,7 @@ func addLifecycle(status *Status, l *server.Lease, snapshot *server.Snapshot) {
 	status.NextAttempt = snapshot.NextAttempt
 	status.ThrottledUntil, status.BreakerOpenUntil = l.Instance.ThrottledUntil(), l.Instance.BreakerOpenUntil()
 	status.Dials, status.Restarts = snapshot.Dials, max(snapshot.Connections-1, 0)
+	status.FailedBefore = snapshot.FailedBefore && snapshot.Connections == 0
 	if snapshot.Incident != nil {
 		status.LastIncident = new(transitionOf(l, *snapshot.Incident))
 	}
@@ -152,7 +155,7 @@ func addConnection(status *Status, c *dial.Connector) {
 
 // Describe returns what a server said of itself in its latest handshake, as it wrote it: the result of
 // initialize, or on protocol 2026-07-28 that of server/discover. If there has been no handshake yet,
-// it waits for one as a call would.
+// and no lazy server's record has one, it waits for one as a call would.
 func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
 	said, failure := s.servers.AwaitServerInfo(ctx, server)
 	if failure != nil {

@@ -73,10 +73,19 @@ func newScript(t *testing.T, tr *conformance.Trace) *script {
 		},
 	}
 	world := &scriptedWorld{trace: tr, waiting: map[operation]chan *fault.Error{}, logins: make(chan struct{})}
+	var records server.Records
+	if slices.ContainsFunc(tr.Steps, isOfALazyServer) {
+		records = scriptedRecords{world}
+	}
 	return &script{t: t, world: world, server: server.NewInstance(server.InstanceConfig{
 		Table: lifecycle.NewTable(), Waits: timing.Default(), World: world, Logger: slog.New(slog.DiscardHandler),
-		Server: entry.WithDefaults(),
+		Server: entry.WithDefaults(), Records: records,
 	})}
+}
+
+func isOfALazyServer(step conformance.Step) bool {
+	in := step.Input
+	return !step.Outcome.Ignored && (in.Event == states.Unused || in.Event == states.Reviewed || slices.Contains(in.Facts, states.Wanted))
 }
 
 // reach drives the server into the checkpoint's state, and then gives it the checkpoint's budget.
@@ -141,7 +150,7 @@ func (s *script) passTime(in conformance.Input) {
 	case in.Event == states.Expire && !slices.Contains(in.Facts, states.Quiet):
 		sleepUntil(time.Millisecond)
 		s.beginCall(askingAPerson)
-	case active:
+	case active, in.Event == states.Unused && len(in.Facts) == 0:
 		sleepUntil(time.Millisecond)
 		s.beginCall(silent)
 	}
@@ -204,7 +213,7 @@ func (s *script) play(step conformance.Step) {
 			s.endHeldCalls()
 		}
 	case states.Tick, states.RetryDue, states.SelfProbe, states.BudgetExhausted,
-		states.Silence, states.Stalled, states.DrainExpired: // the driver's own
+		states.Silence, states.Stalled, states.DrainExpired, states.Unused, states.Reviewed: // the driver's own
 	}
 }
 

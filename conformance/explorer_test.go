@@ -83,7 +83,7 @@ type model struct {
 	preceded, started  bool
 	dialled, published bool
 	stalled            bool // it was restarted for that, and has given no proof since
-	// unaidedDials counts dials, and second children, since the last proof, probe or request of the host's.
+	// unaidedDials counts dials, and second children, since the last proof, probe, review or request of the host's.
 	unaidedDials int
 	probing      bool // that last thing was a self-probe or a login
 	work
@@ -96,6 +96,7 @@ type work struct {
 	connected, gate, held                  bool
 	keepaliveOut, listingOut               bool
 	tick, retry, probe, expiry, drainTimer bool // timers
+	unused, review                         bool // a lazy server's
 	exhausted                              bool
 }
 
@@ -130,7 +131,7 @@ func (m model) Next(states.State) (all []tableInput) {
 		enabled = nil
 	}
 	add(isNew, states.Preceded)
-	add(isNew || m.awaitsPredecessor, states.Start, states.Cached)
+	add(isNew || m.awaitsPredecessor, states.Start, states.Cached, states.Wanted)
 	add(true, states.Stop)
 	add(true, states.Drain)
 	add(m.started, states.Reconnect)
@@ -160,6 +161,8 @@ func (m model) Next(states.State) (all []tableInput) {
 	add(m.probe, states.SelfProbe, enabled...)
 	add(m.probe, states.Login, enabled...)
 	add(m.expiry, states.Expire, states.Quiet)
+	add(m.unused, states.Unused, states.Wanted, states.Quiet)
+	add(m.review, states.Reviewed, states.Outdated)
 	add(m.drainTimer, states.DrainExpired)
 	return all
 }
@@ -229,6 +232,10 @@ func (m *model) consume(step conformance.KitStep) {
 		m.probe, m.probing, m.unaidedDials = false, true, 0
 	case states.Expire:
 		m.expiry = false
+	case states.Unused:
+		m.unused = false
+	case states.Reviewed:
+		m.review = false
 	case states.Lost, states.AuthFailed, states.Fatal:
 		m.connected, m.dialling = true, false // what is left of it is held until it is dropped
 	default:
@@ -237,7 +244,7 @@ func (m *model) consume(step conformance.KitStep) {
 		m.stalled = false
 	}
 	hostAsked := step.Event == states.Reconnect || step.Event == states.Demand && step.From == states.Dormant
-	if isProof(step) || hostAsked {
+	if isProof(step) || hostAsked || step.Event == states.Reviewed { // a review has its own slow pace
 		m.probing, m.unaidedDials = false, 0
 	}
 }
@@ -252,7 +259,7 @@ func (m *model) apply(effect states.Effect, step conformance.KitStep, exhausted 
 			return errors.New("7: an attended dial that the host did not ask for")
 		}
 		m.mayRespawn = !m.dialled
-		m.dialling, m.dialled = true, true
+		m.dialling, m.dialled, m.review = true, true, false // a dial ends the timers too
 		m.unaidedDials++
 	case states.AwaitPredecessor:
 		m.awaitsPredecessor = true
@@ -277,7 +284,9 @@ func (m *model) apply(effect states.Effect, step conformance.KitStep, exhausted 
 	case states.ArmTick:
 		m.tick = true
 	case states.ArmExpiry:
-		m.expiry = true
+		m.expiry, m.unused = true, true
+	case states.ArmReview:
+		m.review = true
 	case states.ArmProbe:
 		m.probe = true
 	case states.Charge, states.RetryNow, states.ArmRetry:

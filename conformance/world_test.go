@@ -142,6 +142,24 @@ func (*scriptedWorld) Subscribed() bool                    { return false }
 func (*scriptedWorld) Explain(f *fault.Error) *fault.Error { return f }
 func (*scriptedWorld) Close()                              {}
 
+// scriptedRecords say what the step that is being played says.
+type scriptedRecords struct{ world *scriptedWorld }
+
+func (r scriptedRecords) Open(ctx context.Context) (*listing.Listing, func()) {
+	return r.world.Cached(ctx), func() {}
+}
+
+func (r scriptedRecords) Review(context.Context) (*listing.Listing, func()) {
+	if slices.Contains(r.world.step().Input.Facts, states.Outdated) {
+		return nil, func() {}
+	}
+	return &listing.Listing{}, func() {}
+}
+
+func (r scriptedRecords) Speaks() bool {
+	return slices.Contains(r.world.step().Input.Facts, states.Wanted)
+}
+
 // A scriptedConn has only what the lifecycle uses. The scripted calls send nothing through it.
 type scriptedConn struct {
 	world *scriptedWorld

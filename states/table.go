@@ -35,8 +35,9 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 	spec := vocabulary()
 	spec.Initial = Dormant
 	spec.Rows = []fsm.Row[State, Event, Guard, Effect]{
-		// The host's requests. A lazy server lists its cached tools and waits for a call.
-		row(in{Dormant}, on{Start}, Cached, stay, do{Publish}),
+		// The host's requests. A lazy server is listed from its record, and waits for a call.
+		row(in{Dormant}, on{Start}, Wanted, Connecting, do{Publish, Dial}),
+		row(in{Dormant}, on{Start}, Cached, stay, do{Publish, ArmReview}),
 		row(in{Dormant}, on{Start}, always, Connecting, do{DialAttended}),
 		row(in{Dormant}, on{Demand}, always, Connecting, do{Dial}),
 		row(anywhere(), on{Reconnect}, always, Connecting, do{Drop, DialAttended}),
@@ -86,8 +87,15 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		row(serving(), on{ToolsListed}, always, stay, do{Publish}),
 
 		// Recycling waits for calls to finish, and keeps the tools listed.
-		row(serving(), on{Expire}, Quiet, Dormant, do{Drop}),
+		row(serving(), on{Expire}, Quiet, Dormant, do{Drop, ArmReview}),
 		row(serving(), on{Expire}, always, stay, do{ArmExpiry}),
+
+		// A lazy server runs only while it is wanted, or to check its record. One process checks for all.
+		row(serving(), on{Unused}, Wanted, stay, nil),
+		row(serving(), on{Unused}, Quiet, Dormant, do{Drop, ArmReview}),
+		row(serving(), on{Unused}, always, stay, do{ArmExpiry}),
+		row(in{Dormant}, on{Reviewed}, Outdated, Connecting, do{Dial}),
+		row(in{Dormant}, on{Reviewed}, always, stay, do{Publish, ArmReview}),
 
 		// Draining holds new calls back, so that those in flight can end: before a recycle, or a stop.
 		row(serving(), on{Drain}, always, stay, do{Hold}),

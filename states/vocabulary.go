@@ -55,6 +55,9 @@ const (
 	Login        Event = "login"         // a login appeared in the token store
 	Drain        Event = "drain"         // the entry was changed or removed, or a call came after its lifetime
 	DrainExpired Event = "drain_expired" // 30 s have not been enough to recycle it
+
+	Unused   Event = "unused"   // a lazy server has been connected for 10 s, in which it could be called
+	Reviewed Event = "reviewed" // its record was looked at, after any other process's check of it
 )
 
 // Guard is a condition on a row. Grace is the machine's one register; the others are facts that
@@ -63,8 +66,14 @@ type Guard string
 
 // The guards.
 const (
-	// Cached holds when the entry is lazy and a valid tool cache exists.
+	// Cached holds when the entry is lazy and it has a record, of a start that did not fail.
 	Cached Guard = "cached"
+	// Wanted holds for a lazy server that has been called, has a subscriber, or sends things unasked.
+	// For Start, it holds only together with Cached.
+	Wanted Guard = "wanted"
+	// Outdated holds when the record is old or gone, the files that the command names have changed, or
+	// another process has found that the server fails.
+	Outdated Guard = "outdated"
 	// Active holds when there is other evidence of life: a call was answered since this timer was
 	// armed or this keepalive was sent, the server is throttling us, a person is being asked, or an
 	// unanswered call, even an abandoned one, may still be within its timeout. For Stalled, it holds
@@ -101,7 +110,7 @@ const (
 	List         Effect = "list"          // fetch the tool list, unless a listing is already out
 	Keepalive    Effect = "keepalive"     // send a keepalive, unless one is already out
 	ArmTick      Effect = "arm_tick"      // aim Tick one interval after the last answer
-	ArmExpiry    Effect = "arm_expiry"    // aim Expire at the nearer recycling limit, or the last call's end
+	ArmExpiry    Effect = "arm_expiry"    // aim Expire at the nearer recycling limit, or the last call's end; and Unused, if lazy
 	ArmRetry     Effect = "arm_retry"     // aim RetryDue at the end of the auth grace
 	ArmProbe     Effect = "arm_probe"     // aim SelfProbe at the next rung of the probe ladder
 	Charge       Effect = "charge"        // take a retry from the budget and aim RetryDue, or raise BudgetExhausted
@@ -117,6 +126,7 @@ const (
 	Spend            Effect = "spend"             // take a retry from the budget, if it has one, with no delay
 	Hold             Effect = "hold"              // make new calls wait, and aim DrainExpired if it is for a recycle
 	Release          Effect = "release"           // let them through again
+	ArmReview        Effect = "arm_review"        // if lazy, aim Reviewed at just after the start, or at the record's due time or next use
 )
 
 func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
@@ -126,12 +136,13 @@ func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 			Start, Demand, Reconnect, Stop, DialOK, Lost, AuthFailed, Fatal, CallServed, Doubt, KeepaliveOK,
 			KeepaliveFailed, ToolsChanged, ToolsListed, Tick, RetryDue, SelfProbe, Expire, BudgetExhausted,
 			Preceded, Crowded, SlotFree, Respawned, Silence, Stalled, ListFailed, Login, Drain, DrainExpired,
+			Unused, Reviewed,
 		},
-		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet, Unheard, Distrusted},
+		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet, Unheard, Distrusted, Wanted, Outdated},
 		Effects: []Effect{
 			Dial, DialAttended, Admit, Drop, Publish, Withdraw, List, Keepalive, ArmTick, ArmExpiry,
 			ArmRetry, ArmProbe, Charge, RetryNow, Refill, Exhaust, SpendGrace, Regrace,
-			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release,
+			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release, ArmReview,
 		},
 	}
 }

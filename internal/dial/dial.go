@@ -3,10 +3,13 @@ package dial
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
@@ -19,6 +22,7 @@ type Lifecycle interface {
 	Pauses() *timing.Pauses
 	AwaitTurn(ctx context.Context, turn <-chan struct{}) bool
 	Respawned()
+	Called() bool
 }
 
 // A dial is one attempt to connect. It implements client.DialHooks.
@@ -26,6 +30,8 @@ type dial struct {
 	*Connector
 	Lifecycle
 	first bool
+	// recorder is nil unless the entry is lazy.
+	recorder *Recorder
 	// entry is as it was resolved, and server has the helper's headers too.
 	entry, server config.Server
 	slot          *startSlot // nil unless it starts a child
@@ -33,12 +39,14 @@ type dial struct {
 	transport     config.Transport // of the latest dialer
 }
 
-// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
-func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *listing.Listing, *fault.Error) {
-	d := &dial{Connector: c, Lifecycle: lifecycle, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
+// Dial returns a connection and its first tool list. It leaves nothing behind if it fails. recorder may be nil.
+func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle, recorder *Recorder) (*Conn, *listing.Listing, *fault.Error) {
+	d := &dial{Connector: c, Lifecycle: lifecycle, recorder: recorder, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
 	c.dialled = true
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
+	began := time.Now()
 	if failure := d.prepare(ctx); failure != nil {
+		d.recordFailure(ctx, began)
 		return nil, nil, failure
 	}
 	if d.first && !c.Owner.Personal { // the main instance has installed it
@@ -52,6 +60,7 @@ func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *list
 			return nil, nil, fault.From(ctx.Err(), fault.Lost, fault.Cancelled)
 		}
 	}
+	began = time.Now()
 	var live *Conn
 	var tools *listing.Listing
 	failure := c.withLogin(ctx, d.server, d.Attended(), d.Pauses(), func(auth jsonrpc.Authorizer) (failure *fault.Error) {
@@ -62,11 +71,20 @@ func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle) (*Conn, *list
 		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			c.timeouts++
 		}
+		d.recordFailure(ctx, began)
 		return nil, nil, failure
 	}
 	c.timeouts = 0
 	c.enter("")
 	return live, tools, nil
+}
+
+// recordFailure counts a dial that was given up only if it had hung, since a client may leave before connect_timeout.
+func (d *dial) recordFailure(ctx context.Context, began time.Time) {
+	wasGivenUp := errors.Is(context.Cause(ctx), context.Canceled)
+	if d.recorder != nil && (!wasGivenUp || time.Since(began) >= shortStart) {
+		d.recorder.keepFailure(d.entry)
+	}
 }
 
 // prepare settles what to connect to.
@@ -89,18 +107,20 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 
 // connect shakes hands, and readies the connection for calls.
 func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *listing.Listing, *fault.Error) {
+	live, hooks := &Conn{connector: d.Connector}, client.DialHooks(d)
+	if d.recorder != nil {
+		live.recording = &recording{Recorder: d.recorder, DialHooks: d, entry: d.entry, called: d.Called}
+		hooks = live.recording
+	}
 	s, failure := d.open(ctx, client.Config{
 		Server: d.server, Client: cmp.Or(d.Owner.Client, d.Client), Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
-		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: d,
+		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: hooks,
 	})
 	if failure != nil {
 		return nil, nil, d.diagnose(ctx, failure)
 	}
-	info := s.ServerInfo()
-	const longestInstructions = 32 << 10
-	instructions := d.Secrets.Excerpt(info.Instructions, longestInstructions)
-	d.update(func(i *Info) { i.Protocol, i.Instructions, i.ServerInfo = info.Version, instructions, info.Raw })
-	live := &Conn{Client: s, connector: d.Connector, entry: d.entry}
+	live.Client = s
+	d.describe(s.ServerInfo().Raw, s.ServerInfo().Version)
 	tools, failure := d.makeReady(ctx, live)
 	if failure != nil {
 		d.Discarded(s.Close())
@@ -108,6 +128,13 @@ func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *li
 	}
 	d.update(func(i *Info) { i.PID = s.PID() })
 	return live, tools, nil
+}
+
+// describe notes the result of a handshake.
+func (c *Connector) describe(said json.RawMessage, protocol string) {
+	const longestInstructions = 32 << 10
+	instructions := c.Secrets.Excerpt(rawjson.TextAt(said, "instructions"), longestInstructions)
+	c.update(func(i *Info) { i.Protocol, i.Instructions, i.ServerInfo = protocol, instructions, said })
 }
 
 // makeReady lists the tools last, since a set-up may change them.
@@ -129,17 +156,25 @@ func (d *dial) makeReady(ctx context.Context, live *Conn) (*listing.Listing, *fa
 	return tools, failure
 }
 
-// Conn is a client whose tool lists are redacted and cached.
+// Conn is a client whose tool lists are redacted and recorded.
 type Conn struct {
 	*client.Client
 	connector *Connector
-	entry     config.Server
+	recording *recording // nil unless the entry is lazy
 }
 
 // Unwrap returns the client itself.
 func (k *Conn) Unwrap() *client.Client { return k.Client }
 
-// List fetches the tools, and stores them for a lazy entry.
+// Serve is the client's.
+func (k *Conn) Serve(events client.Events) {
+	if k.recording != nil {
+		k.recording.serve(k.Client, events)
+	}
+	k.Client.Serve(events)
+}
+
+// List fetches the tools and, for a lazy entry, the rest of its record.
 func (k *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	tools, failure := k.Client.List(ctx)
 	if failure != nil {
@@ -149,13 +184,19 @@ func (k *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	for i, reason := range tools.Dropped {
 		tools.Dropped[i] = c.Secrets.Text(reason)
 	}
-	c.store(k.entry, c.cacheKey(k.entry), tools)
+	if k.recording != nil {
+		tools = k.recording.record(ctx, k.Client, tools)
+	}
 	return tools, nil
 }
 
 // Close ends the connection.
 func (k *Conn) Close() error {
+	hadEnded := k.recording != nil && k.recording.failedToStart()
 	err := k.Client.Close()
+	if hadEnded {
+		k.recording.keepFailure(k.recording.entry)
+	}
 	k.connector.Stderr.Flush()
 	k.connector.update(func(i *Info) { i.PID = 0 })
 	return err

@@ -27,6 +27,8 @@ type call struct {
 	// authorize checks the call against the live server before each attempt, and fills in out. It may ask a person.
 	authorize func(*call, *connection) *fault.Error
 	approved  bool
+	// traceless is set if the server is lazy, and the request leaves nothing in it.
+	traceless bool
 
 	out outgoing
 	// revision is that of the policy that out was made under. It binds until a later round has begun.
@@ -117,8 +119,10 @@ func (c *call) try(header http.Header) client.Reply {
 	c.waited = 0
 	for {
 		c.endAttempt()
+		c.noteCall()
 		snapshot, failure := c.awaitConnection()
 		if failure == nil {
+			c.noteCall() // again, since the server may have been recycled meanwhile
 			failure = c.prepare(snapshot.connection, header)
 		}
 		if failure != nil {

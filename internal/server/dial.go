@@ -33,6 +33,9 @@ type Dial struct {
 // Attended reports whether a person may be prompted.
 func (d *Dial) Attended() bool { return d.attended }
 
+// Called reports whether the server has been sent anything that leaves a trace, or is about to be, since it was last recycled.
+func (d *Dial) Called() bool { return d.instance.called.Load() }
+
 // Pauses stops the dial's clock, for a wait that is not the server's doing.
 func (d *Dial) Pauses() *timing.Pauses { return &d.deadline.Own }
 

@@ -25,6 +25,8 @@ type InstanceConfig struct {
 	Table  *lifecycle.Table
 	Waits  *timing.Waits
 	World  World
+	// Records, if nil, are the world's own.
+	Records Records
 	// Logger must not block.
 	Logger *slog.Logger
 }
@@ -51,6 +53,10 @@ type Instance struct {
 	announcedAt atomic.Pointer[time.Time]
 	// demanded is set while a demand is in the mailbox.
 	demanded atomic.Bool
+	// called is set, for a lazy server, by a request that leaves a trace. Recycling clears it.
+	called atomic.Bool
+	// reviewedAt is when a dormant server's record was last looked at. It is nil during a review.
+	reviewedAt atomic.Pointer[time.Time]
 	// revision counts the changes of its callers' policies.
 	revision atomic.Uint64
 	workers  sync.WaitGroup
@@ -72,16 +78,20 @@ type Instance struct {
 	// lastGone is closed once the latest connection, or the server that this one replaces, is wholly gone.
 	lastGone <-chan struct{}
 	// lastDropped is the latest connection to be dropped, whose calls a stop must not wait for.
-	lastDropped     *connection
-	latestTools     *listing.Listing // what the effect publish will publish
-	distrustedUntil time.Time
-	unannounced     []Record // steps that the listeners have not heard of
-	journal         journal
+	lastDropped      *connection
+	latestTools      *listing.Listing // what the effect publish will publish
+	distrustedUntil  time.Time
+	unannounced      []Record // steps that the listeners have not heard of
+	unannouncedLists []string // notifications, for the lists that have changed in those steps
+	journal          journal
 }
 
 // NewInstance returns a dormant one. It does nothing until Start.
 func NewInstance(cfg InstanceConfig) *Instance {
 	r := cfg.Server.Retry
+	if cfg.Records == nil {
+		cfg.Records = recordsOf(cfg.World)
+	}
 	in := &Instance{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
 	in.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
 		FirstRetries: *r.FirstRetries, Retries: *r.Retries, Delay: r.Delay, MaxDelay: r.MaxDelay,
@@ -100,6 +110,10 @@ func (in *Instance) Start(predecessor <-chan struct{}) {
 	in.mailbox.Push(func() {
 		in.lastGone = predecessor
 		if predecessor == nil {
+			if in.cfg.Records != nil { // another process may be making the record
+				in.next.waitIsFree = true
+				in.publishSnapshot()
+			}
 			in.prepareStart()
 		} else {
 			in.step(event{name: states.Preceded, cause: fault.Reconfigured})
@@ -107,7 +121,7 @@ func (in *Instance) Start(predecessor <-chan struct{}) {
 	})
 }
 
-// prepareStart raises start once the predecessor, if any, is gone and the cache has been read.
+// prepareStart raises start once the predecessor, if any, is gone and the record has been read.
 func (in *Instance) prepareStart() {
 	ctx, predecessor := in.epoch.ctx, in.lastGone
 	in.workers.Go(func() {
@@ -117,15 +131,16 @@ func (in *Instance) prepareStart() {
 			case <-ctx.Done():
 			}
 		}
-		cached := in.cfg.World.Cached(ctx)
-		in.mailbox.Push(func() { in.start(cached) })
+		cached, failedBefore, release := in.openRecord(ctx)
+		in.stepInTurn(func() { in.start(cached, failedBefore) }, release)
 	})
 }
 
-func (in *Instance) start(cached *listing.Listing) {
+func (in *Instance) start(cached *listing.Listing, failedBefore bool) {
 	in.started, in.latestTools = true, cached
-	in.next.waitIsFree = false
-	in.step(event{name: states.Start, facts: fact(states.Cached, cached != nil)})
+	in.next.waitIsFree, in.next.FailedBefore = false, failedBefore
+	speaks := cached != nil && in.cfg.Records != nil && in.cfg.Records.Speaks()
+	in.step(event{name: states.Start, facts: slices.Concat(fact(states.Cached, cached != nil), fact(states.Wanted, speaks))})
 	for _, name := range in.early {
 		in.request(name)
 	}

@@ -90,6 +90,8 @@ func (in *Instance) fetchFailed(conn *connection, failure *fault.Error) {
 func (in *Instance) toolsUsed() {
 	if conn := in.Snapshot().connection; conn != nil {
 		conn.usedTools()
+	} else {
+		in.recordUsed()
 	}
 }
 

@@ -132,9 +132,9 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 	case states.Drop:
 		in.drop(ev)
 	case states.Publish:
-		in.publishTools(in.latestTools)
+		in.publishTools(in.latestTools, ev.name != states.ToolsListed) // the server has announced that itself
 	case states.Withdraw:
-		in.publishTools(nil)
+		in.publishTools(nil, false)
 	case states.List:
 		in.stepListing(conn, listings.Notice)
 	case states.Keepalive:
@@ -143,6 +143,9 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 		in.armTick(conn)
 	case states.ArmExpiry:
 		in.armExpiry(conn)
+		in.armUnused(conn)
+	case states.ArmReview:
+		in.armReview(ev)
 	case states.Hold:
 		in.hold(conn, ev.cause)
 	case states.Release:
@@ -157,12 +160,15 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 	}
 }
 
-func (in *Instance) publishTools(tools *listing.Listing) {
+func (in *Instance) publishTools(tools *listing.Listing, announce bool) {
 	if conn := in.epoch.connection; conn != nil {
 		conn.tools.Store(&fetchedTools{tools, time.Now()})
 	}
 	in.listenersMu.Lock()
 	defer in.listenersMu.Unlock()
+	if announce {
+		in.unannouncedLists = changedLists(in.published, tools)
+	}
 	in.published, in.next.Listing = tools, tools
 	for _, l := range in.listeners {
 		l.setTools(tools)

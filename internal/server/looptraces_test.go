@@ -111,6 +111,9 @@ func (w *stage) bringAbout(step lifecycleStep) {
 		w.in.Start(w.predecessor)
 	case states.Start:
 		w.cached.Store(slices.Contains(step.Facts, states.Cached))
+		if slices.Contains(step.Facts, states.Wanted) {
+			w.in.cfg.Records = talkative{}
+		}
 		if w.predecessor == nil {
 			w.in.Start(nil)
 		} else {
@@ -238,6 +241,13 @@ func (*stage) Subscribed() bool                    { return false }
 func (*stage) AwaitLogin(context.Context) bool     { return false }
 func (*stage) Explain(f *fault.Error) *fault.Error { return f }
 func (*stage) Close()                              {}
+
+// talkative are the records of a server that sends things unasked.
+type talkative struct{}
+
+func (talkative) Open(context.Context) (*listing.Listing, func())   { return &listing.Listing{}, nil }
+func (talkative) Review(context.Context) (*listing.Listing, func()) { return nil, nil }
+func (talkative) Speaks() bool                                      { return true }
 
 type stagedConn struct{ w *stage }
 

@@ -84,14 +84,14 @@ func (r *Registry) Send(ctx context.Context, request *Request) (Response, *Failu
 		}
 		c := &call{
 			instance: l.Instance, ctx: ctx, lease: l, conversation: conversation, request: request, peer: peer,
-			interrupt: l.retired,
+			interrupt: l.retired, traceless: l.Instance.cfg.Records != nil && leavesNoTrace(request.Method),
 		}
 		end := c.send()
 		c.flushNotices(ctx, notices)
 		if c.interrupted && end.state == calls.NotSent {
 			continue
 		}
-		if !l.isStandIn() {
+		if !l.isStandIn() && !c.traceless {
 			conversation.begin(request.Server, c.ranOn)
 		}
 		if end.Failure != nil {
@@ -110,6 +110,10 @@ func (c *call) send() ending {
 		return ending{client.Reply{Failure: filteredOut()}, calls.NotSent}
 	case l.isStandIn() && jsonrpc.IsNotification(method): // the caller's instance will start knowing no better
 		return ending{state: calls.Answered}
+	case c.traceless:
+		if end, answered := c.answerFromRecord(); answered {
+			return end
+		}
 	}
 	if l.poolKey != "" { // the instance may outlive this lease
 		var cancel context.CancelFunc

@@ -6,6 +6,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
+	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -24,6 +25,8 @@ type Snapshot struct {
 	Dials, Connections int
 	// Incident is the latest step in which a dial or a connection failed, however long ago, or nil.
 	Incident *Record
+	// FailedBefore is set if a lazy server's record said, at the start, that its last start had failed.
+	FailedBefore bool
 	// changed is closed when there is a newer snapshot.
 	changed chan struct{}
 
@@ -115,5 +118,10 @@ func (in *Instance) announceSteps() {
 			l.stepped(record)
 		}
 	}
-	in.unannounced = nil
+	for _, method := range in.unannouncedLists {
+		for _, l := range in.listeners {
+			l.hear(inbound.Notification{Method: method})
+		}
+	}
+	in.unannounced, in.unannouncedLists = nil, nil
 }

@@ -148,6 +148,7 @@ func (r *Registry) AwaitServerInfo(ctx context.Context, name string) (json.RawMe
 			return nil, failure.NotSent()
 		}
 		l := d.Main
+		l.Instance.awaitRecord(ctx, l.retired)
 		if said := l.Connector.Info().ServerInfo; said != nil {
 			return said, nil
 		}

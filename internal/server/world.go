@@ -15,7 +15,7 @@ import (
 type World interface {
 	// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
 	Dial(ctx context.Context, dial *Dial) (Live, *listing.Listing, *fault.Error)
-	// Cached returns the tool list of a server that need not be dialled until it is called, or nil.
+	// Cached returns the tool list of a server that has no Records, and yet need not be dialled until it is called, or nil.
 	Cached(ctx context.Context) *listing.Listing
 	// Enabled reports whether the config's source still wants the server.
 	Enabled() bool
@@ -27,6 +27,14 @@ type World interface {
 	Explain(*fault.Error) *fault.Error
 	// Close follows the last connection's.
 	Close()
+}
+
+// Records is the I/O that a lazy instance needs besides. *dial.Recorder documents the methods. Only Speaks is called
+// on the loop. Whoever is given a release holds a turn that other processes wait for, and must end it.
+type Records interface {
+	Open(ctx context.Context) (stored *listing.Listing, release func())
+	Review(ctx context.Context) (current *listing.Listing, release func())
+	Speaks() bool
 }
 
 // Live is a connection as the lifecycle needs it. *client.Client documents the methods.
@@ -44,8 +52,21 @@ type Live interface {
 // world is the real one.
 type world struct{ *dial.Connector }
 
+func (world) Cached(context.Context) *listing.Listing { return nil }
+
+// recordsOf returns nil unless the world is the real one, and its entry is lazy.
+func recordsOf(outside World) Records {
+	if w, isReal := outside.(world); isReal {
+		if recorder := w.NewRecorder(); recorder != nil {
+			return recorder
+		}
+	}
+	return nil
+}
+
 func (w world) Dial(ctx context.Context, d *Dial) (Live, *listing.Listing, *fault.Error) {
-	live, tools, failure := w.Connector.Dial(ctx, d)
+	recorder, _ := d.instance.cfg.Records.(*dial.Recorder)
+	live, tools, failure := w.Connector.Dial(ctx, d, recorder)
 	if failure != nil {
 		return nil, nil, failure
 	}

@@ -2,7 +2,11 @@ package listing
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
@@ -11,8 +15,8 @@ import (
 
 const (
 	// cacheVersion 2 added private, mended, and each tool's meta, icons and execution.
-	// A file of version 1 reads as one that has none of them.
-	cacheVersion       = 2
+	// Version 3 added record. A file of an earlier version reads as one that has none of them.
+	cacheVersion       = 3
 	oldestCacheVersion = 1
 	maxCacheBytes      = 64 << 20
 )
@@ -25,6 +29,14 @@ type cacheFile struct {
 	Content  json.RawMessage `json:"content"`
 }
 
+// checksum covers the version too, from version 3 on.
+func (f cacheFile) checksum(key string) string {
+	if f.Version < 3 {
+		return statefile.Digest(key, string(f.Content))
+	}
+	return statefile.Digest(key, string(f.Content), strconv.Itoa(f.Version))
+}
+
 type cacheContent struct {
 	Expires   time.Time    `json:"expires,omitzero"`
 	Resources bool         `json:"resources"`
@@ -32,6 +44,7 @@ type cacheContent struct {
 	Private   bool         `json:"private,omitempty"`
 	Mended    bool         `json:"mended,omitempty"`
 	Tools     []cachedTool `json:"tools"`
+	Record    *Record      `json:"record,omitempty"`
 }
 
 // A cachedTool keeps its JSON parts as strings, so that they come back byte for byte.
@@ -71,7 +84,7 @@ func cachePath(stateDir, key string) string { return filepath.Join(stateDir, "to
 
 // Save stores l under key, which must be a digest.
 func Save(stateDir, key string, l *Listing) error {
-	content := cacheContent{Resources: l.Resources, Prompts: l.Prompts, Private: l.Private, Mended: l.Mended}
+	content := cacheContent{Resources: l.Resources, Prompts: l.Prompts, Private: l.Private, Mended: l.Mended, Record: l.Record}
 	if l.TTL > 0 {
 		content.Expires = time.Now().Add(l.TTL).UTC()
 	}
@@ -82,12 +95,21 @@ func Save(stateDir, key string, l *Listing) error {
 	if err != nil {
 		return err
 	}
-	file := cacheFile{Version: cacheVersion, Checksum: statefile.Digest(key, string(encoded)), Content: encoded}
+	file := cacheFile{Version: cacheVersion, Content: encoded}
+	file.Checksum = file.checksum(key)
 	data, err := json.Marshal(file)
 	if err != nil {
 		return err
 	}
 	return statefile.Write(cachePath(stateDir, key), data)
+}
+
+// Forget removes what is stored under key, if anything is.
+func Forget(stateDir, key string) error {
+	if err := os.Remove(cachePath(stateDir, key)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // Load returns the list stored under key, or nil if there is none that is whole, current and of a known version.
@@ -100,7 +122,7 @@ func Load(stateDir, key string) *Listing {
 	statefile.Touch(cachePath(stateDir, key))
 	l := &Listing{
 		Resources: content.Resources, Prompts: content.Prompts, Private: content.Private, Mended: content.Mended,
-		Cached: true,
+		Cached: true, Record: content.Record,
 	}
 	for _, cached := range content.Tools {
 		t := cached.tool()
@@ -121,7 +143,7 @@ func readCache(stateDir, key string) (content cacheContent, ok bool) {
 		return content, false
 	}
 	knownVersion := file.Version >= oldestCacheVersion && file.Version <= cacheVersion
-	intact := file.Checksum == statefile.Digest(key, string(file.Content))
+	intact := file.Checksum == file.checksum(key)
 	if !knownVersion || !intact {
 		return content, false
 	}

@@ -93,7 +93,7 @@ func TestADamagedFileIsAMiss(t *testing.T) {
 		}
 	}
 	for name, data := range map[string][]byte{
-		"a newer version": bytes.Replace(whole, []byte(`"version":2`), []byte(`"version":3`), 1),
+		"a newer version": bytes.Replace(whole, []byte(`"version":3`), []byte(`"version":4`), 1),
 		"zeros":           make([]byte, len(whole)),
 		"null":            []byte("null"),
 		"no content":      []byte(`{"version":1}`),
@@ -127,4 +127,23 @@ func TestExpiry(t *testing.T) {
 			t.Error("expired with no TTL")
 		}
 	})
+}
+
+// sample3 is what testdata/v3 holds.
+func sample3() *Listing {
+	return sample2().WithRecord(Record{
+		Handshake: `{"protocolVersion":"2025-11-25", "capabilities":{"prompts":{}},"instructions":"Créer <a>"}`, Protocol: "2025-11-25",
+		Lists: map[string]Answer{
+			"prompts/list":   {Result: `{"prompts": [{"name":"p","n":9007199254740993}]}`},
+			"resources/list": {Refusal: "Method not found"},
+		},
+		Due: time.Date(2027, 1, 2, 3, 4, 5, 6, time.UTC), Files: "fedcba9876543210",
+		AsksRoots: true, Spoke: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC),
+	})
+}
+
+func TestFormatVersion3Opens(t *testing.T) {
+	if got := Load(filepath.Join("testdata", "v3"), key); !reflect.DeepEqual(got, sample3()) {
+		t.Errorf("got  %+v\nwant %+v", got, sample3())
+	}
 }
