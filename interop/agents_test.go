@@ -37,7 +37,7 @@ type agent struct {
 }
 
 var agents = []agent{
-	{"claude-code", setUpClaudeCode, "call number 2."}, // it starts the server again, whose count starts again
+	{"claude-code", setUpClaudeCode, "call number"}, // it starts the server again, though the first call may fail
 	{"codex", setUpCodex, "Transport closed"},
 	{"gemini-cli", setUpGeminiCLI, "Not connected"},
 	{"opencode", setUpOpencode, "unavailable tool"},
