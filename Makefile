@@ -2,7 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 GOLANGCI := $(TOOLS)/golangci-lint-v2.15.0/golangci-lint
 MODULES := . bench debugpage/browsertest examples/agent
-TAGS := interop,chaos
+TAGS := interop,chaos,spin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 2m
 # The race detector needs a C compiler.
@@ -28,7 +28,7 @@ WINE_PACKAGES := ./internal/child/... ./internal/dial ./internal/base/statefile 
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
-.PHONY: test lint vet generate release-examples node22 interop agents-alone spec browser chaos wine $(WINE_OVERLAY) soak fuzz bench cross dist
+.PHONY: test lint vet generate release-examples node22 interop agents-alone spec browser chaos spin wine $(WINE_OVERLAY) soak fuzz bench cross dist
 
 # The agent goes first, which fetches the modules with which treetest compiles the released one.
 test:
@@ -74,6 +74,7 @@ $(TOOLS)/%/installed:
 
 interop: node22 interop/node_modules interop/agents/node_modules/installed $(FROM_CONDA:%=$(TOOLS)/%/installed)
 	$(INTEROP_TEST) -skip TestAgentsWithoutTheGateway
+	go test -count=1 -tags interop -run SchemaAllows ./gateway/
 
 # What the agents do without mcpkeep, which changes only with their versions.
 agents-alone: node22 interop/node_modules interop/agents/node_modules/installed
@@ -90,6 +91,9 @@ browser:
 
 chaos:
 	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m ./e2e
+
+spin:
+	go test -count=1 -tags spin -v -run 'Spin|Whole' ./states/systems -whole
 
 # wine runs the Windows build's tests of processes, stdio and stored files.
 wine: $(WINE_RANDOM) $(WINE_OVERLAY)
@@ -117,6 +121,7 @@ fuzz:
 bench:
 	cd bench && go run .
 	go test ./toolsearch -run '^$$' -bench .
+	go test ./fsm/check -run '^$$' -bench Explore
 
 cross:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} go vet ./... || exit 1; done
