@@ -247,3 +247,19 @@ func BenchmarkExplore(b *testing.B) {
 	}
 	b.ReportMetric(float64(total)/b.Elapsed().Seconds(), "configurations/s")
 }
+
+func FuzzParseOfASystem(f *testing.F) {
+	f.Add(version2())
+	system := workshop()
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := system.Parse(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		_ = system.Replay(parsed) // it may disagree, but must not panic
+		must(system.Mermaid(parsed))
+		if again := must(system.Parse(strings.NewReader(parsed.String()))); again.String() != parsed.String() {
+			t.Errorf("%s\nbecomes\n%s", parsed, again)
+		}
+	})
+}
