@@ -31,8 +31,8 @@ type Conversation struct {
 	// the value, they take nothing from Name, Client, Relay or OnNotification, and are named after the user.
 	Key string
 	// Shares, if not nil, is the conversation whose instances this one uses. It is for callers who cannot be
-	// told apart: nothing that the host approves for one of its calls holds for the next, and a question that is
-	// tied to no call goes to nobody while two are under way, or once one has been given up.
+	// told apart, so each of its calls counts as another person's: nothing that the host approves for one holds
+	// for the next, and after the first a question that the server ties to no call goes to nobody.
 	Shares *Conversation
 
 	// For the conversation's own instances, these replace the [Options] of the same names, unless they are nil.

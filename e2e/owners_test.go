@@ -129,20 +129,14 @@ func TestASoleCallerIsAskedWhateverElseIsListed(t *testing.T) {
 	contains(t, s.answerTo("between calls"), `"by":null`)
 }
 
-func TestACallerWhoHasOnlyANameIsAskedUntilACallIsGivenUp(t *testing.T) {
+func TestANameIsNoProofThatTwoCallsAreOnePersons(t *testing.T) {
 	s := newTalker(t)
 	f := start(t, s.config, signingAnswers).ready()
-	anyone := mcpkeep.WithConversation(&mcpkeep.Conversation{Shares: &mcpkeep.Conversation{}})
+	anyone := mcpkeep.WithConversation(&mcpkeep.Conversation{Name: "editor", Shares: &mcpkeep.Conversation{}})
 	endsWith(t, f.callLater(t.Context(), "echo", args{}, anyone), "hi")
-	giveUp := s.hold(f, "alice", anyone)
-	s.say(question("own", ""))
-	contains(t, s.answerTo("own"), `"by":"alice"`)
-	s.say(question("of a task", ofTask("7")))
-	contains(t, s.answerTo("of a task"), "several users")
-	giveUp()
 	defer s.hold(f, "bob", anyone)()
-	s.say(question("late", ""))
-	contains(t, s.answerTo("late"), "several users")
+	s.say(question("about the call that has returned", ""))
+	contains(t, s.answerTo("about the call that has returned"), "several users")
 }
 
 func TestAProxiedTasksQuestionGoesToWhoeverAwaitsItsResult(t *testing.T) {

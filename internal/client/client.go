@@ -221,7 +221,7 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	}
 	givenUp := answer == nil && ctx.Err() != nil && (reply.Failure == nil || reply.Failure.Status == 0)
 	abandoned := givenUp && reply.Delivery == transport.MayHaveRun
-	c.settle(waiting, answer != nil, answer == nil && reply.Delivery == transport.MayHaveRun)
+	c.settle(waiting, answer != nil)
 	reply.Quoted = waiting.quoted.Load()
 	switch {
 	case answer != nil:

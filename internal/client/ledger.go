@@ -56,8 +56,6 @@ func newLedger() ledger {
 type waiter struct {
 	id   int64
 	peer *inbound.Peer
-	// isCall is set if the request has the server do something for its peer.
-	isCall bool
 	// taskID names the task whose result the request asks for, if it does.
 	taskID string
 	// acknowledged is set for a subscription, and cleared by its acknowledgement.
@@ -91,7 +89,6 @@ func (c *Client) expect(id int64, r *Request, onAnswer func()) (*waiter, *fault.
 		id: id, peer: r.Peer, done: make(chan struct{}, 1),
 		acknowledged: r.Acknowledged, standing: r.Acknowledged != nil, onAnswer: onAnswer,
 	}
-	w.isCall = r.Peer != nil && !jsonrpc.Lookup(r.Method).Impersonal
 	if r.Method == jsonrpc.GetTaskResult {
 		w.taskID = rawjson.TextAt(r.Params, "taskId")
 	}
@@ -100,7 +97,7 @@ func (c *Client) expect(id int64, r *Request, onAnswer func()) (*waiter, *fault.
 	if c.ended != nil {
 		return nil, c.ended
 	}
-	if w.isCall {
+	if r.Peer != nil && !jsonrpc.Lookup(r.Method).Impersonal {
 		c.callers.add(r.Peer)
 	}
 	c.waiting[id] = w
@@ -143,7 +140,7 @@ func (w *waiter) finish(answer jsonrpc.Message, failure *fault.Error) {
 }
 
 // settle takes a request off the ledger.
-func (c *Client) settle(w *waiter, answered, unfinished bool) {
+func (c *Client) settle(w *waiter, answered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.waiting, w.id)
@@ -152,9 +149,6 @@ func (c *Client) settle(w *waiter, answered, unfinished bool) {
 	}
 	if answered && w.id > c.lastBefore {
 		c.unanswered = 0
-	}
-	if unfinished && w.isCall {
-		c.callers.noteUnfinished(w.peer)
 	}
 }
 

@@ -33,24 +33,11 @@ func (all *callers) add(peer *inbound.Peer) {
 
 // isLatest reports whether peer is the same person as the latest caller.
 func (all *callers) isLatest(peer *inbound.Peer) bool {
-	switch party := peer.Party; {
-	case party == nil, party == all.party:
+	party := peer.Party
+	if party == nil || party == all.party {
 		return party == all.party
-	case party.Alias != nil:
-		return party.Alias == all.party.Alias
-	default:
-		return party.User != "" && party.User == all.party.User && peer.Host == all.host
 	}
-}
-
-// noteUnfinished is told of a call that the server may still be working on, with nobody waiting for it.
-func (all *callers) noteUnfinished(peer *inbound.Peer) {
-	all.manyPeople = all.manyPeople || peer.Party != nil && peer.Party.Alias != nil
-}
-
-// isOnePerson reports whether every call so far is proven to be one person's.
-func (all *callers) isOnePerson() bool {
-	return !all.manyPeople && (all.party == nil || all.party.Alias == nil)
+	return party.User != "" && party.User == all.party.User && peer.Host == all.host
 }
 
 // peerOfRequest returns who a request, or the task that it started, was made for. The caller holds Client.mu.
@@ -95,7 +82,7 @@ func (c *Client) originOf(m *jsonrpc.Message, during int64) inbound.Origin {
 	if taskID != "" {
 		peer = c.peerOfTask(taskID)
 	}
-	namesAnothers := taskID != "" && peer == nil && !c.callers.isOnePerson()
+	namesAnothers := taskID != "" && peer == nil && c.callers.manyPeople
 	if peer == nil && !namesAnothers {
 		peer = c.peerOfRequest(during)
 	}

@@ -84,7 +84,7 @@ func (c *Conversation) hasEnded() bool {
 // not known to be one person's, so each stands alone.
 func (c *Conversation) partyOfCall() *inbound.Party {
 	if c.Shares != nil {
-		return &inbound.Party{Alias: &c.party}
+		return &inbound.Party{}
 	}
 	return &c.party
 }

@@ -57,12 +57,7 @@ type Notification struct {
 }
 
 // Party is one conversation, and is told apart by its address. Those of one host with one User are one person's.
-type Party struct {
-	User string
-	// Alias is set if the party is one call of someone who has only given a name. Calls under one alias are taken
-	// for one person's only while they come one at a time, and the server answers each.
-	Alias *Party
-}
+type Party struct{ User string }
 
 // Peer is whoever one call is made for: who hears its progress, and answers the questions that it causes.
 type Peer struct {
