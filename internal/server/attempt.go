@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -258,11 +259,20 @@ func (a *attempt) report(reply *client.Reply) {
 		if isProof && !conn.served.Load() && conn.served.CompareAndSwap(false, true) {
 			conn.instance.raise(event{name: states.CallServed, epoch: conn.epoch})
 		}
+	case f.Class != fault.Request && hasAnswer:
+		conn.Failed(withoutTheAnswer(f))
 	case f.Class != fault.Request:
 		conn.Failed(f)
 	case f.Cause != fault.BadArguments && f.Cause != fault.HostError:
 		conn.Doubt()
 	}
+}
+
+// withoutTheAnswer leaves out what the server said to one call, since every caller is told why a connection failed.
+func withoutTheAnswer(f *fault.Error) *fault.Error {
+	told := *f
+	told.Err = fmt.Errorf("the server answered a call with HTTP %d (%s)", f.Status, f.Cause)
+	return &told
 }
 
 // verdictOf says what a reply shows of the server's health, for the breaker.
