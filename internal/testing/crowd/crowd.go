@@ -53,7 +53,7 @@ func (c *client) run(ctx context.Context, r *rand.Rand) {
 	if !c.modern {
 		c.open(ctx)
 	}
-	endings := []string{plain, plain, talk, talk, talkLater, talkLater, asTask, asTask, asTask, fail, die}
+	endings := []string{plain, plain, talk, talk, talkLater, talkLater, asTask, asTask, asTask, fail, refuse, die}
 	statuses := []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound, http.StatusConflict, http.StatusTooManyRequests}
 	upTo := func(paces int) time.Duration { return 1 + time.Duration(r.Int64N(int64(paces)*int64(c.Pace))) }
 	for n := 0; timing.Sleep(ctx, upTo(3)); n++ {

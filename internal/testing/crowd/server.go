@@ -25,6 +25,7 @@ const (
 	talkLater = "talk_later" // log and ask once the call has returned
 	asTask    = "task"       // run it as a task, whose ids begin at 1 on every connection
 	fail      = "fail"       // answer with an error that looks like a lost session, under Status on HTTP
+	refuse    = "refuse"     // on HTTP, turn it away before the work
 	die       = "die"
 )
 
@@ -116,6 +117,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch given := m.Params.Arguments; {
 	case m.ID == nil || m.Method == "":
 		w.WriteHeader(http.StatusAccepted)
+	case given.Then == refuse:
+		w.WriteHeader(http.StatusTooManyRequests)
+		return
 	case given.Then == fail:
 		w.Header().Set("Content-Type", "application/json")
 		c.handle(&m, func(message string) {
