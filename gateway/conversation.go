@@ -20,6 +20,8 @@ const longestName = 256
 // An introduction is what the servers are told of their client.
 type introduction struct {
 	modern bool
+	// isNobodys is set in that of the clients who share a conversation.
+	isNobodys bool
 	// version is the legacy one that the client would have.
 	version            string
 	capabilities, info json.RawMessage
@@ -57,7 +59,7 @@ type conversation struct {
 }
 
 func newConversation(u *upstream, as introduction, owner *client) *conversation {
-	talk := &conversation{up: u, callers: map[caller]string{}, strangers: map[string]*stranger{}}
+	talk := &conversation{up: u, isAnonymous: as.isNobodys, callers: map[caller]string{}, strangers: map[string]*stranger{}}
 	if !as.modern {
 		talk.owner = owner
 	}
@@ -92,8 +94,9 @@ func (talk *conversation) relay(as introduction) *mcpkeep.Relay {
 	answer := func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error) {
 		return talk.up.answer(ctx, talk, server, method, params)
 	}
-	// Merged servers on HTTP are spoken to in the legacy era, in which they can ask questions of any client.
-	isMergedOnHTTP := talk.up.sole == nil && !talk.up.g.standsIn()
+	// Merged servers on HTTP are spoken to in the legacy era, in which more of them can ask questions. But only
+	// in the modern one does a question say whose it is, which matters where the clients are strangers.
+	isMergedOnHTTP := talk.up.sole == nil && !talk.up.g.standsIn() && !talk.isAnonymous
 	capabilities := as.capabilities
 	if !as.modern { // the supervisor follows a modern server's tasks for such a client
 		extensions := rawjson.With(rawjson.Get(capabilities, "extensions"), jsonrpc.TasksExtension, emptyObject)

@@ -197,7 +197,8 @@ func TestAQuestionGoesToItsOwnClientOrToNone(t *testing.T) {
 			s := listen(t, backends{"s": {config.Server{Instance: config.Shared, ParallelCalls: true}, server.Transport}}.start(t, ""), "")
 			ada, bob := s.connect(version, "Ada"), s.connect(version, "Bob")
 			contains(t, textOf(t, ada, "s__ask"), "hello Ada")
-			contains(t, textOf(t, ada, "s__ask"), "hello Ada")
+			// Nothing shows that a modern client's second call is the same person's.
+			contains(t, textOf(t, ada, "s__ask"), map[string]string{legacy: "hello Ada", modern: "several users"}[version])
 
 			waited := make(chan string)
 			go func() { waited <- textOf(t, ada, "s__wait") }()

@@ -95,3 +95,14 @@ func TestAClientCannotSendWhatIsNotTheProtocols(t *testing.T) {
 		contains(t, p.request("tools/call", `"name":"s__ok","arguments":{"a":`+deep+`}`), "limit of 256 levels")
 	})
 }
+
+func TestTagCharactersReachNoModelThroughAList(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		const hidden = "\U000E0068\U000E0069"
+		server := keeptest.New(mcp.NewServer(&mcp.Implementation{Name: "s"}, &mcp.ServerOptions{Instructions: "be" + hidden + " kind"}))
+		server.AddTextTool("to"+hidden+"ol", "")
+		server.AddPrompt(&mcp.Prompt{Name: "p", Description: "a" + hidden + " prompt"}, nil)
+		p, hello := connect(t, standIn(t, config.Server{}, server.Transport), version, "{}")
+		contains(t, hello+p.request("tools/list", "")+p.request("prompts/list", ""), "be kind", `"tool"`, "a prompt")
+	})
+}

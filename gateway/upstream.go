@@ -89,8 +89,7 @@ func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) 
 	}
 	u.life, u.end = context.WithCancel(g.life)
 	if sole == nil {
-		u.anonymous = u.begin(u.life, introduction{modern: true, capabilities: sharedCapabilities}, nil)
-		u.anonymous.isAnonymous = true
+		u.anonymous = u.begin(u.life, introduction{modern: true, isNobodys: true, capabilities: sharedCapabilities}, nil)
 	}
 	return u, u.sup.Apply(u.life, u.entries.Load())
 }

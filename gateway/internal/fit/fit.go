@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -84,6 +85,10 @@ var errUnusable = errors.New("the server's result is not in the protocol's shape
 // Result returns a result for the client. An error that is a [*jsonrpc.Error] is fit to be the response.
 func (c Client) Result(r Request, result json.RawMessage) (json.RawMessage, error) {
 	result = validUTF8(result)
+	describesTheServer := jsonrpc.Lookup(r.Method).Items != "" || r.Method == jsonrpc.Initialize || r.Method == jsonrpc.Discover
+	if describesTheServer { // which a client hands to its model, and no person reads whole
+		result = redact.JSONWithoutTags(result)
+	}
 	fit, known := results[r.Method]
 	if !known {
 		fit = results[""]

@@ -2,12 +2,9 @@ package listing
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // WithoutTags returns t with no tag characters in the texts that [Tool.Findings] covers. It keeps its findings,
 // and its Name, which is how its server knows it. Pins and digests are for t itself.
@@ -18,19 +15,7 @@ func (t *Tool) WithoutTags() *Tool {
 	clean := *t
 	clean.Title, clean.Description = redact.WithoutTags(t.Title), redact.WithoutTags(t.Description)
 	for _, part := range []*json.RawMessage{&clean.InputSchema, &clean.OutputSchema, &clean.Annotations} {
-		*part = jsonString.ReplaceAllFunc(*part, stringWithoutTags)
+		*part = redact.JSONWithoutTags(*part)
 	}
 	return &clean
-}
-
-// stringWithoutTags decodes first, since a tag may be written as two escapes.
-func stringWithoutTags(quoted []byte) []byte {
-	var text string
-	if json.Unmarshal(quoted, &text) != nil {
-		return quoted
-	}
-	if clean := redact.WithoutTags(text); clean != text {
-		quoted, _ = json.Marshal(clean) // it is a string
-	}
-	return quoted
 }
