@@ -36,7 +36,7 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 	spec.Initial = Dormant
 	spec.Rows = []fsm.Row[State, Event, Guard, Effect]{
 		// The host's requests. A lazy server is listed from its record, and waits for a call.
-		row(in{Dormant}, on{Start}, Wanted, Connecting, do{Publish, Dial}),
+		row(in{Dormant}, on{Start}, Wanted, Connecting, do{Publish, DialAttended}),
 		row(in{Dormant}, on{Start}, Cached, stay, do{Publish, ArmReview}),
 		row(in{Dormant}, on{Start}, always, Connecting, do{DialAttended}),
 		row(in{Dormant}, on{Demand}, always, Connecting, do{Dial}),
