@@ -1,7 +1,9 @@
 // Package stderrlog keeps the tail of a child's stderr, and with a state directory a capped log of it.
+// It can also pass the stream on as it comes.
 package stderrlog
 
 import (
+	"io"
 	"slices"
 	"sync"
 
@@ -18,6 +20,8 @@ const keptBytes = 16 << 10
 type Log struct {
 	secrets *redact.Redactor
 	file    logFile
+	echo    echo
+	queue   *Queue // nil unless there is an echo
 
 	mu    sync.Mutex
 	tail  tail
@@ -29,18 +33,36 @@ func New(path string, secrets *redact.Redactor) *Log {
 	return &Log{secrets: secrets, file: logFile{path: path, secrets: secrets}}
 }
 
+// EchoTo has the stream passed on to out, redacted, even a line that has no end yet. It must come before the first Write.
+func (l *Log) EchoTo(out io.Writer) {
+	l.queue = NewQueue(out)
+	l.echo.secrets, l.echo.out = l.secrets, l.queue
+}
+
+// Close gives the echo a second to deliver the last words.
+func (l *Log) Close() {
+	if l.queue != nil {
+		l.echo.flush()
+		l.queue.Drain()
+	}
+}
+
 func (l *Log) Write(data []byte) (int, error) {
 	for piece := range slices.Chunk(data, keptBytes) { // one huge write must not pass the caps
 		l.mu.Lock()
 		l.tail.write(piece)
 		l.mu.Unlock()
+		l.echo.write(piece)
 		l.file.write(piece)
 	}
 	return len(data), nil
 }
 
 // Flush writes out a last line that had no newline.
-func (l *Log) Flush() { l.file.flush() }
+func (l *Log) Flush() {
+	l.echo.flush()
+	l.file.flush()
+}
 
 // Reset forgets the tail, for a new child.
 func (l *Log) Reset() {
