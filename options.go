@@ -146,7 +146,7 @@ type SamplingRequest struct {
 // same inputs and have the same sampling and elicitation policy. Each keeps its own tools, filters,
 // trust and call timeout; the other settings are those of the entry that came first. A pooled
 // entry takes a new URL or headers only through Apply. Entries with OAuth, a custom transport, roots, a
-// headers helper or instances for each caller are never pooled, nor are those of a supervisor with Resolve, SetUp or Relay,
+// helper, a watch or instances for each caller are never pooled, nor are those of a supervisor with Resolve, SetUp or Relay,
 // and a pooled entry never signs in. The zero value is ready to use.
 type Pool struct{ instances server.Pool }
 

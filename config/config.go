@@ -66,6 +66,12 @@ type Server struct {
 	Args    []string
 	// Env is added to the few safe variables that a child inherits.
 	Env map[string]string
+	// EnvHelper has, for a variable, a line of shell that prints its value, which wins over Env and is a secret.
+	// Each runs at each dial, as a HeadersHelper does.
+	EnvHelper map[string]string
+	// Watch restarts the child, or wakes a parked one, when files change that match one of these patterns.
+	// They may use *, **, ?, [a-z] and {a,b}, and a relative one starts from Cwd.
+	Watch []string
 	// Cwd is the child's working directory. Empty means the host's.
 	Cwd string
 	// AllowShellDownload accepts a shell command whose arguments run a download tool.
@@ -137,6 +143,9 @@ type Server struct {
 	// status and is never started, and its other fields may be incomplete.
 	Err error
 }
+
+// HasHelper reports whether a command supplies some of the entry's credentials, which are then unknown until a dial.
+func (s Server) HasHelper() bool { return s.HeadersHelper != "" || len(s.EnvHelper) > 0 }
 
 // TLS holds a remote server's certificate settings. Files are PEM, and are read at each dial.
 type TLS struct {

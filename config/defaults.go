@@ -57,13 +57,14 @@ func (s Server) WithDefaults() Server {
 // Include or Roots is not the same as none, and stays.
 func (s Server) clone() Server {
 	for _, list := range []*[]string{
-		&s.Args, &s.MalwareAllow, &s.Secrets, &s.Tools.Exclude, &s.Tools.RetrySafe, &s.Sampling.AllowedModels,
+		&s.Args, &s.Watch, &s.MalwareAllow, &s.Secrets, &s.Tools.Exclude, &s.Tools.RetrySafe, &s.Sampling.AllowedModels,
 	} {
 		*list = append([]string(nil), *list...)
 	}
 	s.Tools.Include = slices.Clone(s.Tools.Include)
 	s.Roots = slices.Clone(s.Roots)
 	s.Env, s.Headers, s.Tools.Timeouts = cloneMap(s.Env), cloneMap(s.Headers), cloneMap(s.Tools.Timeouts)
+	s.EnvHelper = cloneMap(s.EnvHelper)
 	if s.OAuth != nil {
 		s.OAuth = s.OAuth.clone()
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
@@ -227,6 +228,14 @@ func (e *entry) finish() {
 	if s.URL != "" && s.HeadersHelper != "" && s.Cwd == "" {
 		s.Cwd = e.workspace
 	}
+	if s.Command == "" && len(s.EnvHelper) > 0 {
+		e.at("env_helper").warn("has no effect without a command")
+		s.EnvHelper = nil
+	}
+	if s.Command == "" && len(s.Watch) > 0 {
+		e.at("watch").warn("has no effect without a command")
+		s.Watch = nil
+	}
 	if s.URL == "" && len(s.Headers) > 0 {
 		e.at("headers").warn("has no effect without a url")
 	}
@@ -238,6 +247,11 @@ func (e *entry) finish() {
 	}
 	if len(e.errs) == 0 {
 		s.check(func(key, message string) { e.at(key).fail("%s", message) })
+	}
+	if len(e.errs) == 0 && !s.Disabled {
+		for _, warning := range filewatch.Warnings(s.Cwd, s.Watch) {
+			e.at("watch").warn("%s", warning)
+		}
 	}
 }
 

@@ -24,6 +24,8 @@ func nativeKeys(s *Server, o *OAuth, auth *authMode) []key {
 		{"command", pathValue(&s.Command), "A stdio server's program. No shell is involved."},
 		{"args", listValue(&s.Args, readArgs, "list"), "Its arguments."},
 		{"env", mapValue(&s.Env, readEnv), "Variables added to the few that it inherits."},
+		{"env_helper", mapValue(&s.EnvHelper, readShell), "For a variable, a line of shell that prints its value, at each dial."},
+		{"watch", listValue(&s.Watch, (*entry).paths, "names"), "Restart it when files that match these patterns change."},
 		{"cwd", pathValue(&s.Cwd), "Its working directory."},
 		{"allow_shell_download", flagValue(&s.AllowShellDownload), "Accept a shell command that runs a download tool."},
 		{"malware_check", flagValue(&s.MalwareCheck), "Ask OSV about the package that npx, uvx or pipx would run."},
@@ -122,6 +124,10 @@ func readArgs(e *entry, n *node) ([]string, bool) {
 
 // readEnv keeps whitespace, which may be meant: a PEM key ends in a newline.
 func readEnv(e *entry, n *node) (string, bool) {
+	if n.get("command") != nil {
+		e.fail("must be a single value; to take it from a command, put it under env_helper")
+		return "", false
+	}
 	text, ok := e.text(n)
 	if trimmed := strings.TrimSpace(text); trimmed != text && !strings.Contains(trimmed, "\n") {
 		e.warn("has whitespace around its value, which is kept")
@@ -136,15 +142,16 @@ func shownIf(shown bool, v value) value {
 	return hidden(v)
 }
 
-// shellValue keeps the text as typed. The shell expands its variables, and never takes a value for code.
-func shellValue(field *string) value {
-	read := func(e *entry, n *node) (string, bool) {
-		if n.kind != scalar {
-			e.fail("must be one line of shell, not %s", n.kind)
-		}
-		return strings.TrimSpace(n.text), n.kind == scalar
+// readShell keeps the text as typed. The shell expands its variables, and never takes a value for code.
+func readShell(e *entry, n *node) (string, bool) {
+	if n.kind != scalar {
+		e.fail("must be one line of shell, not %s", n.kind)
 	}
-	return value{into(field, read), showUnlessZero(field), "text", nil}
+	return strings.TrimSpace(n.text), n.kind == scalar
+}
+
+func shellValue(field *string) value {
+	return value{into(field, readShell), showUnlessZero(field), "text", nil}
 }
 
 // trustValue takes a word that it does not know for untrusted, so that a slip never grants trust.

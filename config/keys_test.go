@@ -15,6 +15,7 @@ func TestEveryKey(t *testing.T) {
 	sameServers(t, clean(t, parse(t, everyKeyFile, read(t, everyKeyFile))), map[string]config.Server{
 		"process": {
 			Command: "server", Args: []string{"-v"}, Env: map[string]string{"MODE": "fast"}, Cwd: "/srv",
+			EnvHelper: map[string]string{"TOKEN": "print-token"}, Watch: []string{absolute(t, "testdata")},
 			AllowShellDownload: true, MalwareCheck: true, Protocol: config.Legacy, Lazy: true, Untrusted: true,
 			Timeout: 11 * s, ConnectTimeout: 12 * s, KeepaliveInterval: 13 * s, IdleTimeout: 14 * s, MaxLifetime: 15 * s,
 			MalwareAllow: []string{"left-pad"}, Roots: []string{"file:///srv/notes"}, MaxTimeout: time.Hour,

@@ -37,7 +37,8 @@ func lifts(was, now Server) bool {
 		was.Instance.IsPersonal() && now.Instance != was.Instance || !reflect.DeepEqual(was.Sampling, now.Sampling) ||
 		// These are how a child is told to be read-only, or to stay in one folder.
 		lost(len(was.Roots) > 0, len(now.Roots) > 0) || lost(was.Cwd != "", now.Cwd != "") ||
-		len(now.Args) < len(was.Args) || len(now.Env) < len(was.Env) || len(now.Headers) < len(was.Headers)
+		len(now.Args) < len(was.Args) || len(now.Env) < len(was.Env) || len(now.Headers) < len(was.Headers) ||
+		len(now.EnvHelper) < len(was.EnvHelper)
 }
 
 func allCovered(narrow, wide []string) bool {

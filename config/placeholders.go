@@ -61,6 +61,7 @@ func (e *entry) settlePlaceholders() {
 	for _, p := range e.placeholders {
 		e.key, e.line = p.key, p.line
 		_, childHasIt := e.server.Env[p.forChild]
+		childHasIt = childHasIt || e.server.EnvHelper[p.forChild] != ""
 		switch {
 		case childHasIt && p.forChild != "":
 		case p.outcome == "", p.field == "url" && !isWebURL(e.server.URL):

@@ -29,13 +29,13 @@ func (s Server) masked() Server {
 		*field = hide(*field)
 	}
 	for _, texts := range [][]string{
-		s.Args, s.Roots, s.MalwareAllow, s.Tools.Include, s.Tools.Exclude, s.Tools.RetrySafe, s.Sampling.AllowedModels,
+		s.Args, s.Watch, s.Roots, s.MalwareAllow, s.Tools.Include, s.Tools.Exclude, s.Tools.RetrySafe, s.Sampling.AllowedModels,
 	} {
 		for i, text := range texts {
 			texts[i] = hide(text)
 		}
 	}
-	for _, set := range []map[string]string{s.Env, s.Headers} {
+	for _, set := range []map[string]string{s.Env, s.EnvHelper, s.Headers} {
 		for name := range set {
 			set[name] = redact.Mask
 		}

@@ -9,13 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 	"github.com/mcpkeep/mcpkeep/internal/base/writers"
 )
 
 // settleTime is how long new content must stay the same to count. YAML that is cut short is often
 // still valid, with entries missing or a URL that ends early.
-const settleTime = 250 * time.Millisecond
+const settleTime = filewatch.SettleTime
 
 // A source is the file that one Config came from.
 type source struct {
@@ -133,7 +134,7 @@ func (s *source) current(name string) (Server, bool) {
 	return server, listed
 }
 
-// Refresh returns server, the entry of that name, with the url, headers, auth settings and transport that
+// Refresh returns server, the entry of that name, with the url, headers, helpers, auth settings and transport that
 // have changed in c's file since it was loaded. The supervisor calls it before each redial and
 // probe. enabled is false only if the file has since disabled or deleted the entry. With no file, or
 // an unreadable or half-saved one, the last good content counts.
@@ -151,6 +152,11 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 	now, listed := c.source.current(name)
 	if !listed || now.Disabled {
 		return server, was.Disabled
+	}
+	// A secret that was meant for another program must not reach this one. To drop a variable lifts a restriction.
+	sameProgram := now.Err == nil && now.Command == was.Command && slices.Equal(now.Args, was.Args) && now.Cwd == was.Cwd
+	if sameProgram && !maps.Equal(now.EnvHelper, was.EnvHelper) && !lifts(was.WithDefaults(), now.WithDefaults()) {
+		server.EnvHelper, server.AllowShellDownload = maps.Clone(now.EnvHelper), now.AllowShellDownload
 	}
 	if now.Err != nil || server.URL == "" || now.URL == "" { // a change of kind needs Apply
 		return server, true

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 )
 
@@ -112,6 +113,31 @@ func (s Server) checkProcess(fail report) {
 			fail("env", "a variable's name is empty or holds =, or its value holds a NUL character")
 		}
 	}
+	if len(s.EnvHelper) > maxEnvHelpers {
+		fail("env_helper", fmt.Sprintf("has %d variables, and the limit is %d", len(s.EnvHelper), maxEnvHelpers))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.EnvHelper)) {
+		switch line := s.EnvHelper[name]; {
+		case name == "" || strings.ContainsAny(name, "=\x00"):
+			fail("env_helper", "a variable's name is empty or holds =")
+		case line == "" || strings.ContainsRune(line, 0):
+			fail("env_helper."+name, "the line is empty, or holds a NUL character")
+		default:
+			s.checkHelper("env_helper."+name, line, fail)
+		}
+	}
+	if err := filewatch.Validate(s.Watch); err != nil {
+		fail("watch", err.Error())
+	}
+}
+
+const maxEnvHelpers = 32
+
+// checkHelper refuses only a helper that runs what it fetches, since one may well fetch a token.
+func (s Server) checkHelper(key, line string, fail report) {
+	if tool := downloadTool(line); pipedToShell.MatchString(line) && tool != "" && !s.AllowShellDownload {
+		fail(key, fmt.Sprintf("refused: it runs what %s fetches; set allow_shell_download if you trust it", tool))
+	}
 }
 
 func (s Server) checkRemote(fail report) {
@@ -138,11 +164,7 @@ func (s Server) checkRemote(fail report) {
 			fail("identity_header", "needs a value, or value_from: profile")
 		}
 	}
-	// A helper may well fetch a token, so only one that runs what it fetches is refused.
-	tool := downloadTool(s.HeadersHelper)
-	if pipedToShell.MatchString(s.HeadersHelper) && tool != "" && !s.AllowShellDownload {
-		fail("headers_helper", fmt.Sprintf("refused: it runs what %s fetches; set allow_shell_download if you trust it", tool))
-	}
+	s.checkHelper("headers_helper", s.HeadersHelper, fail)
 	if s.TLS.KeyFile != "" && s.TLS.CertFile == "" {
 		fail("client_key", "needs client_cert")
 	}

@@ -87,6 +87,14 @@ func (e *entry) path(n *node) (string, bool) {
 	return homedir.Expand(text), ok
 }
 
+func (e *entry) paths(n *node) ([]string, bool) {
+	paths, ok := e.texts(n)
+	for i, path := range paths {
+		paths[i] = homedir.Expand(strings.TrimSpace(path))
+	}
+	return paths, ok
+}
+
 func (e *entry) word(n *node) (string, bool) {
 	text, ok := e.text(n)
 	return strings.ToLower(strings.TrimSpace(text)), ok

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/base/writers"
 )
@@ -49,8 +50,7 @@ func (s *source) look(last view) view {
 				continue
 			}
 			seen := last[file.path]
-			if was := seen.info; was == nil || !os.SameFile(was, info) || was.Size() != info.Size() ||
-				!was.ModTime().Equal(info.ModTime()) || seen.err != nil {
+			if !filewatch.Untouched(seen.info, info) || seen.err != nil {
 				seen.rules, seen.err = file.read()
 			}
 			seen.info = info

@@ -117,7 +117,7 @@ func (s *script) take(index int) (conformance.KitStep, error) {
 	if got.Input.Event != want.Event || got.Input.Elapsed != want.Elapsed || got.Input.Stale != want.Stale {
 		return conformance.KitStep{}, fmt.Errorf("the driver recorded %v", got)
 	}
-	callsGoOn := slices.Contains([]states.Event{states.Expire, states.Drain, states.Silence}, want.Event)
+	callsGoOn := slices.Contains([]states.Event{states.Expire, states.Drain, states.Silence, states.FilesChanged}, want.Event)
 	if !callsGoOn {
 		s.endHeldCalls()
 	}
@@ -206,6 +206,8 @@ func (s *script) play(step conformance.Step) {
 		s.mustAnswer(fetching, nil)
 	case states.ListFailed:
 		s.mustAnswer(fetching, &fault.Error{Class: fault.Request, Cause: in.Cause})
+	case states.FilesChanged:
+		s.changeFiles(step)
 	case states.Login:
 		s.world.logins <- struct{}{}
 	case states.Expire:
@@ -214,6 +216,19 @@ func (s *script) play(step conformance.Step) {
 		}
 	case states.Tick, states.RetryDue, states.SelfProbe, states.BudgetExhausted,
 		states.Silence, states.Stalled, states.DrainExpired, states.Unused, states.Reviewed: // the driver's own
+	}
+}
+
+// changeFiles ends the calls that an earlier change waits for, if there are any. The driver then raises the event itself.
+func (s *script) changeFiles(step conformance.Step) {
+	mustWait := slices.Contains(step.Outcome.Effects, states.AwaitQuiet)
+	if mustWait {
+		s.beginCall(askingAPerson)
+	}
+	if !mustWait && len(s.endCalls) > 0 {
+		s.endHeldCalls()
+	} else {
+		s.server.FilesChanged()
 	}
 }
 

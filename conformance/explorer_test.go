@@ -20,7 +20,7 @@ type (
 )
 
 // invariants is how many docs/lifecycle.md lists. A failure begins with the number that it has there.
-const invariants = 11
+const invariants = 12
 
 const maxUnaidedDials = 6
 
@@ -97,6 +97,7 @@ type work struct {
 	keepaliveOut, listingOut               bool
 	tick, retry, probe, expiry, drainTimer bool // timers
 	unused, review                         bool // a lazy server's
+	awaitsQuiet                            bool
 	exhausted                              bool
 }
 
@@ -107,7 +108,7 @@ func (w work) outstanding() bool {
 }
 
 // fromAPerson lists the events that recovery must not depend on.
-var fromAPerson = []states.Event{states.Stop, states.Reconnect, states.Drain, states.Login}
+var fromAPerson = []states.Event{states.Stop, states.Reconnect, states.Drain, states.Login, states.FilesChanged}
 
 func (m model) Next(states.State) (all []tableInput) {
 	if m.exhausted {
@@ -136,6 +137,8 @@ func (m model) Next(states.State) (all []tableInput) {
 	add(true, states.Drain)
 	add(m.started, states.Reconnect)
 	add(m.started, states.Demand)
+	add(m.gate, states.FilesChanged, states.Quiet)
+	add(!m.gate, states.FilesChanged, enabled...)
 
 	add(m.dialling, states.Crowded)
 	add(m.awaitsSlot, states.SlotFree)
@@ -189,8 +192,24 @@ func (m model) After(step conformance.KitStep) (model, error) {
 		return m, errors.New("9: it stops without being asked to")
 	case step.Event == states.Reconnect && !wasStopped && !slices.Contains(step.Effects, states.DialAttended):
 		return m, errors.New("7: reconnect starts no fresh dial")
+	case step.Event == states.FilesChanged:
+		return m, m.checkFilesChanged(step)
 	}
 	return m, nil
+}
+
+func (m model) checkFilesChanged(step conformance.KitStep) error {
+	restarts := slices.Contains(step.Effects, states.Dial)
+	isLeftAlone := step.From == states.Dormant || step.From == states.Stopped ||
+		step.From == states.Parked && !slices.Contains(step.Facts, states.Enabled)
+	mustWait := step.From.Serving() && !slices.Contains(step.Facts, states.Quiet)
+	switch {
+	case restarts && (isLeftAlone || mustWait):
+		return errors.New("12: changed files end a call, or start a server that is not wanted")
+	case !restarts && !isLeftAlone && (!mustWait || !m.awaitsQuiet):
+		return errors.New("12: changed files lead to no fresh dial")
+	}
+	return nil
 }
 
 func isProof(step conformance.KitStep) bool {
@@ -236,6 +255,14 @@ func (m *model) consume(step conformance.KitStep) {
 		m.unused = false
 	case states.Reviewed:
 		m.review = false
+	case states.FilesChanged: // a save earns one dial, as a probe does
+		m.awaitsQuiet = false
+		if step.To == states.Connecting {
+			m.probing, m.unaidedDials = m.probing || step.From == states.Parked, 0
+		}
+		if step.From == states.Parked && step.To != states.Parked {
+			m.probe = false
+		}
 	case states.Lost, states.AuthFailed, states.Fatal:
 		m.connected, m.dialling = true, false // what is left of it is held until it is dropped
 	default:
@@ -269,6 +296,8 @@ func (m *model) apply(effect states.Effect, step conformance.KitStep, exhausted 
 		m.dialling, m.paused = true, false
 	case states.Hold:
 		m.held, m.drainTimer = true, true
+	case states.AwaitQuiet:
+		m.awaitsQuiet = true
 	case states.Release:
 		m.held = false
 	case states.Drop:

@@ -123,7 +123,7 @@ func (w *scriptedWorld) Enabled() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	wakeUps := slices.DeleteFunc(slices.Clone(w.trace.Steps), func(step conformance.Step) bool {
-		return step.Input.Event != states.SelfProbe && step.Input.Event != states.Login
+		return step.Input.Event != states.SelfProbe && step.Input.Event != states.Login && step.Input.Event != states.FilesChanged
 	})
 	w.wakeUps++
 	return w.wakeUps <= len(wakeUps) && slices.Contains(wakeUps[w.wakeUps-1].Input.Facts, states.Enabled)

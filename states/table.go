@@ -100,11 +100,19 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 		// Draining holds new calls back, so that those in flight can end: before a recycle, or a stop.
 		row(serving(), on{Drain}, always, stay, do{Hold}),
 		row(serving(), on{DrainExpired}, always, stay, do{Release}),
+
+		// The server's own files have changed. Calls in flight end first. Nothing is proved, so nothing is refilled.
+		row(serving(), on{FilesChanged}, Quiet, Connecting, do{Drop, Dial}),
+		row(serving(), on{FilesChanged}, always, stay, do{Hold, AwaitQuiet}),
+		row(in{Connecting, Degraded, Suspect}, on{FilesChanged}, always, Connecting, do{Drop, Dial}),
+		row(in{Parked}, on{FilesChanged}, Enabled, Connecting, do{Dial}),
+		row(in{Parked}, on{FilesChanged}, always, stay, nil),
 	}
 	spec.NoOps = []fsm.NoOp[State, Event]{
 		{From: in{Connecting, Connected, Proven, Degraded, Suspect, Parked}, On: on{Demand}},
 		{From: in{Connecting}, On: on{ToolsChanged}}, // the dial lists again
 		{From: in{Dormant, Connecting, Degraded, Suspect, Parked}, On: on{Drain}},
+		{From: in{Dormant}, On: on{FilesChanged}}, // its next dial finds them
 		{From: in{Stopped}, On: vocabulary().Events},
 	}
 	return spec

@@ -58,6 +58,8 @@ const (
 
 	Unused   Event = "unused"   // a lazy server has been connected for 10 s, in which it could be called
 	Reviewed Event = "reviewed" // its record was looked at, after any other process's check of it
+
+	FilesChanged Event = "files_changed" // files that the entry watches have changed, and then held still
 )
 
 // Guard is a condition on a row. Grace is the machine's one register; the others are facts that
@@ -127,6 +129,7 @@ const (
 	Hold             Effect = "hold"              // make new calls wait, and aim DrainExpired if it is for a recycle
 	Release          Effect = "release"           // let them through again
 	ArmReview        Effect = "arm_review"        // if lazy, aim Reviewed at just after the start, or at the record's due time or next use
+	AwaitQuiet       Effect = "await_quiet"       // raise FilesChanged again once no call is in flight
 )
 
 func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
@@ -136,13 +139,13 @@ func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 			Start, Demand, Reconnect, Stop, DialOK, Lost, AuthFailed, Fatal, CallServed, Doubt, KeepaliveOK,
 			KeepaliveFailed, ToolsChanged, ToolsListed, Tick, RetryDue, SelfProbe, Expire, BudgetExhausted,
 			Preceded, Crowded, SlotFree, Respawned, Silence, Stalled, ListFailed, Login, Drain, DrainExpired,
-			Unused, Reviewed,
+			Unused, Reviewed, FilesChanged,
 		},
 		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet, Unheard, Distrusted, Wanted, Outdated},
 		Effects: []Effect{
 			Dial, DialAttended, Admit, Drop, Publish, Withdraw, List, Keepalive, ArmTick, ArmExpiry,
 			ArmRetry, ArmProbe, Charge, RetryNow, Refill, Exhaust, SpendGrace, Regrace,
-			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release, ArmReview,
+			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release, ArmReview, AwaitQuiet,
 		},
 	}
 }

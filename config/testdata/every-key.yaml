@@ -4,6 +4,8 @@ mcp_servers:
     command: server
     args: [-v]
     env: {MODE: fast}
+    env_helper: {TOKEN: print-token}
+    watch: "${workspaceFolder}"
     cwd: /srv
     allow_shell_download: true
     malware_check: true

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/child/proc"
@@ -38,6 +39,9 @@ func (c *Connector) keysOf(server config.Server) (recordKeys, bool) {
 	}
 	filters := server.Tools
 	keyOf := func(identity string) string {
+		if len(server.EnvHelper) > 0 { // their lines, since their values are not known before a dial
+			identity = statefile.Digest(identity, fmt.Sprintf("%q", server.EnvHelper))
+		}
 		return statefile.Digest(identity, c.listOwner(server), strconv.FormatBool(filters.Include == nil),
 			statefile.Digest(filters.Include...), statefile.Digest(filters.Exclude...))
 	}
@@ -120,13 +124,14 @@ func realPath(path string) string {
 	return path
 }
 
-// filesOf sums up the program and the files among its arguments. A folder is left out: it is mostly where a server works.
+// filesOf sums up the program, the watched files and those among its arguments. A folder there is left out: it is mostly
+// where a server works.
 func filesOf(server config.Server) string {
 	command, isChild := commandOf(server)
 	if !isChild {
 		return ""
 	}
-	var stamps []string
+	stamps := filewatch.Stamps(server.Cwd, server.Watch)
 	for _, word := range slices.Concat([]string{command.Path}, server.Args) {
 		if flag, value, hasValue := strings.Cut(word, "="); hasValue && strings.HasPrefix(flag, "-") {
 			word = value

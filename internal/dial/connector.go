@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
@@ -39,6 +40,7 @@ type Shared struct {
 	Resolve           func(ctx context.Context, name string, server config.Server) (config.Server, error)
 
 	starts starts
+	files  filewatch.Group
 }
 
 // The steps of a dial.
@@ -140,6 +142,12 @@ func (c *Connector) enter(step string) { c.update(func(i *Info) { i.Step = step 
 func (c *Connector) Enabled() bool {
 	_, enabled := c.current()
 	return enabled
+}
+
+// WatchFiles calls changed when the files of the entry's watch have changed, until stop is called.
+// The instances of one server share the work.
+func (c *Connector) WatchFiles(changed func()) (stop func()) {
+	return c.files.Follow(c.server.Cwd, c.server.Watch, c.logger, changed)
 }
 
 // Subscriptions returns the URIs of the resources that any host wants updates of.

@@ -95,7 +95,7 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 	if failure = d.refuseMalware(ctx, d.entry, d.Pauses()); failure != nil {
 		return failure
 	}
-	if d.server, failure = withHelperHeaders(ctx, d.name, d.entry); failure != nil {
+	if d.server, failure = withHelpers(ctx, d.name, d.entry); failure != nil {
 		return failure
 	}
 	d.Secrets.Learn(d.server.Secrets...)

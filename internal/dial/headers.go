@@ -4,28 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
-	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
-	"github.com/mcpkeep/mcpkeep/internal/base/timing"
-	"github.com/mcpkeep/mcpkeep/internal/child/proc"
-)
-
-// Limits on a headers helper.
-const (
-	helperTime     = 10 * time.Second
-	helperGrace    = 200 * time.Millisecond // from SIGTERM to SIGKILL
-	maxHelperBytes = 64 << 10
 )
 
 // withHelperHeaders runs the entry's headers helper, if it has one, and returns the entry with the
@@ -37,7 +22,7 @@ func withHelperHeaders(ctx context.Context, name string, server config.Server) (
 	failed := func(err error) (config.Server, *fault.Error) {
 		return server, fault.New(fault.Lost, fault.ResolveFailed, "the headers helper %w", err)
 	}
-	output, err := runHelper(ctx, name, server)
+	output, err := runHelper(ctx, name, server.HeadersHelper, server)
 	if err != nil {
 		return failed(err)
 	}
@@ -64,95 +49,4 @@ func mergeHeaders(server config.Server, printed map[string]string) config.Server
 	}
 	server.Headers, server.Secrets = headers, secrets
 	return server
-}
-
-// runHelper returns what the helper printed. When it returns, the helper's whole tree is gone.
-func runHelper(ctx context.Context, name string, server config.Server) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, helperTime, fmt.Errorf("the limit is %s", helperTime))
-	defer cancel()
-	helper, err := startHelper(name, server)
-	if err != nil {
-		return nil, fmt.Errorf("could not be started: %w", err)
-	}
-	_ = helper.Stdin.Close() // nobody is there to answer a prompt
-
-	var (
-		output  []byte
-		readErr error
-	)
-	outputRead, unusable, stderrRead := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(outputRead)
-		output, readErr = textfile.Read(untilClosed{helper.Stdout}, maxHelperBytes)
-		if readErr != nil {
-			close(unusable)
-		}
-	}()
-	go func() {
-		defer close(stderrRead)
-		_, _ = io.Copy(io.Discard, helper.Stderr)
-	}()
-
-	var interrupted error
-	select {
-	case <-helper.Exited():
-	case <-unusable:
-	case <-ctx.Done():
-		interrupted = context.Cause(ctx)
-	}
-	waits := timing.Default()
-	waits.StdinGrace, waits.TermGrace = 0, helperGrace
-	stopErr := helper.Stop(waits)
-	timing.Await(outputRead, waits.PipeDrain) // a daemon that left the tree may hold the pipe for ever
-	helper.CloseOutput()
-	<-outputRead
-	<-stderrRead
-
-	switch {
-	case interrupted != nil:
-		return nil, fmt.Errorf("did not finish in time: %w", interrupted)
-	case stopErr != nil:
-		return nil, fmt.Errorf("could not be stopped: %w", stopErr)
-	case readErr != nil:
-		return nil, fmt.Errorf("printed something unusable: %w", readErr)
-	case !succeeded(helper):
-		return nil, fmt.Errorf("failed (%w); run it by hand to see why", helper.ExitError())
-	}
-	return output, nil
-}
-
-func startHelper(name string, server config.Server) (*proc.Process, error) {
-	env := os.Environ() // a helper finds its credentials there
-	for variable, value := range server.Env {
-		env = append(env, variable+"="+value)
-	}
-	env = append(env, "CLAUDE_CODE_MCP_SERVER_NAME="+name, "CLAUDE_CODE_MCP_SERVER_URL="+server.URL)
-	shell, args := "/bin/sh", []string{"-c", server.HeadersHelper}
-	if runtime.GOOS == "windows" {
-		// cmd.exe does not undo the quoting of an argument, so the line travels in a variable.
-		// call expands the variables inside it.
-		env = append(env, "MCPKEEP_HEADERS_HELPER="+server.HeadersHelper)
-		shell, args = "cmd.exe", []string{"/d", "/c", "call", "%MCPKEEP_HEADERS_HELPER%"}
-	}
-	command, err := proc.Resolve(shell, server.Cwd, nil)
-	if err != nil {
-		return nil, err
-	}
-	return proc.Start(command.Path, args, env, command.Dir, func(*proc.Process) {})
-}
-
-func succeeded(helper *proc.Process) bool {
-	var status interface{ Success() bool }
-	return errors.As(helper.ExitError(), &status) && status.Success()
-}
-
-// untilClosed takes our own closing of a pipe for its end.
-type untilClosed struct{ pipe *os.File }
-
-func (r untilClosed) Read(buffer []byte) (int, error) {
-	n, err := r.pipe.Read(buffer)
-	if errors.Is(err, os.ErrClosed) {
-		return n, io.EOF
-	}
-	return n, err
 }

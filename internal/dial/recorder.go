@@ -177,7 +177,7 @@ func (r *Recorder) keep(server config.Server, l *listing.Listing) {
 		return
 	}
 	var err error
-	if keyNamesTheUser := !c.usesOAuth() && server.HeadersHelper == "" && server.Transport != config.Custom; l.Private && !keyNamesTheUser {
+	if keyNamesTheUser := !c.usesOAuth() && !server.HasHelper() && server.Transport != config.Custom; l.Private && !keyNamesTheUser {
 		err = listing.Forget(c.StateDir, keys.record)
 	} else if err = listing.Save(c.StateDir, keys.record, l); err == nil && c.IgnoreCache && !l.Record.Failed {
 		bare := *l

@@ -84,6 +84,7 @@ type Instance struct {
 	unannounced      []Record // steps that the listeners have not heard of
 	unannouncedLists []string // notifications, for the lists that have changed in those steps
 	journal          journal
+	files            watchedFiles
 }
 
 // NewInstance returns a dormant one. It does nothing until Start.
@@ -109,6 +110,7 @@ func NewInstance(cfg InstanceConfig) *Instance {
 func (in *Instance) Start(predecessor <-chan struct{}) {
 	in.mailbox.Push(func() {
 		in.lastGone = predecessor
+		in.watchFiles()
 		if predecessor == nil {
 			if in.cfg.Records != nil { // another process may be making the record
 				in.next.waitIsFree = true
@@ -182,7 +184,12 @@ func (in *Instance) Reconnect() {
 func (in *Instance) policyChanged() { in.revision.Add(1) }
 
 // drain raises drain, with a cause code, for a server that is about to be stopped.
-func (in *Instance) drain(cause string) { in.raise(event{name: states.Drain, cause: cause}) }
+func (in *Instance) drain(cause string) {
+	in.mailbox.Push(func() {
+		in.files.stop()
+		in.step(event{name: states.Drain, cause: cause})
+	})
+}
 
 // Stop raises stop, with a cause code. It must follow Start.
 func (in *Instance) Stop(cause string) { in.raise(event{name: states.Stop, cause: cause}) }

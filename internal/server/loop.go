@@ -80,6 +80,7 @@ func (in *Instance) decide(ev event) lifecycle.Decision {
 	in.journal.note(record)
 	in.unannounced = append(in.unannounced, record)
 	if decision.State == states.Stopped {
+		in.files.stop()
 		go in.finish(in.lastGone)
 	}
 	return decision
@@ -148,6 +149,8 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 		in.armReview(ev)
 	case states.Hold:
 		in.hold(conn, ev.cause)
+	case states.AwaitQuiet:
+		in.awaitQuiet(conn)
 	case states.Release:
 		in.release(conn)
 	case states.Charge, states.RetryNow, states.ArmRetry:

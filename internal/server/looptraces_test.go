@@ -134,6 +134,13 @@ func (w *stage) bringAbout(step lifecycleStep) {
 			w.pinging.Store(false)
 			w.in.step(event{name: step.Event, facts: step.Facts})
 		})
+	case states.FilesChanged:
+		w.in.mailbox.Push(func() {
+			if conn := w.in.epoch.connection; conn != nil { // or the loop would find it quiet, and take the next step itself
+				conn.enter(&attempt{cancel: func(error) {}})
+			}
+			w.in.step(event{name: step.Event, facts: step.Facts})
+		})
 	default:
 		w.in.raise(event{name: step.Event, facts: step.Facts})
 	}

@@ -34,10 +34,10 @@ type pooling struct {
 func (l *Lease) keyInPool() string {
 	r, entry, host := l.registry(), l.entry(), l.host
 	// What a function or a helper will connect to cannot be known in advance.
-	isUnknown := entry.Transport == config.Custom || r.Dial.Resolve != nil || entry.HeadersHelper != ""
+	isUnknown := entry.Transport == config.Custom || r.Dial.Resolve != nil || entry.HasHelper()
 	isPersonal := entry.OAuth != nil || entry.Instance.IsPersonal() ||
 		r.Host.SetUp != nil || host.Roots() != nil || host.Answer != nil
-	if r.Pool == nil || isUnknown || isPersonal {
+	if r.Pool == nil || isUnknown || isPersonal || len(entry.Watch) > 0 {
 		return ""
 	}
 	dialer, err := transport.NewDialer(dial.WithProfile(*entry, r.Dial.Profile))

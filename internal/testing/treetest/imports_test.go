@@ -54,7 +54,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/tracetest",
 		"fsm/check",
 		"fsm retry",
-		"internal/base/httpnet internal/base/pump",
+		"internal/base/filewatch internal/base/httpnet internal/base/pump",
 		"internal/base/statefile internal/base/guard internal/base/testhook",
 		"internal/base/*",
 	}
