@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
@@ -19,7 +18,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/guard"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
-	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/child/osv"
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
@@ -105,11 +103,7 @@ func New(
 		Shared: shared, current: current, name: name, server: server, logger: logger,
 		Secrets: redact.New(server.AllSecrets()...),
 	}
-	logPath := ""
-	if shared.StateDir != "" {
-		logPath = filepath.Join(shared.StateDir, "logs", statefile.Name(name)+".log")
-	}
-	c.Stderr = stderrlog.New(logPath, c.Secrets)
+	c.Stderr = stderrlog.New("", c.Secrets)
 	c.Inbound = &inbound.Handler{Server: server, Logger: logger, Secrets: c.Secrets}
 	c.info.Transport = TransportOf(server)
 	return c

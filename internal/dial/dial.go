@@ -42,7 +42,9 @@ type dial struct {
 // Dial returns a connection and its first tool list. It leaves nothing behind if it fails. recorder may be nil.
 func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle, recorder *Recorder) (*Conn, *listing.Listing, *fault.Error) {
 	d := &dial{Connector: c, Lifecycle: lifecycle, recorder: recorder, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
-	c.dialled = true
+	if c.dialled = true; d.first {
+		c.routeStderr()
+	}
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
 	began := time.Now()
 	if failure := d.prepare(ctx); failure != nil {

@@ -86,7 +86,7 @@ func (f *logFile) makeRoom(size int) error {
 	info, err := os.Stat(f.path)
 	isFull := err == nil && info.Size()+int64(size) > maxFileBytes
 	if isFull {
-		return os.Rename(f.path, f.path+".1")
+		return os.Rename(f.path, f.path+PreviousSuffix)
 	}
 	return nil
 }

@@ -33,6 +33,9 @@ func New(path string, secrets *redact.Redactor) *Log {
 	return &Log{secrets: secrets, file: logFile{path: path, secrets: secrets}}
 }
 
+// LogTo replaces the path of the file. It must come before the first Write.
+func (l *Log) LogTo(path string) { l.file.path = path }
+
 // EchoTo has the stream passed on to out, redacted, even a line that has no end yet. It must come before the first Write.
 func (l *Log) EchoTo(out io.Writer) {
 	l.queue = NewQueue(out)
