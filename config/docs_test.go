@@ -2,7 +2,6 @@ package config_test
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +21,6 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		cfg.Warnings = slices.DeleteFunc(cfg.Warnings, func(p config.Problem) bool { return p.Key == "watch" }) // its files are not here
 		clean(t, cfg)
 		if err := validate(t, block[1]); err != nil {
 			t.Error(err)

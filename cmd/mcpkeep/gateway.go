@@ -78,7 +78,7 @@ Edits to the config file are applied as they are saved.`,
 func (a *app) runCommand() *cobra.Command {
 	var flags gatewayFlags
 	var server, label string
-	var headers []string
+	var headers, watch []string
 	cmd := &cobra.Command{
 		Use:   "run [flags] {-- COMMAND... | URL | --server NAME}",
 		Short: "Stand in for one MCP server, and keep it working",
@@ -101,6 +101,9 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 			if flags.isUnnamed = label == "" && server == ""; label != "" {
 				cfg.Servers, name = map[string]config.Server{label: cfg.Servers[name]}, label
 			}
+			if err := a.addWatch(cfg, name, watch, cmd.ArgsLenAtDash()); err != nil {
+				return err
+			}
 			entry := cfg.Servers[name]
 			if entry.Disabled {
 				return fmt.Errorf("the server %q is disabled in %s", name, cfg.Path)
@@ -114,6 +117,8 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&server, "server", "", "the `name` of the config's entry to run")
 	cmd.Flags().StringVar(&label, "name", "", "the `name` of a command, for errors and its log")
+	cmd.Flags().StringArrayVar(&watch, "watch", nil,
+		"restart the command when files change that match this `pattern`, such as 'src/**/*.py'")
 	cmd.Flags().StringArrayVar(&headers, "header", nil,
 		"with a URL, a header to send, as `'Name: value'`; ${VAR} is expanded")
 	_ = cmd.RegisterFlagCompletionFunc("server", a.completeServers) // the flag exists
@@ -258,6 +263,7 @@ func (a *app) reportRejected(cfg *config.Config) {
 
 // reportTrouble writes to stderr, which clients keep as the server's log.
 func (a *app) reportTrouble(t mcpkeep.Transition) {
+	a.reportChangedFiles(t)
 	if t.Error != "" && t.From != t.To {
 		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(mcpkeep.Status{Server: t.Server, Instance: t.Instance}.Label()), t.To, block(t.Error)))
 	}
