@@ -40,9 +40,10 @@ func TestImportsPointOneWay(t *testing.T) {
 	// A package may import only those in the layers below its own. "/*" stands for the packages within a folder.
 	layers := []string{
 		"cmd/mcpkeep tools/gen-diagram interop interop/specclient e2e",
-		"gateway",
+		"gateway control",
+		"internal/control/fleet",
 		"gateway/internal/fit",
-		"keeptest debugpage otelkeep render toolsearch internal/testing/*",
+		"keeptest debugpage otelkeep render toolsearch internal/control/* internal/testing/*",
 		".",
 		"internal/wrap internal/server",
 		"internal/dial internal/sdkbridge conformance",
