@@ -46,6 +46,7 @@ type Instance struct {
 	mailbox  *pump.Pump[func()]
 	snapshot atomic.Pointer[Snapshot]
 	history  history
+	outages  outageCounter
 	tasks    taskClaims
 	// throttledUntil is the end of the server's Retry-After.
 	throttledUntil atomic.Pointer[time.Time]

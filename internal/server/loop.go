@@ -76,6 +76,7 @@ func (in *Instance) decide(ev event) lifecycle.Decision {
 		return decision
 	}
 	in.next.describe(&record)
+	in.outages.note(&record)
 	in.noteDistrust(ev.name, decision)
 	in.journal.note(record)
 	in.unannounced = append(in.unannounced, record)

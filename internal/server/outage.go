@@ -1,0 +1,52 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"github.com/mcpkeep/mcpkeep/states"
+)
+
+// Outages is what a person wants to know of an instance's past, however short its history has become.
+type Outages struct {
+	// DownSince is the first failure since the server last proved itself or came to rest, or zero.
+	// A handshake does not end an outage, since many broken servers can give one.
+	DownSince time.Time
+	// Restarts counts the connections that replaced one that was lost or dropped, and not those that ended a rest.
+	Restarts int
+}
+
+// outageCounter is told of each step by the loop, and anyone may read it.
+type outageCounter struct {
+	mu         sync.Mutex
+	outages    Outages
+	restarting bool
+}
+
+func (c *outageCounter) note(r *Record) {
+	from, to := r.Before.State, r.Outcome.State
+	if from == to {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case to == states.Proven, to == states.Dormant:
+		c.outages.DownSince = time.Time{}
+	case !to.Serving() && r.Failure != nil && c.outages.DownSince.IsZero():
+		c.outages.DownSince = r.At
+	}
+	switch {
+	case from.Serving() && !to.Serving():
+		c.restarting = to != states.Dormant
+	case to.Serving() && c.restarting:
+		c.outages.Restarts, c.restarting = c.outages.Restarts+1, false
+	}
+}
+
+// Outages returns the instance's, so far.
+func (in *Instance) Outages() Outages {
+	in.outages.mu.Lock()
+	defer in.outages.mu.Unlock()
+	return in.outages.outages
+}
