@@ -32,18 +32,22 @@ const loadsNothingElse = "default-src 'none'; script-src 'self'; style-src 'self
 
 // Handler serves the page, and beside it:
 //
-//	status.json              an array of mcpkeep.Status
+//	status.json              an array of mcpkeep.Report
 //	history.json?server=NAME an array of mcpkeep.Transition
 //	trace?server=NAME        the server's trace
-//	program.json             the program's clock as "now", and any "config_error"
+//	program.json             the program's clock as "now", any "config_error", and the config's "warnings"
+//	calls.json?server=NAME   null; package control's page has the recent calls here
 func Handler(sup *mcpkeep.Supervisor) http.Handler { return Page{Supervisor: sup} }
 
 // Page is [Handler] for a program that watches its config file.
 type Page struct {
+	// Supervisor may be nil while the program has yet to start one. The page then says that it is waiting.
 	Supervisor *mcpkeep.Supervisor
 	// ConfigError, if set, returns why the latest edit was refused, or nil if it was not. That is the last
 	// error value that Config.Watch yielded, which never reaches the supervisor. Requests call it concurrently.
 	ConfigError func() error
+	// Routes are served beside the page, each in place of the page's own route of that name.
+	Routes map[string]http.Handler
 }
 
 // ServeHTTP serves the routes of [Handler].
@@ -59,32 +63,64 @@ func (p Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	server := r.URL.Query().Get("server")
 	_, name := path.Split(r.URL.Path)
+	if route := p.Routes[name]; route != nil {
+		route.ServeHTTP(w, r)
+		return
+	}
 	switch name {
 	case "":
 		http.ServeFileFS(w, r, assets, "assets/page.html")
-	case "page.js", "page.css", "lifecycle.svg", "detail.js", "dom.js", "health.js", "list.js", "time.js":
+	case "page.js", "page.css", "lifecycle.svg", "calls.js", "detail.js", "dom.js", "health.js", "list.js", "pause.js", "time.js":
 		http.ServeFileFS(w, r, assets, "assets/"+name)
 	case "status.json":
-		writeJSON(w, p.Supervisor.Status())
+		writeJSON(w, p.status())
 	case "history.json":
-		writeJSON(w, append([]mcpkeep.Transition{}, p.Supervisor.History(server)...)) // never null
+		writeJSON(w, p.history(server))
+	case "calls.json":
+		writeJSON(w, json.RawMessage("null"))
 	case "program.json":
 		writeJSON(w, p.program())
 	case "trace":
-		writeTrace(w, server, p.Supervisor.Trace(server))
+		writeTrace(w, server, p.trace(server))
 	default:
 		http.NotFound(w, r)
 	}
+}
+
+func (p Page) status() []mcpkeep.Report {
+	if p.Supervisor == nil {
+		return []mcpkeep.Report{}
+	}
+	return p.Supervisor.Reports()
+}
+
+func (p Page) history(server string) []mcpkeep.Transition {
+	if p.Supervisor == nil {
+		return []mcpkeep.Transition{}
+	}
+	return append([]mcpkeep.Transition{}, p.Supervisor.History(server)...) // never null
+}
+
+func (p Page) trace(server string) string {
+	if p.Supervisor == nil {
+		return ""
+	}
+	return p.Supervisor.Trace(server)
 }
 
 // program is what the page shows that belongs to no server.
 type program struct {
 	Now         time.Time `json:"now"`
 	ConfigError string    `json:"config_error,omitempty"`
+	Warnings    []string  `json:"warnings,omitempty"`
+	Waiting     bool      `json:"waiting,omitempty"`
 }
 
 func (p Page) program() program {
-	shown := program{Now: time.Now()}
+	shown := program{Now: time.Now(), Waiting: p.Supervisor == nil}
+	if !shown.Waiting {
+		shown.Warnings = p.Supervisor.ConfigWarnings()
+	}
 	if p.ConfigError == nil {
 		return shown
 	}

@@ -2,16 +2,31 @@
 
 export const byId = (id) => document.getElementById(id);
 
+const escaped = (character) => {
+  const hex = character.codePointAt(0).toString(16);
+  return hex.length > 4 ? `\\U${hex.padStart(8, "0")}` : `\\u${hex.padStart(4, "0")}`;
+};
+
+// inOrder spells out the characters that would have the text around them read in another order.
+const inOrder = (text) => text.replace(/\p{Bidi_Control}/gu, escaped);
+
+// trueName also spells out those that have no shape, with which one name could pass for another.
+export const trueName = (name) => name.replace(/[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, escaped);
+
 export function element(tag, className, ...children) {
   const node = document.createElement(tag);
   node.className = className;
-  node.append(...children);
+  node.append(...children.map((child) => (typeof child === "string" ? inOrder(child) : child)));
   return node;
 }
 
 // setText and setChildren leave alone what has not changed, so that a screen reader does not repeat it.
+// setText reports whether the text is new.
 export function setText(node, text = "") {
-  if (node.textContent !== text) node.textContent = text;
+  const shown = inOrder(text);
+  if (node.textContent === shown) return false;
+  node.textContent = shown;
+  return true;
 }
 
 export function setChildren(node, children) {

@@ -17,6 +17,7 @@ const meanings = {
   stopped: "not supervised",
   invalid: "not started; correct its entry in the config",
   hindered: "it has a connection, but calls may fail or wait",
+  trial: "its breaker has cooled down: the next call is a trial, and closes it if it succeeds",
 };
 
 // stateOf tells an entry with a mistake from one that was turned off, though both are stopped.
@@ -26,31 +27,50 @@ export function stateOf(status) {
 }
 
 // lookOf names a state's colour and meaning. A server that is connected but has a cause must not look well.
-export function lookOf(status) {
-  const isHindered = isServing(status) && causeOf(status) !== "";
+export function lookOf(status, now) {
+  if (isOnTrial(status, now)) return "trial";
+  const isHindered = isServing(status) && (causeOf(status, now) !== "" || status.failed_calls > 0);
   return isHindered ? "hindered" : stateOf(status);
 }
 
-export const meaningOf = (status) => meanings[lookOf(status)];
+export function meaningOf(status, now) {
+  const hasOnlyFailedCalls = lookOf(status, now) === "hindered" && causeOf(status, now) === "";
+  return hasOnlyFailedCalls ? "serving, but calls have failed in the last 5 minutes" : meanings[lookOf(status, now)];
+}
 
-export function causeOf(status) {
+const isBreakerOpen = (status, now) => new Date(status.breaker_open_until) > now;
+const isOnTrial = (status, now) => new Date(status.breaker_open_until) <= now && !status.cause && !status.throttled_until;
+
+export function causeOf(status, now) {
   if (status.cause) return status.cause;
-  if (status.breaker_open_until) return "breaker_open";
+  if (isBreakerOpen(status, now)) return "breaker_open";
   return status.throttled_until ? "rate_limited" : "";
 }
 
 export function nextAttempt(status, now) {
-  const at = status.next_attempt ?? status.throttled_until ?? status.breaker_open_until;
+  const at = status.next_attempt ?? status.throttled_until ?? (isBreakerOpen(status, now) && status.breaker_open_until);
   return at ? countdown(at, now) : "";
 }
+
+// howLong counts from the start of an outage, since each probe begins the state afresh.
+export const howLong = (status, now) =>
+  (status.down_since ? `down for ${age(status.down_since, now)}` : `for ${age(status.since, now)}`);
+
+// whereOf tells apart servers of one name, on the page that shows several programs.
+export const whereOf = (status) =>
+  (status.key ? [status.client, status.folder, `gateway ${status.gateway}`].filter(Boolean).join(" · ") : "");
+
+// keyOf is what the routes take for a server, and labelOf what a person calls it.
+export const labelOf = (status) => (status.instance ? `${status.server}@${status.instance}` : status.server);
+export const keyOf = (status) => status.key ?? labelOf(status);
 
 const isServing = (status) => status.state === "connected" || status.state === "proven";
 const isOff = (status) => status.state === "stopped";
 
-function isFailing(status) {
+export function isFailing(status, now) {
   if (isOff(status)) return stateOf(status) === "invalid";
   const isBetweenDials = ["degraded", "suspect", "parked"].includes(status.state);
-  return isBetweenDials || Boolean(status.error || status.breaker_open_until || status.throttled_until);
+  return isBetweenDials || Boolean(status.error || isBreakerOpen(status, now) || status.throttled_until);
 }
 
 // doubts are the reasons to look at a server that works.
@@ -58,6 +78,8 @@ function doubts(status, now) {
   const incident = status.last_incident;
   const failedRecently = incident && now - new Date(incident.at) < recentMilliseconds;
   return [
+    isOnTrial(status, now) && "the next call is a trial",
+    status.failed_calls && counted(status.failed_calls, "failed call"),
     failedRecently && `${incident.cause} ${age(incident.at, now)} ago`,
     status.withheld && `${status.withheld.length} withheld`,
     status.dropped && `${status.dropped.length} malformed`,
@@ -68,7 +90,7 @@ function doubts(status, now) {
 // The groups, worst first. A server is in the first that holds it.
 export const groups = [
   { name: "failing", label: "failing", holds: isFailing },
-  { name: "doubtful", label: "to check", holds: (status, now) => !isOff(status) && doubts(status, now).length > 0 },
+  { name: "doubtful", label: "to check", holds: (status, now) => (isOff(status) ? Boolean(status.warnings) : doubts(status, now).length > 0) },
   { name: "serving", label: "serving", holds: isServing },
   { name: "starting", label: "starting", holds: (status) => status.state === "connecting" },
   { name: "idle", label: "idle", holds: (status) => !isOff(status) },
@@ -81,9 +103,9 @@ export const groupOf = (status, now) => groups.find((group) => group.holds(statu
 export function outline(status, now) {
   const next = nextAttempt(status, now);
   return [
-    causeOf(status),
+    causeOf(status, now),
     next && `next attempt ${next}`,
-    ...(isFailing(status) ? [] : doubts(status, now)),
+    ...(isFailing(status, now) ? [] : doubts(status, now)),
     (status.tools > 0 || isServing(status)) && counted(status.tools, "tool"),
     status.restarts && counted(status.restarts, "restart"),
   ].filter(Boolean).join(" · ");

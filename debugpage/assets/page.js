@@ -3,7 +3,9 @@
 
 import { hasDiagram, setDiagram, showDetail } from "./detail.js";
 import { byId, hasSelection, setText } from "./dom.js";
-import { firstLink, linkOf, showList } from "./list.js";
+import { keyOf } from "./health.js";
+import { bestLink, firstLink, linkOf, showList } from "./list.js";
+import { setPaused } from "./pause.js";
 import { duration, moment } from "./time.js";
 
 const refreshMilliseconds = 1000;
@@ -11,6 +13,7 @@ const patienceMilliseconds = 4000;
 const sideBySide = matchMedia("(min-width: 60rem)"); // as in page.css
 
 let latest = null; // the last whole answer
+let hasChosen = false;
 let lastAsked = 0; // numbers the refreshes, so that a slow one cannot overwrite a later one
 
 const serverIn = (url) => new URLSearchParams(new URL(url).hash.slice(1)).get("server");
@@ -25,16 +28,16 @@ async function get(url) {
 const getJSON = async (url) => (await get(url)).json();
 
 async function ask(server) {
-  const [program, statuses, transitions] = await Promise.all([
+  const query = new URLSearchParams({ server });
+  const [program, statuses, transitions, calls] = await Promise.all([
     getJSON("program.json"),
     getJSON("status.json"),
-    server === null ? [] : getJSON(`history.json?${new URLSearchParams({ server })}`),
+    server === null ? [] : getJSON(`history.json?${query}`),
+    server === null ? null : getJSON(`calls.json?${query}`),
   ]);
   if (!hasDiagram()) setDiagram(await (await get("lifecycle.svg")).text());
   const now = new Date(program.now);
-  // A caller's own instance goes by its label, which the routes take in place of a server's name.
-  for (const status of statuses) if (status.instance) status.server += `@${status.instance}`;
-  return { now, refusal: program.config_error, statuses, server, transitions, receivedAt: performance.now() };
+  return { now, program, statuses, server, transitions, calls, receivedAt: performance.now() };
 }
 
 async function refresh() {
@@ -50,22 +53,48 @@ async function refresh() {
   latest = answer;
   showStale(null);
   draw();
+  if (!hasChosen && answer.statuses.length > 0) chooseAtStart();
 }
 
 function draw() {
   if (!latest) return;
-  const { now, statuses } = latest;
+  const { now, program, statuses } = latest;
   const server = chosenServer();
-  const transitions = latest.server === server ? latest.transitions : [];
-  showRefusal(latest.refusal);
-  showList(statuses, server, now);
-  showDetail(server, statuses.find((status) => status.server === server), transitions, now);
+  const past = latest.server === server ? latest : { transitions: [], calls: null };
+  showBanner("refusal", program.config_error, "The config has since been mended.");
+  showBanner("notices", program.warnings?.join("\n"), "These warnings no longer hold.");
+  showList(statuses, server, now, whyNoServers(program));
+  showDetail(server, statuses.find((status) => keyOf(status) === server), past, now);
 }
 
-function showRefusal(refusal) {
-  if (hasSelection(byId("refusal-why"))) return;
-  byId("refusal").hidden = !refusal;
-  setText(byId("refusal-why"), refusal);
+function whyNoServers(program) {
+  if (program.waiting) return "No client has connected yet, so no server has been started.";
+  return program.is_all ? "No server is running." : "No servers are configured.";
+}
+
+function showBanner(id, text, onceGone) {
+  const [banner, box] = [byId(id), byId(`${id}-why`)];
+  const paused = !banner.hidden && hasSelection(box);
+  setPaused(banner, paused && (text ? "What is grey may be out of date." : onceGone));
+  if (paused) return;
+  banner.hidden = !text;
+  setText(box, text);
+}
+
+// downloadTrace fetches the trace itself, since a link that fails would put the browser's error page in our place.
+async function downloadTrace(event) {
+  event.preventDefault();
+  try {
+    const response = await get(event.currentTarget.href);
+    const link = document.createElement("a");
+    link.download = response.headers.get("Content-Disposition").split('"')[1];
+    link.href = URL.createObjectURL(await response.blob());
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), patienceMilliseconds);
+    setText(byId("trace-failure"), "");
+  } catch (error) {
+    setText(byId("trace-failure"), `The program did not give the trace (${error.message}).`);
+  }
 }
 
 function showStale(error) {
@@ -94,6 +123,7 @@ function followChoice(event) {
 
 // chooseAtStart fills the room for details with the worst server's. After that only the user chooses.
 function chooseAtStart() {
+  hasChosen = true;
   if (chosenServer() !== null) {
     linkOf(chosenServer())?.scrollIntoView({ block: "nearest" });
   } else if (sideBySide.matches && firstLink()) {
@@ -109,11 +139,15 @@ byId("servers").addEventListener("click", (event) => {
 byId("filter").addEventListener("input", draw);
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
-  firstLink()?.click();
+  bestLink()?.click();
+});
+byId("trace").addEventListener("click", downloadTrace);
+byId("resume").addEventListener("click", () => getSelection().removeAllRanges());
+document.addEventListener("selectionchange", () => {
+  if (getSelection().isCollapsed && !byId("paused").hidden) draw();
 });
 
 await refresh();
-chooseAtStart();
 for (;;) {
   await new Promise((resolve) => setTimeout(resolve, refreshMilliseconds));
   await refresh();

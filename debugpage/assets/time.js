@@ -14,7 +14,7 @@ export function duration(milliseconds) {
 
 export const age = (time, now) => duration(now - new Date(time));
 
-export const countdown = (time, now) => `in ${duration(new Date(time) - now)}`;
+export const countdown = (time, now) => (new Date(time) - now < 500 ? "now" : `in ${duration(new Date(time) - now)}`);
 
 const timeOfDay = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const today = new Intl.DateTimeFormat(undefined, timeOfDay);
