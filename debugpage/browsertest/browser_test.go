@@ -90,9 +90,6 @@ func TestThePageFollowsTheProgram(t *testing.T) {
 	b.shows("#history", "budget_exhausted")
 	b.shows(row("postgres"), "child_exited · next attempt in ")
 	b.shows("#stderr", "FATAL")
-	if *screenshot != "" {
-		b.save(*screenshot)
-	}
 }
 
 func TestTextStaysTextAndNothingComesFromElsewhere(t *testing.T) {

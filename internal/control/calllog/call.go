@@ -7,6 +7,8 @@ package calllog
 import (
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
 	"github.com/mcpkeep/mcpkeep"
 )
 
@@ -45,8 +47,10 @@ type Call struct {
 // Label is as in [mcpkeep.Status].
 func (c Call) Label() string { return mcpkeep.Status{Server: c.Server, Instance: c.Instance}.Label() }
 
-// Failed reports whether the call ended in anything but a good result.
-func (c Call) Failed() bool { return c.Outcome != mcpkeep.OutcomeOK }
+// Failed reports whether the call went wrong. A client's trying a method that the server lacks is routine, and did not.
+func (c Call) Failed() bool {
+	return c.Outcome != mcpkeep.OutcomeOK && (c.Tool != "" || c.Code != jsonrpc.CodeMethodNotFound)
+}
 
 type line struct {
 	Version int `json:"version"`

@@ -64,7 +64,7 @@ func program(place, code string) string {
 	body := "func _(ctx context.Context, cfg *config.Config, sup *mcpkeep.Supervisor) error {{\n//line " + place + "\n" + code + "}\nreturn nil }\n"
 	header := "package snippet\n"
 	for _, name := range strings.Fields("context encoding/json errors fmt io/fs log log/slog net/http os strings time github.com/modelcontextprotocol/go-sdk/mcp " +
-		strings.ReplaceAll("@ @/config @/conformance @/debugpage @/fsm @/otelkeep @/render @/states @/transport", "@", module)) {
+		strings.ReplaceAll("@ @/config @/conformance @/control @/debugpage @/fsm @/otelkeep @/render @/states @/transport", "@", module)) {
 		if regexp.MustCompile(`[^\w."/]` + path.Base(name) + `\.[A-Z]`).MatchString(regexp.MustCompile(`\s// .*`).ReplaceAllString(body, "")) {
 			header += fmt.Sprintf("import %q\n", name)
 		}

@@ -46,7 +46,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"keeptest debugpage otelkeep render toolsearch internal/control/* internal/testing/*",
 		".",
 		"internal/wrap internal/server",
-		"internal/dial internal/sdkbridge conformance",
+		"internal/advice internal/dial internal/sdkbridge conformance",
 		"internal/client internal/oauth internal/catalog",
 		"transport internal/client/* internal/catalog/pins",
 		"internal/jsonrpc internal/catalog/* internal/child/* internal/lifecycle config",
