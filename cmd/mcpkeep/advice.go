@@ -4,77 +4,10 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep"
-	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/advice"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
-	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
 	"github.com/mcpkeep/mcpkeep/internal/base/shell"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
-
-// dialAdvice says what to try about a server that is not serving.
-func dialAdvice(status mcpkeep.Status, server config.Server) string {
-	message, _, _ := strings.Cut(status.Error, "; stderr: ")
-	switch {
-	case strings.Contains(message, httpnet.ProxyAtFault):
-		return "Check the proxy's address and credentials, or put the server's host in NO_PROXY."
-	case strings.Contains(message, transport.NoAffinity):
-		return "Have the load balancer keep each Mcp-Session-Id on one replica, or run the server without sessions."
-	}
-	switch status.Cause {
-	case fault.InvalidConfig:
-		return "Correct the entry at that line. For a variable, export it, or give a default as in ${NAME:-value}."
-	case fault.CommandMissing:
-		return "Install the program, give its full path in command, or set PATH in env."
-	case fault.CwdMissing:
-		return "Create the folder, or correct cwd."
-	case fault.Malware:
-		return "Remove the entry, and check the package's name for a typo."
-	case fault.ChildExited:
-		return "Run the command by hand. It gets only some of your variables, so pass any that it needs in env."
-	case fault.NotMCP, fault.Redirected:
-		return "Put the server's MCP endpoint in url, with the right scheme. It often ends in /mcp or /sse."
-	case fault.CertUntrusted:
-		return "Check the URL's host name. For a private CA, set ssl_verify to the path of its bundle."
-	case fault.CertUnusable:
-		return "Check that the files in ssl_verify, client_cert, client_key and oauth exist, are PEM, " +
-			"and are the ones expected."
-	case fault.ConnectionRefused, fault.DNS:
-		return "Start the server, or correct the URL's host and port."
-	case fault.ConnectTimeout:
-		return "Raise connect_timeout if the server is slow to start, and check that it speaks MCP on this transport."
-	case fault.NoCommonProtocol:
-		return "Remove protocol from the entry, or update the server."
-	case fault.SetUpFailed:
-		return "The handshake worked, but the set-up that follows it did not. The error says which part."
-	case fault.Stalled:
-		return stalledAdvice
-	case fault.Unauthorized, fault.LoginNeeded, fault.InsufficientScope, fault.Forbidden:
-		return credentialsAdvice(status, server)
-	case fault.RateLimited, fault.HTTPServerError, fault.TokenUnavailable:
-		return "The service is in trouble or is throttling you. Try again later."
-	}
-	return "Run this again with --verbose, and look in the server's own log."
-}
-
-const stalledAdvice = "The server answers keepalives but no calls. Look in its log, " +
-	"or raise timeout if its tools are slow."
-
-// credentialsAdvice gives no login command of its own. The error has one, with the right flags, if a login can help.
-func credentialsAdvice(status mcpkeep.Status, server config.Server) string {
-	hasCommand := strings.Contains(status.Error, "mcpkeep login ")
-	mayWantAToken := server.OAuth == nil && status.Cause == fault.Unauthorized
-	switch {
-	case hasCommand && mayWantAToken:
-		return "Run the command at the end of the error or, if the server takes a fixed token, put that in headers."
-	case hasCommand:
-		return "Run the command at the end of the error."
-	case status.Cause == fault.Forbidden:
-		return "The server refuses access. Check what this account or token is allowed to do."
-	case server.OAuth == nil:
-		return "Check the token in headers. If the server uses OAuth instead, give the entry `auth: oauth`."
-	}
-	return "Check the credentials and the scope under oauth."
-}
 
 // callAdvice says what to try about a failed call, or nothing if its error says all that there is.
 func (a *app) callAdvice(err *mcpkeep.Error) string {
@@ -86,7 +19,7 @@ func (a *app) callAdvice(err *mcpkeep.Error) string {
 	case fault.Timeout:
 		return "If the tool is slow, raise the entry's timeout."
 	case fault.Stalled:
-		return stalledAdvice
+		return advice.Stalled
 	case fault.TaskLost:
 		return "The server took the call as a task, which can no longer be followed. " +
 			"See what it did before you call again."

@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/control"
 )
 
 // app holds the flags that all commands share.
@@ -77,7 +76,6 @@ func (a *app) warnAbout(cfg *config.Config) {
 	for _, warning := range cfg.Warnings {
 		a.errs.line(a.errs.paint(yellow, "warning: ") + block(warning.Error()))
 	}
-	cfg.Warnings = nil // or the supervisor would log them again
 }
 
 func serverNames(cfg *config.Config) []string { return slices.Sorted(maps.Keys(cfg.Servers)) }
@@ -91,32 +89,20 @@ func (a *app) completeServers(*cobra.Command, []string, string) ([]string, cobra
 }
 
 func (a *app) options() *mcpkeep.Options {
-	stateDir := cmp.Or(a.stateDir, os.Getenv("MCPKEEP_STATE_DIR"), defaultStateDir())
-	opts := &mcpkeep.Options{StateDir: stateDir, Profile: a.profile}
+	opts := &mcpkeep.Options{StateDir: cmp.Or(a.stateDir, control.DefaultStateDir()), Profile: a.profile}
 	if a.verbose {
 		opts.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	return opts
 }
 
-// defaultStateDir is empty for a user who has no home.
-func defaultStateDir() string {
-	base, err := userStateDir()
-	if err != nil {
-		return ""
+// detail prints facts about the line above.
+func (a *app) detail(label string, texts ...string) {
+	for _, text := range texts {
+		if text != "" {
+			a.out.line(fmt.Sprintf("      %s %s", a.out.paint(dim, label+":"), block(text)))
+		}
 	}
-	return filepath.Join(base, "mcpkeep")
-}
-
-func userStateDir() (string, error) {
-	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
-		return os.UserConfigDir()
-	}
-	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
-		return dir, nil
-	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state"), err
 }
 
 // supervise runs use with a supervisor, and closes it even after Ctrl-C.

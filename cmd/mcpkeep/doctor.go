@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/advice"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -55,7 +56,7 @@ func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
 		d := diagnosis{Status: status, OK: status.Error == "", Seconds: dials.took[status.Server].Seconds()}
 		switch {
 		case !d.OK:
-			d.Fix, result = dialAdvice(status, cfg.Servers[status.Server]), failure{}
+			d.Fix, result = advice.For(status.Cause, status.Error, new(cfg.Servers[status.Server])), failure{}
 		case len(d.Withheld) > 0:
 			d.Fix = a.withheldAdvice(d.Server)
 		}
@@ -100,30 +101,23 @@ func (d *dialTimer) observe(t mcpkeep.Transition) {
 
 func (a *app) printDiagnosis(d diagnosis) {
 	a.out.line(a.verdict(d))
-	detail := func(label string, texts ...string) {
-		for _, text := range texts {
-			if text != "" {
-				a.out.line(fmt.Sprintf("      %s %s", a.out.paint(dim, label+":"), block(text)))
-			}
-		}
-	}
 	if !d.OK {
 		message, _, _ := strings.Cut(d.Error, "; stderr: ")
 		message, stdout, _ := strings.Cut(message, "; stdout: ")
-		detail("error", message)
+		a.detail("error", message)
 		if d.ExitCode != nil {
-			detail("exit code", strconv.Itoa(*d.ExitCode))
+			a.detail("exit code", strconv.Itoa(*d.ExitCode))
 		}
-		detail("stdout", stdout)
-		detail("stderr", d.Stderr)
+		a.detail("stdout", stdout)
+		a.detail("stderr", d.Stderr)
 	}
-	detail("withheld", strings.Join(d.Withheld, ", "))
-	detail("fix", d.Fix)
-	detail("dropped", d.Dropped...)
-	detail("warning", d.Warnings...)
-	detail("tolerated", d.Tolerated...)
+	a.detail("withheld", strings.Join(d.Withheld, ", "))
+	a.detail("fix", d.Fix)
+	a.detail("dropped", d.Dropped...)
+	a.detail("warning", d.Warnings...)
+	a.detail("tolerated", d.Tolerated...)
 	if d.SkippedLines > 0 {
-		detail("tolerated", "output that is not JSON-RPC ("+counted(d.SkippedLines, "line")+"); logs belong on stderr")
+		a.detail("tolerated", "output that is not JSON-RPC ("+counted(d.SkippedLines, "line")+"); logs belong on stderr")
 	}
 }
 

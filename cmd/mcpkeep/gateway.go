@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/control"
 	"github.com/mcpkeep/mcpkeep/gateway"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
 )
@@ -211,6 +212,15 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		StartWait: flags.startWait, Instance: config.Instance(flags.instance), Supervisor: *a.options(),
 	}
 	opts.Supervisor.OnTransition = a.reportTrouble
+	own := control.Options{Name: "serve"}
+	if server != "" {
+		own.Name = "run " + server
+	}
+	m, err := a.newMonitor(ctx, flags.debugAddr, &opts.Supervisor, own)
+	if err != nil {
+		return err
+	}
+	defer m.close(ctx)
 	g, err := gateway.New(a.withoutItself(cfg), opts)
 	if err != nil {
 		return err
@@ -225,14 +235,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 			err = failure{closeErr}
 		}
 	}()
-	page, err := listenForPage(ctx, flags.debugAddr)
-	if err != nil {
-		return fmt.Errorf("--debug-addr: %w", err)
-	}
-	if page.listener != nil {
-		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
-		watching.Go(func() { page.serve(ctx, g.Supervisor) })
-	}
+	m.show(ctx, g.Supervisor)
 	watching.Go(func() { releaseMemoryWhenIdle(ctx) })
 	a.reportRejected(cfg)
 	if cfg.Path != "" {
@@ -240,7 +243,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 			a.reportRejected(next)
 			return g.Apply(ctx, a.withoutItself(next))
 		}
-		watching.Go(func() { a.followFile(ctx, cfg, page, apply) })
+		watching.Go(func() { a.followFile(ctx, cfg, m, apply) })
 	}
 	if flags.httpAddr != "" {
 		return a.serveGatewayHTTP(ctx, g, flags)

@@ -14,12 +14,15 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/control"
 	"github.com/mcpkeep/mcpkeep/debugpage"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
 // live is what the commands that stay up have in common.
 type live struct {
+	// name is the command's, for mcpkeep status.
+	name    string
 	config  *config.Config
 	options *mcpkeep.Options
 	// debugAddr, if set, is where the status page is served.
@@ -31,17 +34,14 @@ func debugFlag(cmd *cobra.Command, addr *string) {
 		"serve a live status page at this loopback `address`, or a bare port")
 }
 
-// superviseLive is supervise, with the status page served and the config's file followed while use runs.
+// superviseLive is supervise, with the user able to reach it and the config's file followed while use runs.
 // It starts no server unless the page's address can be had, and prints only to stderr.
 func (a *app) superviseLive(ctx context.Context, l live, use func(*mcpkeep.Supervisor) error) error {
-	page, err := listenForPage(ctx, l.debugAddr)
+	m, err := a.newMonitor(ctx, l.debugAddr, l.options, control.Options{Name: l.name})
 	if err != nil {
-		return fmt.Errorf("--debug-addr: %w", err)
+		return err
 	}
-	if page.listener != nil {
-		defer func() { _ = page.listener.Close() }() // serve has closed it, unless it never ran
-		a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
-	}
+	defer m.close(ctx)
 	return supervise(ctx, l.config, l.options, func(sup *mcpkeep.Supervisor) error {
 		var background sync.WaitGroup
 		defer background.Wait()
@@ -49,24 +49,22 @@ func (a *app) superviseLive(ctx context.Context, l live, use func(*mcpkeep.Super
 		defer stop()
 
 		a.reportInvalid(sup)
-		if page.listener != nil {
-			background.Go(func() { page.serve(ctx, func() *mcpkeep.Supervisor { return sup }) })
-		}
+		m.show(ctx, func() *mcpkeep.Supervisor { return sup })
 		if l.config.Path != "" {
 			apply := func(next *config.Config) error {
 				defer a.reportInvalid(sup)
 				return sup.Apply(ctx, next)
 			}
-			background.Go(func() { a.followFile(ctx, l.config, page, apply) })
+			background.Go(func() { a.followFile(ctx, l.config, m, apply) })
 		}
 		return use(sup)
 	})
 }
 
 // followFile applies each edit until ctx ends.
-func (a *app) followFile(ctx context.Context, cfg *config.Config, page *statusPage, apply func(*config.Config) error) {
+func (a *app) followFile(ctx context.Context, cfg *config.Config, m *monitor, apply func(*config.Config) error) {
 	for next, err := range cfg.Watch(ctx) {
-		page.refusal.Store(&err)
+		m.refusal.Store(&err)
 		if err != nil {
 			a.reportErrors(fmt.Errorf("%w; the last good config stays in force", err))
 			continue
@@ -88,20 +86,66 @@ func (a *app) reportInvalid(sup *mcpkeep.Supervisor) {
 	}
 }
 
-// A statusPage has its address before it has a supervisor to show.
-// followFile writes refusal, and the page's requests read it.
-type statusPage struct {
-	listener net.Listener // nil if no page was asked for
-	host     string       // as the user named it
-	refusal  atomic.Pointer[error]
+// A monitor is how the user sees into a command that stays up: its socket, its call log and any status page.
+// followFile writes refusal, and requests read it.
+type monitor struct {
+	errs        *console
+	host        *control.Host
+	hasStateDir bool
+	page        *statusPage // nil if none was asked for
+	refusal     atomic.Pointer[error]
+	serving     sync.WaitGroup
 }
 
-func listenForPage(ctx context.Context, addr string) (*statusPage, error) {
-	page := &statusPage{}
-	page.refusal.Store(new(error))
-	if addr == "" {
-		return page, nil
+// newMonitor adds the call log to opts. The caller must close the monitor, after the supervisor.
+func (a *app) newMonitor(ctx context.Context, debugAddr string, opts *mcpkeep.Options, own control.Options) (m *monitor, err error) {
+	m = &monitor{errs: a.errs, hasStateDir: opts.StateDir != ""}
+	m.refusal.Store(new(error))
+	own.ConfigError = func() error { return *m.refusal.Load() }
+	m.host = control.Attach(opts, own)
+	if debugAddr != "" {
+		m.page, err = a.listenForPage(ctx, debugAddr)
 	}
+	return m, err
+}
+
+// show begins to answer. supervisor returns nil while a gateway has yet to start one.
+// A socket that cannot be had is only a warning, since the servers work without it.
+func (m *monitor) show(ctx context.Context, supervisor func() *mcpkeep.Supervisor) {
+	if err := m.host.Listen(ctx, supervisor); err != nil && m.hasStateDir && ctx.Err() == nil {
+		m.errs.line(m.errs.paint(yellow, "warning: ") + "mcpkeep status and restart cannot reach this process: " + block(err.Error()))
+	}
+	if m.page != nil {
+		m.serving.Go(func() { m.page.serve(ctx, m.host) })
+	}
+}
+
+func (m *monitor) close(ctx context.Context) {
+	if m.page != nil {
+		_ = m.page.listener.Close() // serve may have closed it
+	}
+	m.serving.Wait()
+	if err := m.host.Close(context.WithoutCancel(ctx)); err != nil {
+		m.errs.line(m.errs.paint(yellow, "warning: ") + block(err.Error()))
+	}
+}
+
+// A statusPage has its address before it has anything to show.
+type statusPage struct {
+	listener net.Listener
+	host     string // as the user named it
+}
+
+func (a *app) listenForPage(ctx context.Context, addr string) (*statusPage, error) {
+	page, err := listenOnLoopback(ctx, addr)
+	if err != nil {
+		return nil, fmt.Errorf("--debug-addr: %w", err)
+	}
+	a.errs.line("status page: http://" + page.listener.Addr().String() + "/")
+	return page, nil
+}
+
+func listenOnLoopback(ctx context.Context, addr string) (*statusPage, error) {
 	host, port := splitAddress(addr)
 	// The name is resolved first, and once, so that what is checked is what is listened on.
 	resolved, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, port))
@@ -112,9 +156,8 @@ func listenForPage(ctx context.Context, addr string) (*statusPage, error) {
 		return nil, fmt.Errorf("%s is not a loopback address, and the page shows servers' stderr with no login; "+
 			"give a bare port, and reach it through a tunnel such as ssh -L", cell(host))
 	}
-	page.host = host
-	page.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
-	return page, err
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
+	return &statusPage{listener, host}, err
 }
 
 // splitAddress puts a bare port on loopback.
@@ -126,17 +169,9 @@ func splitAddress(addr string) (host, port string) {
 	return cmp.Or(host, "127.0.0.1"), port
 }
 
-// serve returns when ctx ends. supervisor returns the one to show, or nil if a gateway has yet to start one.
-func (p *statusPage) serve(ctx context.Context, supervisor func() *mcpkeep.Supervisor) {
+// serve returns when ctx ends.
+func (p *statusPage) serve(ctx context.Context, page http.Handler) {
 	const patience = 10 * time.Second
-	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		sup := supervisor()
-		if sup == nil {
-			http.Error(w, "No client has connected yet, so no server has been started.", http.StatusServiceUnavailable)
-			return
-		}
-		debugpage.Page{Supervisor: sup, ConfigError: func() error { return *p.refusal.Load() }}.ServeHTTP(w, r)
-	})
 	server := &http.Server{Handler: debugpage.OnlyHosts(page, p.host), ReadTimeout: patience, WriteTimeout: patience}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(p.listener) // it retries what can pass, and so ends only with Close

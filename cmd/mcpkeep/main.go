@@ -19,6 +19,7 @@ import (
 const (
 	exitFailed      = 1 // a server or a call failed
 	exitUsage       = 2 // bad usage, or an unusable config
+	exitNotFound    = 3 // nothing that is running, or has run, fits
 	exitInterrupted = 130
 )
 
@@ -49,6 +50,9 @@ func run() int {
 	case !isFailure || failed.Err != nil:
 		fmt.Fprintln(os.Stderr, "mcpkeep:", redact.Printable(err.Error()))
 	}
+	if _, isNotFound := errors.AsType[notFound](err); isNotFound {
+		return exitNotFound
+	}
 	if isFailure {
 		return exitFailed
 	}
@@ -61,10 +65,12 @@ func newRootCommand(a *app) *cobra.Command {
 		Short: "Keep MCP servers working: list, call, watch and diagnose them",
 		Long: `mcpkeep connects to the MCP servers of a config file, its own or another client's.
 
-Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable config.`,
+Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable config,
+3 no running gateway or log fits.`,
 		Example: `  mcpkeep demo
   mcpkeep doctor -c .vscode/mcp.json
-  mcpkeep call mcp__files__list_directory '{"path": "."}'`,
+  mcpkeep call mcp__files__list_directory '{"path": "."}'
+  mcpkeep status`,
 		Version: version.Get(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -86,14 +92,18 @@ Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable 
 	root.AddCommand(
 		a.acceptCommand(),
 		a.callCommand(),
+		a.callsCommand(),
 		a.configCommand(),
 		a.demoCommand(),
 		a.doctorCommand(),
 		a.loginCommand(),
 		a.logoutCommand(),
+		a.logsCommand(),
 		a.replayCommand(),
+		a.restartCommand(),
 		a.runCommand(),
 		a.serveCommand(),
+		a.statusCommand(),
 		a.toolsCommand(),
 		a.unwrapCommand(),
 		a.watchCommand(),

@@ -60,7 +60,7 @@ func (a *app) watch(ctx context.Context, debugAddr string, all bool) error {
 		<-ctx.Done()
 		return nil
 	}
-	return a.superviseLive(ctx, live{config: cfg, options: opts, debugAddr: debugAddr}, untilInterrupted)
+	return a.superviseLive(ctx, live{name: "watch", config: cfg, options: opts, debugAddr: debugAddr}, untilInterrupted)
 }
 
 // isNews is false for a transition in which nothing failed and the state stayed the same, whatever its event.
