@@ -53,6 +53,9 @@ func explore(s subject) (report, error) {
 		check.Always("5: dials without proof are bounded", func(_ states.State, m model) bool {
 			return m.unaidedDials <= maxUnaidedDials
 		}),
+		check.Always("5: a server that has stalled is distrusted", func(_ states.State, m model) bool {
+			return m.distrusted || !m.stalled
+		}),
 		check.Always("6: a probe costs one dial", func(_ states.State, m model) bool {
 			return !m.probing || m.unaidedDials <= 1
 		}),
@@ -83,6 +86,7 @@ type model struct {
 	preceded, started  bool
 	dialled, published bool
 	stalled            bool // it was restarted for that, and has given no proof since
+	distrusted         bool // as the effects have left it
 	// unaidedDials counts dials, and second children, since the last proof, probe, review or request of the host's.
 	unaidedDials int
 	probing      bool // that last thing was a self-probe or a login
@@ -155,8 +159,8 @@ func (m model) Next(states.State) (all []tableInput) {
 		add(m.gate, event)
 	}
 	add(m.gate, states.Stalled, states.Active)
-	add(m.keepaliveOut && !m.stalled, states.KeepaliveOK)
-	add(m.keepaliveOut && m.stalled, states.KeepaliveOK, states.Distrusted) // the distrust may have lapsed
+	add(m.keepaliveOut && !m.distrusted, states.KeepaliveOK)
+	add(m.keepaliveOut && m.distrusted, states.KeepaliveOK, states.Distrusted) // the distrust may have lapsed
 	add(m.keepaliveOut, states.KeepaliveFailed, states.Active, states.Unheard)
 
 	add(m.tick, states.Tick, states.Pingless, states.Active)
@@ -267,8 +271,8 @@ func (m *model) consume(step conformance.KitStep) {
 		m.connected, m.dialling = true, false // what is left of it is held until it is dropped
 	default:
 	}
-	if isProof(step) {
-		m.stalled = false
+	if isProof(step) { // with no call's result, only once the distrust has lapsed
+		m.stalled, m.distrusted = false, m.distrusted && step.Event == states.CallServed
 	}
 	hostAsked := step.Event == states.Reconnect || step.Event == states.Demand && step.From == states.Dormant
 	if isProof(step) || hostAsked || step.Event == states.Reviewed { // a review has its own slow pace
@@ -324,7 +328,9 @@ func (m *model) apply(effect states.Effect, step conformance.KitStep, exhausted 
 		if !isProof(step) {
 			return errors.New("5: the budget is refilled without proof")
 		}
-	case states.Spend, states.Exhaust, states.SpendGrace, states.Regrace: // the core's work
+	case states.Distrust, states.Regrace:
+		m.distrusted = effect == states.Distrust
+	case states.Spend, states.Exhaust, states.SpendGrace: // the core's work
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 
 		// It answers keepalives, but no calls. The restart is charged, and only a call's result refills again.
 		row(serving(), on{Stalled}, Active, stay, nil),
-		row(serving(), on{Stalled}, always, Degraded, do{Drop, Charge}),
+		row(serving(), on{Stalled}, always, Degraded, do{Drop, Charge, Distrust}),
 
 		// Failures that retrying does not cure. Credentials that have worked get one more try.
 		row(in{Proven}, on{AuthFailed}, Grace, Suspect, do{Drop, SpendGrace, ArmRetry}),

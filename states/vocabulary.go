@@ -62,8 +62,8 @@ const (
 	FilesChanged Event = "files_changed" // files that the entry watches have changed, and then held still
 )
 
-// Guard is a condition on a row. Grace is the machine's one register; the others are facts that
-// come with the event.
+// Guard is a condition on a row. Grace and Distrusted are registers, which only effects set; the others
+// are facts about the world.
 type Guard string
 
 // The guards.
@@ -93,7 +93,7 @@ const (
 	// Unheard holds when a call that has long been silent is all that makes the server Active.
 	// It may be busy, so it is not dropped, but it no longer counts as proven.
 	Unheard Guard = "unheard"
-	// Distrusted holds from a restart for Stalled until a call returns a result, for an hour at most.
+	// Distrusted holds from the effect Distrust until Regrace, for an hour at most.
 	// Pingless does not hold meanwhile.
 	Distrusted Guard = "distrusted"
 )
@@ -120,7 +120,8 @@ const (
 	Refill       Effect = "refill"        // fill the budget and reset both ladders
 	Exhaust      Effect = "exhaust"       // empty the budget, so that a probe is one dial
 	SpendGrace   Effect = "spend_grace"   // use up the auth grace
-	Regrace      Effect = "regrace"       // restore the auth grace
+	Regrace      Effect = "regrace"       // restore the auth grace, and end any distrust
+	Distrust     Effect = "distrust"      // make Distrusted hold, for an hour at most
 
 	AwaitPredecessor Effect = "await_predecessor" // raise Start once the server that this one replaces is gone
 	AwaitSlot        Effect = "await_slot"        // hold the dial and its clock, and raise SlotFree at its turn
@@ -144,7 +145,7 @@ func vocabulary() fsm.Spec[State, Event, Guard, Effect] {
 		Guards: []Guard{Cached, Active, Pingless, Grace, Enabled, Quiet, Unheard, Distrusted, Wanted, Outdated},
 		Effects: []Effect{
 			Dial, DialAttended, Admit, Drop, Publish, Withdraw, List, Keepalive, ArmTick, ArmExpiry,
-			ArmRetry, ArmProbe, Charge, RetryNow, Refill, Exhaust, SpendGrace, Regrace,
+			ArmRetry, ArmProbe, Charge, RetryNow, Refill, Exhaust, SpendGrace, Regrace, Distrust,
 			AwaitPredecessor, AwaitSlot, ResumeDial, Spend, Hold, Release, ArmReview, AwaitQuiet,
 		},
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"slices"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -77,7 +76,6 @@ func (in *Instance) decide(ev event) lifecycle.Decision {
 	}
 	in.next.describe(&record)
 	in.outages.note(&record)
-	in.noteDistrust(ev.name, decision)
 	in.journal.note(record)
 	in.unannounced = append(in.unannounced, record)
 	if decision.State == states.Stopped {
@@ -100,16 +98,6 @@ func (in *Instance) inputOf(ev event, now time.Time) lifecycle.Input {
 		Elapsed: elapsed, Event: ev.name, Facts: ev.facts, Cause: ev.cause,
 		Stale:      ev.epoch != nil && ev.epoch != in.epoch,
 		RetryAfter: in.throttledFor().Round(time.Millisecond),
-	}
-}
-
-// noteDistrust keeps the fact behind the guard distrusted.
-func (in *Instance) noteDistrust(name states.Event, d lifecycle.Decision) {
-	switch {
-	case name == states.Stalled && slices.Contains(d.Effects, states.Drop):
-		in.distrustedUntil = time.Now().Add(in.cfg.Waits.Distrust)
-	case name == states.CallServed:
-		in.distrustedUntil = time.Time{}
 	}
 }
 
@@ -160,7 +148,11 @@ func (in *Instance) carryOut(effect states.Effect, d lifecycle.Decision, ev even
 		}
 	case states.ArmProbe:
 		in.armProbe(d.Wait)
-	case states.Refill, states.Exhaust, states.Spend, states.SpendGrace, states.Regrace: // the core has done these
+	case states.Distrust:
+		in.distrustedUntil = time.Now().Add(in.cfg.Waits.Distrust)
+	case states.Regrace: // the core has restored the grace
+		in.distrustedUntil = time.Time{}
+	case states.Refill, states.Exhaust, states.Spend, states.SpendGrace: // the core has done these
 	}
 }
 
