@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -84,6 +85,11 @@ func (x *exchange) discover() json.RawMessage {
 func (x *exchange) self() object {
 	u := x.conversation.up
 	x.awaitStart(handshakeWait)
+	if u.g.standsIn() { // a bare tool list leaves a lazy server ready, but with no handshake
+		ctx, cancel := context.WithDeadline(x.ctx, u.started.Add(handshakeWait))
+		defer cancel()
+		_, _ = u.sup.Describe(ctx, u.g.opts.Server) // without one, the gateway speaks for itself
+	}
 	u.learnOwnName()
 	descriptions := x.conversation.descriptions()
 	if said, known := descriptions[u.g.opts.Server]; known {
@@ -98,7 +104,7 @@ func (x *exchange) self() object {
 		}
 	}
 	for _, status := range u.sup.Status() {
-		if status.Instance == "" && status.Cause == fault.LoginNeeded { // the error has the command
+		if status.Instance == "" && needsLogin(status) {
 			instructions = append(instructions, fmt.Sprintf("# The server %q\n\nIts tools are missing until the user logs in: %s", status.Server, status.Error))
 		}
 	}
@@ -106,6 +112,12 @@ func (x *exchange) self() object {
 		self["instructions"] = rawjson.Quote(strings.Join(instructions, "\n\n"))
 	}
 	return self
+}
+
+// needsLogin reports whether a server's error has the command that would bring it back.
+func needsLogin(status mcpkeep.Status) bool {
+	wasRefused := status.Cause == fault.Unauthorized || status.Cause == fault.InsufficientScope
+	return status.Cause == fault.LoginNeeded || wasRefused && strings.Contains(status.Error, "to log in, ")
 }
 
 // standIn returns a server's own handshake, changed only where the gateway makes a difference.

@@ -140,15 +140,33 @@ func (u *upstream) noteTransition(t mcpkeep.Transition) {
 	if t.To == states.Stopped && t.Instance != "" {
 		u.forgetLists(func(key listKey) bool { return key.server == t.Server && key.instance == t.Instance })
 	}
+	wasWaking := u.noteWaking(t)
 	u.mu.Lock()
 	talk := u.conversations[t.Instance]
 	u.mu.Unlock()
-	if (hasConnected || isDown(t.To) != isDown(t.From)) && (t.Instance == "" || talk != nil) {
+	if (hasConnected && !wasWaking || isDown(t.To) != isDown(t.From)) && (t.Instance == "" || talk != nil) {
 		u.noteServersMoved(talk)
 	}
 	if hook := u.g.opts.Supervisor.OnTransition; hook != nil {
 		hook(t)
 	}
+}
+
+// noteWaking reports whether a lazy server was being woken from its record, up to this step. The supervisor then
+// announces what differs, so its coming is no news.
+func (u *upstream) noteWaking(t mcpkeep.Transition) (wasWaking bool) {
+	if t.Instance != "" || t.From == t.To {
+		return false
+	}
+	hasRecord := u.g.opts.Supervisor.StateDir != "" && u.entry(t.Server).Lazy && (t.Event != states.Start || t.Guard == states.Wanted)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	wasWaking = u.waking[t.Server]
+	delete(u.waking, t.Server)
+	if hasRecord && t.From == states.Dormant && t.To == states.Connecting {
+		u.waking[t.Server] = true
+	}
+	return wasWaking
 }
 
 func (u *upstream) noteServersMoved(talk *conversation) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +22,10 @@ import (
 const (
 	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
 	firstListWait = 30 * time.Second
-	// hastyClient asks its model after 2 s, with or without our tools, and lists them again when told of a change.
-	// No other is answered early: many never list again, and would lose each server that is merely slow.
-	hastyClient = "claude-code"
-	hastyWait   = time.Second
+	// These two clients ask their models after 2 s, with or without our tools. Only the first lists them again when
+	// told of a change. No other is answered early: many never list again, and would lose each server that is merely slow.
+	claudeCode, codex = "claude-code", "codex-mcp-client"
+	hastyWait         = time.Second
 )
 
 // awaitStart waits for the servers' first dials, until this long after they began. A server that is late,
@@ -35,20 +36,33 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 	}
 }
 
-// awaitStart is the upstream's, except that a client in a hurry gets the servers that are ready, once there is one.
+// awaitStart is the upstream's, except that once a server is ready, it does not wait for those that may be late.
 func (x *exchange) awaitStart(limit time.Duration) {
-	u, wait := x.conversation.up, x.client.g.opts.StartWait
-	if wait == 0 && x.clientName() == hastyClient {
-		wait = hastyWait
-	}
-	if wait <= 0 || u.g.standsIn() {
+	u, wait := x.conversation.up, cmp.Or(x.client.g.opts.StartWait, hastyWait)
+	isStarting := func(server string) bool { return !u.hasBeenReady(server) }
+	if wait < 0 || u.g.standsIn() || !slices.ContainsFunc(u.serverNames(), isStarting) {
 		u.awaitStart(x.ctx, limit)
 		return
 	}
 	await := func(ctx context.Context, server string) { u.awaitServer(ctx, server, limit) }
-	u.askAll(x.ctx, await, time.Until(u.started.Add(wait)), func(_ []string, isOver bool) bool {
-		return isOver && slices.ContainsFunc(u.serverNames(), u.hasBeenReady)
+	u.askAll(x.ctx, await, time.Until(u.started.Add(wait)), func(pending []string, isOver bool) bool {
+		return isOver && slices.ContainsFunc(u.serverNames(), u.hasBeenReady) && x.mayBeLate(pending)
 	})
+}
+
+// mayBeLate reports whether the client is better off without these servers than waiting for them.
+func (x *exchange) mayBeLate(servers []string) bool {
+	u, name := x.conversation.up, x.clientName()
+	if u.g.opts.StartWait > 0 || name == claudeCode {
+		return true
+	}
+	for _, status := range u.sup.Status() {
+		willBeRecorded := name == codex && u.entry(status.Server).Lazy // and so is missed in one session only
+		if status.Instance == "" && slices.Contains(servers, status.Server) && !status.FailedBefore && !willBeRecorded {
+			return false
+		}
+	}
+	return true
 }
 
 func (x *exchange) clientName() string {

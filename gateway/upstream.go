@@ -55,6 +55,8 @@ type upstream struct {
 	listeners     map[*listener]struct{}
 	// hasStarted holds the servers that have been seen ready.
 	hasStarted map[string]bool
+	// waking holds the lazy servers that are on their way from a record to a connection.
+	waking map[string]bool
 	// calls counts the clients' that are under way, by server.
 	calls map[string]int
 	// lists holds each instance's latest list of each kind, which stands in while the server is away.
@@ -68,7 +70,7 @@ func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) 
 	u := &upstream{
 		g: g, started: time.Now(), nudged: make(chan struct{}, 1),
 		conversations: map[string]*conversation{}, listeners: map[*listener]struct{}{}, hasStarted: map[string]bool{},
-		calls: map[string]int{}, lists: map[listKey]*list{}, overdueLists: map[listKey]bool{},
+		waking: map[string]bool{}, calls: map[string]int{}, lists: map[listKey]*list{}, overdueLists: map[listKey]bool{},
 	}
 	opts := g.opts.Supervisor
 	if sole != nil {

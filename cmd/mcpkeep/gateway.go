@@ -27,7 +27,7 @@ import (
 // gatewayFlags are those that run and serve share.
 type gatewayFlags struct {
 	httpAddr, debugAddr string
-	noAuth              bool
+	noAuth, lazy        bool
 	hosts, origins      []string
 	instance            string
 	startWait           time.Duration
@@ -38,6 +38,7 @@ type gatewayFlags struct {
 
 func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	flags.BoolVar(&f.lazy, "lazy", false, "answer from a record of each server, and start one only when it is called")
 	flags.StringVar(&f.httpAddr, "http", "",
 		"serve Streamable HTTP at /mcp on this `address`, and not stdio; a bare port is on loopback")
 	flags.BoolVar(&f.noAuth, "no-auth", false, "with --http on loopback, ask for no token")
@@ -48,6 +49,17 @@ func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("instance", // the flag exists
 		cobra.FixedCompletions([]string{string(config.PerConversation), string(config.Shared)}, cobra.ShellCompDirectiveNoFileComp))
 	debugFlag(cmd, &f.debugAddr)
+}
+
+// applyTo returns the config with what the flags say of every entry.
+func (f *gatewayFlags) applyTo(cfg *config.Config) *config.Config {
+	changed := *cfg
+	changed.Servers = map[string]config.Server{}
+	for name, entry := range cfg.Servers {
+		entry.Lazy = entry.Lazy || f.lazy
+		changed.Servers[name] = entry
+	}
+	return &changed
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -221,7 +233,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		return err
 	}
 	defer m.close(ctx)
-	g, err := gateway.New(a.withoutItself(cfg), opts)
+	g, err := gateway.New(flags.applyTo(a.withoutItself(cfg)), opts)
 	if err != nil {
 		return err
 	}
@@ -241,7 +253,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	if cfg.Path != "" {
 		apply := func(next *config.Config) error {
 			a.reportRejected(next)
-			return g.Apply(ctx, a.withoutItself(next))
+			return g.Apply(ctx, flags.applyTo(a.withoutItself(next)))
 		}
 		watching.Go(func() { a.followFile(ctx, cfg, m, apply) })
 	}
