@@ -24,6 +24,17 @@ type gatewayCase struct {
 
 func (c gatewayCase) String() string { return fmt.Sprintf("%s, %s, %s", c.payload.name, stdio, c.era) }
 
+// buildCommand builds mcpkeep into a folder, without cgo, as a release is built.
+func buildCommand(ctx context.Context, dir string) (binary string, _ error) {
+	binary = filepath.Join(dir, "mcpkeep")
+	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/mcpkeep")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return binary, nil
+}
+
 // measureGateway compares the go-sdk client's calls through `mcpkeep run` on stdio with its direct ones.
 func measureGateway(ctx context.Context, s settings) error {
 	dir, err := os.MkdirTemp("", "bench")
@@ -31,10 +42,9 @@ func measureGateway(ctx context.Context, s settings) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "mcpkeep")
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/mcpkeep")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
+	binary, err := buildCommand(ctx, dir)
+	if err != nil {
+		return err
 	}
 	behind := func(t target) target {
 		t.command = slices.Concat([]string{binary, "run", "--state-dir", dir, "--"}, t.command)

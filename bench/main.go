@@ -22,6 +22,9 @@ type settings struct {
 	pause  time.Duration
 	cases  *regexp.Regexp
 	only   string
+	// These two are for the section lazy.
+	windows     int
+	nodeModules string
 }
 
 func main() {
@@ -53,15 +56,17 @@ func run(ctx context.Context) error {
 	flag.DurationVar(&s.round, "round", 150*time.Millisecond, "length of one client's round of calls")
 	flag.DurationVar(&s.pause, "pause", 5*time.Millisecond, "idle time before each call, which is not counted")
 	flag.StringVar(&s.only, "client", "", "call with only this client, for a profile")
+	flag.IntVar(&s.windows, "windows", 20, "idle windows of 10 servers, in the section lazy")
+	flag.StringVar(&s.nodeModules, "node-modules", "../interop/node_modules", "the `folder` that has the reference Node servers")
 	cases := flag.String("cases", "", "run only the call cases that match this `regexp`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
-	sections := flag.String("sections", "calls,gateway,recovery,idle,scaling,modules", "the `list` of sections to run")
+	sections := flag.String("sections", "calls,gateway,lazy,recovery,idle,scaling,modules", "the `list` of sections to run")
 	flag.Parse()
 	var err error
 	if s.cases, err = regexp.Compile(*cases); err != nil {
 		return err
-	} else if s.rounds < 1 {
-		return errors.New("-rounds must be at least 1")
+	} else if s.rounds < 1 || s.windows < 1 {
+		return errors.New("-rounds and -windows must be at least 1")
 	}
 	if *profile != "" {
 		file, err := os.Create(*profile)
@@ -85,7 +90,7 @@ func run(ctx context.Context) error {
 	)
 	known := map[string]func(context.Context, settings) error{
 		"calls": compareCalls, "recovery": measureRecovery, "idle": measureIdle, "scaling": measureScaling, "modules": countModules,
-		"gateway": measureGateway,
+		"gateway": measureGateway, "lazy": measureLazy,
 	}
 	for name := range strings.SplitSeq(*sections, ",") {
 		section := known[name]
