@@ -47,6 +47,7 @@ type Gateway struct {
 	end  context.CancelCauseFunc
 	jobs jobs
 	held heldCalls
+	work work
 	// ownName is what the server that it stands in for calls itself, if that is Unnamed.
 	ownName atomic.Pointer[string]
 

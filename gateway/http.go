@@ -112,8 +112,18 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	m, refusal := readMessage(body)
-	u, err := e.g.startForHTTP()
 	version, hasSession := r.Header.Get(jsonrpc.VersionHeader), r.Header.Get(jsonrpc.SessionHeader) != ""
+	end, admitted := e.g.work.begin(m, refusal != nil)
+	if !admitted {
+		status := http.StatusServiceUnavailable
+		if hasSession { // some clients end a session over any other status, and its calls under way with it
+			status = http.StatusOK
+		}
+		writeJSON(w, status, m.refusedWith(notRun("%v", errDraining)))
+		return
+	}
+	defer end()
+	u, err := e.g.startForHTTP()
 	switch {
 	case err != nil:
 		writeJSON(w, http.StatusServiceUnavailable, m.refusedWith(notRun("%v", err)))

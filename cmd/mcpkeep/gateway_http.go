@@ -9,8 +9,10 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/gateway"
@@ -25,6 +27,8 @@ const (
 	// headerWait bounds the reading of a request's headers, and idleWait the life of an unused connection.
 	headerWait = 10 * time.Second
 	idleWait   = 5 * time.Minute
+	// drainWait is how long the requests under way have to finish, after a signal. Kubernetes kills after 30 s.
+	drainWait = 20 * time.Second
 	// lastWordsWait is how long the requests under way have to be answered, once the gateway has closed.
 	lastWordsWait = time.Second
 )
@@ -52,6 +56,11 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 	handler := g.Handler(token, append(flags.hosts, host)...)
 	routes.Handle("/mcp", handler)
 	routes.Handle("/mcp/conversation/{name}", handler)
+	routes.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+		if g.Ready() != nil { // a probe has no token, so it is not told why
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: headerWait, IdleTimeout: idleWait}
 	defer func() { _ = server.Close() }()
 	a.errs.line(fmt.Sprintf("serving http://%s/mcp (%s)", listener.Addr(), note))
@@ -63,7 +72,8 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 	case <-ctx.Done():
 	}
 	ctx = context.WithoutCancel(ctx)
-	err = g.Close(ctx) // first, so that each open request gets its response
+	a.drain(ctx, g)
+	err = g.Close(ctx) // before the server, so that each open request gets its response
 	ctx, cancel := context.WithTimeout(ctx, lastWordsWait)
 	defer cancel()
 	_ = server.Shutdown(ctx) // a client that does not read goes without
@@ -71,6 +81,17 @@ func (a *app) serveGatewayHTTP(ctx context.Context, g *gateway.Gateway, flags ga
 		return failure{err}
 	}
 	return nil
+}
+
+// drain lets the requests under way finish, unless that takes too long or a second signal comes.
+func (a *app) drain(ctx context.Context, g *gateway.Gateway) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, drainWait)
+	defer cancel()
+	if g.Shutdown(ctx) != nil && ctx.Err() != nil { // Close reports any other failure again
+		a.errs.line("stopped waiting for the requests under way")
+	}
 }
 
 // gatewayToken returns the token that clients must send, and says where a person can find it.
