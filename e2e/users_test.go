@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -279,4 +280,31 @@ func TestABadBookmarkIsRefused(t *testing.T) {
 	for text, want := range map[string]string{"{": "not one that", "{}": "not one that", `{"version":2}`: "later release"} {
 		refused(t, chatOf("ada").Resume(text), want)
 	}
+}
+
+func TestAUsersSubscriptionOutlastsTheirLogin(t *testing.T) {
+	p := protect(t, script{}, "/mcp")
+	p.Intercept(func(w http.ResponseWriter, r *http.Request, method string) bool {
+		var request struct{ ID json.RawMessage }
+		if method != "resources/subscribe" || json.NewDecoder(r.Body).Decode(&request) != nil {
+			return false
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{}}`, request.ID)
+		return true
+	})
+	p.entry.Instance = config.PerUser
+	f, ada := p.start(), chatOf("ada")
+	f.logsIn("ada")
+	_, err := f.Request(t.Context(), "s", "resources/subscribe", map[string]string{"uri": "note:cover"}, mcpkeep.WithConversation(ada))
+	must(t, err)
+	instance := f.Status()[1].Instance
+	p.Expire(true)
+	eventually(t, "the refusal", func() bool {
+		_, err := f.echoAs(ada)
+		return errors.Is(err, mcpkeep.ErrLoginNeeded) && f.Status()[1].State == states.Parked
+	})
+	f.logsIn("ada")
+	f.serves(ada)
+	equal(t, "instance", f.Status()[1].Instance, instance)
 }

@@ -38,46 +38,48 @@ func fetch(t *testing.T, url, body string) string {
 func TestServeOnHTTPDrainsUntilASecondSignal(t *testing.T) {
 	const call = `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"s__echo","arguments":{"text":"finished"},"_meta":{` +
 		`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
-	for _, signalsAgain := range []bool{false, true} {
-		handler, arrived, proceed := mcptest.NewHandler(mcptest.Script{}), make(chan struct{}), make(chan struct{})
-		handler.Intercept(func(_ http.ResponseWriter, _ *http.Request, method string) bool {
-			if method == "tools/call" {
-				close(arrived)
-				select {
-				case <-proceed:
-				case <-t.Context().Done():
+	for name, signalsAgain := range map[string]bool{"one signal": false, "two signals": true} {
+		t.Run(name, func(t *testing.T) {
+			handler, arrived, proceed := mcptest.NewHandler(mcptest.Script{}), make(chan struct{}), make(chan struct{})
+			handler.Intercept(func(_ http.ResponseWriter, _ *http.Request, method string) bool {
+				if method == "tools/call" {
+					close(arrived)
+					select {
+					case <-proceed:
+					case <-t.Context().Done():
+					}
+				}
+				return false
+			})
+			remote := httptest.NewServer(handler)
+			t.Cleanup(remote.Close)
+			u := newUser(t, "s: {url: '"+remote.URL+"/mcp'}")
+			u.write(tokenFile, "key")
+			d := u.begin("serve", "--http", "0", "--state-dir", ".")
+			url := strings.Fields(d.await("serving http://"))[1]
+			probeUntil := func(status string) {
+				for began := time.Now(); !strings.HasPrefix(fetch(t, strings.TrimSuffix(url, "mcp")+"ready", ""), status); {
+					if time.Sleep(5 * time.Millisecond); time.Since(began) > time.Minute {
+						t.Fatalf("/ready never gave %s", status)
+					}
 				}
 			}
-			return false
-		})
-		remote := httptest.NewServer(handler)
-		t.Cleanup(remote.Close)
-		u := newUser(t, "s: {url: '"+remote.URL+"/mcp'}")
-		u.write(tokenFile, "key")
-		d := u.begin("serve", "--http", "0", "--state-dir", ".")
-		url := strings.Fields(d.await("serving http://"))[1]
-		probeUntil := func(status string) {
-			for began := time.Now(); !strings.HasPrefix(fetch(t, strings.TrimSuffix(url, "mcp")+"ready", ""), status); {
-				if time.Sleep(5 * time.Millisecond); time.Since(began) > time.Minute {
-					t.Fatalf("/ready never gave %s", status)
-				}
-			}
-		}
-		probeUntil("200")
-		result := make(chan string, 1)
-		go func() { result <- fetch(t, url, call) }()
-		<-arrived
-		must(t, d.Process.Signal(syscall.SIGTERM))
-		probeUntil("503")
-		contains(t, fetch(t, url, call), "503", "shutting down")
-		if signalsAgain {
+			probeUntil("200")
+			result := make(chan string, 1)
+			go func() { result <- fetch(t, url, call) }()
+			<-arrived
 			must(t, d.Process.Signal(syscall.SIGTERM))
-			d.await("stopped waiting")
-			contains(t, <-result, "may have run")
-		} else {
-			close(proceed)
-			contains(t, <-result, "finished")
-		}
-		d.ends(0)
+			probeUntil("503")
+			contains(t, fetch(t, url, call), "503", "shutting down")
+			if signalsAgain {
+				must(t, d.Process.Signal(syscall.SIGTERM))
+				d.await("stopped waiting")
+				contains(t, <-result, "may have run")
+			} else {
+				close(proceed)
+				contains(t, <-result, "finished")
+			}
+			d.ends(0)
+		})
 	}
 }
