@@ -45,6 +45,7 @@ type Conversation struct {
 }
 
 // ID returns what [Status] calls the conversation's own instances: its name, made plain, and a number.
+// That does not hold for one with a Key.
 func (c *Conversation) ID() string { return c.inner().ID }
 
 // Bookmark returns a short text that says which connections the conversation has used. It holds no secret.
@@ -84,6 +85,7 @@ func (c *Conversation) inner() *server.Conversation {
 
 // EndConversation stops the conversation's own instances, which fails its calls on them, and refuses its
 // later calls. It returns when the instances are gone. If ctx ends first it returns an error, and they still stop.
+// Another value with the same [Conversation.Key] is not refused, and starts new instances.
 func (s *Supervisor) EndConversation(ctx context.Context, c *Conversation) error {
 	if c == nil {
 		return errors.New("mcpkeep: EndConversation needs a conversation")
