@@ -91,3 +91,11 @@ func TestALazyServerThatDiesAfterItsHandshakeIsNotBelievedIn(t *testing.T) {
 	f := start(t, entry, stateDir(dir)).ready()
 	equal(t, "from a record", f.Tools()[0].Cached, false)
 }
+
+func TestARecordBelongsToOneLogin(t *testing.T) {
+	p := withOnlyAURL(t, "/mcp", settings{Points: true}).login()
+	p.entry.Lazy = true
+	p.start().proven().close()
+	equal(t, "dials under the same login", p.start().ready().status().Dials, 0)
+	equal(t, "dials under another", p.login().start().ready().status().Dials, 1)
+}

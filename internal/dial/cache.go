@@ -21,7 +21,7 @@ import (
 
 // recordKeys name two files. Each covers who answers, whose login asks, and the filters.
 type recordKeys struct {
-	// record also covers what the client says of itself.
+	// record also covers the very login, and what the client says of itself.
 	record string
 	// tools is that of a bare tool list, which serves any client until it has a record. Probe writes one, as earlier releases did.
 	tools string
@@ -50,8 +50,15 @@ func (c *Connector) keysOf(server config.Server) (recordKeys, bool) {
 		identity = statefile.Digest(realPath(command.Path), realPath(command.Dir), statefile.Digest(server.Args...),
 			statefile.Digest(lastingSettings(command.IdentityEnv())...))
 	}
-	keys.record = statefile.Digest(keyOf(identity), c.clientTerms(server))
+	keys.record = statefile.Digest(keyOf(identity), c.loginID(), c.clientTerms(server))
 	return keys, true
+}
+
+func (c *Connector) loginID() string {
+	if auth := c.currentAuth(); auth != nil {
+		return auth.LoginID()
+	}
+	return ""
 }
 
 // clientTerms sums up what a server is told of its client, since it may offer each something else.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"path/filepath"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,8 @@ type Recorder struct {
 	mu sync.Mutex
 	// latest is what was last read or recorded, even if it could not be stored. It is nil, or has a record that has not failed.
 	latest atomic.Pointer[listing.Listing]
+	// login is the one that latest was listed to.
+	login atomic.Pointer[string]
 }
 
 // NewRecorder returns nil unless the entry is lazy, and there is a state directory.
@@ -97,7 +100,7 @@ func (r *Recorder) current(server config.Server, keys recordKeys) (_ *listing.Li
 	case isCurrent(stored, server) && (own == nil || !own.Record.Due.Equal(stored.Record.Due) || !own.OffersTheSame(stored)):
 		r.adopt(stored)
 		return stored, false
-	case isCurrent(own, server):
+	case isCurrent(own, server) && r.hasSameLogin():
 		return own, false
 	}
 	return nil, false
@@ -134,7 +137,9 @@ func (r *Recorder) locate(ctx context.Context) (config.Server, recordKeys, bool)
 	if dialer, err := transport.NewDialer(server); err == nil && server.Transport != config.Custom {
 		c.update(func(i *Info) { i.Identity = dialer.Identity() })
 	}
-	c.recallLogin(ctx, server)
+	if c.recallLogin(ctx, server); server.OAuth != nil && c.currentAuth() != nil {
+		_ = c.currentAuth().Prepare(ctx) // with no login there is no record, and the dial says why
+	}
 	keys, found := c.keysOf(server)
 	return server, keys, found
 }
@@ -157,12 +162,20 @@ func (r *Recorder) adopt(stored *listing.Listing) {
 	if record == nil || record.Failed {
 		return
 	}
-	r.latest.Store(stored)
+	r.remember(stored)
 	r.c.describe(json.RawMessage(record.Handshake), record.Protocol)
 	if record.AsksRoots {
 		r.c.Inbound.ExpectRoots() // or the call that wakes it would overtake them
 	}
 }
+
+func (r *Recorder) remember(l *listing.Listing) {
+	r.login.Store(new(r.c.loginID()))
+	r.latest.Store(l)
+}
+
+// hasSameLogin needs a latest record.
+func (r *Recorder) hasSameLogin() bool { return *r.login.Load() == r.c.loginID() }
 
 // keep stores a listing. A private one is for one user alone, so it is stored only where the key holds
 // the credentials themselves: a login, a helper or a host's transport may be someone else's next time.
@@ -170,7 +183,7 @@ func (r *Recorder) adopt(stored *listing.Listing) {
 func (r *Recorder) keep(server config.Server, l *listing.Listing) {
 	c := r.c
 	if !l.Record.Failed {
-		r.latest.Store(l)
+		r.remember(l)
 	}
 	keys, found := c.keysOf(server)
 	if !found {
@@ -202,7 +215,8 @@ func (r *Recorder) amend(server config.Server, change func(*listing.Record)) {
 	defer r.mu.Unlock()
 	latest := r.latest.Load()
 	record := *latest.Record
-	if change(&record); record.Due != latest.Record.Due || record.AsksRoots != latest.Record.AsksRoots || record.Spoke != latest.Record.Spoke {
+	change(&record)
+	if !reflect.DeepEqual(&record, latest.Record) && r.hasSameLogin() {
 		r.keep(server, latest.WithRecord(record))
 	}
 }

@@ -153,7 +153,9 @@ func (r *Registry) admitLocked(request *Request, c *Conversation, mayAdd bool) (
 	}
 	l := d.leaseOf(c)
 	isFilteredOut := l.isStandIn() && request.Method == jsonrpc.CallTool && !catalog.Allowed(d.Entry().Tools, request.Tool())
-	if l.isStandIn() && !jsonrpc.Lookup(request.Method).Impersonal && !isFilteredOut {
+	method := jsonrpc.Lookup(request.Method)
+	needsOwn := !method.Impersonal || method.Cacheable && l.cannotAnswerFor(c)
+	if l.isStandIn() && needsOwn && !isFilteredOut {
 		if !mayAdd {
 			return nil, nil
 		}
