@@ -22,6 +22,8 @@ type Report struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// Client is the name that the instance is given for its client, unless that is just mcpkeep.
 	Client string `json:"client,omitempty"`
+	// Log is the file that a child's stderr goes to, if there is a state directory.
+	Log string `json:"log,omitempty"`
 	// DownSince is when a server that is not serving stopped working. Unlike Since, it outlasts retries and probes.
 	DownSince time.Time `json:"down_since,omitzero"`
 }
@@ -57,6 +59,9 @@ func (r *Report) addEntry(d *server.Definition) {
 func (r *Report) addLease(l *server.Lease) {
 	if own := l.Connector.Owner.Client; own != nil {
 		r.Client = own.Name
+	}
+	if r.Transport == config.Stdio {
+		r.Log = l.Connector.LogPath()
 	}
 	outages := l.Instance.Outages()
 	r.Restarts = outages.Restarts

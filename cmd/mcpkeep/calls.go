@@ -19,7 +19,6 @@ import (
 type callsFlags struct {
 	tailFlags
 	failed bool
-	pid    int
 }
 
 func (a *app) callsCommand() *cobra.Command {
@@ -96,7 +95,7 @@ func (a *app) calls(ctx context.Context, names []string, flags callsFlags) error
 
 // calledName returns the running server that a person means, or else one that the log has.
 func (a *app) calledName(ctx context.Context, stateDir, typed string) (string, error) {
-	gateways, _ := a.gateways(ctx, 0, completionWait) // the log does without them
+	gateways, _ := a.gateways(ctx, 0, briefWait) // the log does without them
 	running := labelsIn(gateways)
 	if name, err := resolve(typed, running); err != nil || slices.Contains(running, name) {
 		return name, err

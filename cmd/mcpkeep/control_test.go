@@ -168,6 +168,29 @@ func TestLogsAndCallsFollowAndOutlastTheGateway(t *testing.T) {
 	}
 }
 
+func TestEachProjectHasItsOwnLog(t *testing.T) {
+	shop := newUser(t, child("db", mcptest.Script{Stderr: "of the shop\n"}))
+	blog, elsewhere, state := user{t, t.TempDir()}, user{t, t.TempDir()}, "--state-dir="+t.TempDir()
+	blog.configure(child("db", mcptest.Script{Stderr: "of the blog\n"}))
+	one, other := shop.connect("editor", "run", "--server", "db", state), blog.connect("editor", "run", "--server", "db", state)
+	one.call("echo", "{}")
+	other.call("echo", "{}")
+	prints := func(u user, want string, flags ...string) {
+		t.Helper()
+		if stdout, _ := u.run(0, append([]string{"logs", "db", state}, flags...)...); stdout != want+"\n" {
+			t.Errorf("got %q, want %q", stdout, want)
+		}
+	}
+	prints(shop, "of the shop")
+	prints(shop, "of the blog", "--gateway", other.pid())
+	_, stderr := elsewhere.run(exitUsage, "logs", "db", state)
+	contains(t, stderr, "--gateway "+one.pid(), "--gateway "+other.pid())
+	one.leave()
+	prints(elsewhere, "of the blog")
+	other.leave()
+	prints(shop, "of the shop")
+}
+
 func TestALogIsFollowedAsItsFileIsMovedAside(t *testing.T) {
 	r := &logReader{path: filepath.Join(t.TempDir(), "s.log")}
 	write := func(text string) { must(t, os.WriteFile(r.path, []byte(text), 0o600)) }

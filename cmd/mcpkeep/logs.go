@@ -14,11 +14,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
+	"github.com/mcpkeep/mcpkeep/internal/control/fleet"
+	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // maxLogRead is more than a log's file ever holds.
@@ -27,6 +28,7 @@ const maxLogRead = 4 << 20
 type tailFlags struct {
 	follow bool
 	count  int
+	pid    int
 }
 
 func (f *tailFlags) addTo(cmd *cobra.Command, name string, count int) {
@@ -46,15 +48,16 @@ func (a *app) logsCommand() *cobra.Command {
 		Use:   "logs SERVER",
 		Short: "Print a server's stderr, even after its gateway has gone",
 		Long: `Print what a child server has written to stderr, with secrets masked.
-All servers and instances of one name share a log.
+Each project has a log of its own. If several have a server of that name, the working directory's comes first.
 
-Exit status: 0 success, 3 there is no such server and no such log.`,
+Exit status: 0 success, 2 the name fits several, 3 there is no such server and no such log.`,
 		Example:           "  mcpkeep logs files\n  mcpkeep logs -f files",
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeName(loggedServers),
 		RunE:              func(cmd *cobra.Command, names []string) error { return a.logs(cmd.Context(), names[0], flags) },
 	}
 	flags.addTo(cmd, "lines", 200)
+	a.gatewayFlag(cmd, &flags.pid)
 	return cmd
 }
 
@@ -75,13 +78,22 @@ func (a *app) logs(ctx context.Context, typed string, flags tailFlags) error {
 	if err != nil {
 		return err
 	}
-	server := typed
-	if _, err := os.Stat(stderrlog.Path(f.StateDir, server)); err != nil {
-		if server, err = a.serverToLog(ctx, f.StateDir, typed); err != nil {
-			return err
-		}
+	gateways, err := a.gateways(ctx, flags.pid, briefWait)
+	if err != nil && flags.pid != 0 { // otherwise the files do without them
+		return err
 	}
-	log := &logReader{path: stderrlog.Path(f.StateDir, server)}
+	server, path, err := a.runningLog(gateways, typed)
+	switch {
+	case err != nil, server != "":
+	case flags.pid != 0:
+		err = noSuch("that gateway has no server", typed, labelsIn(gateways))
+	default:
+		server, path, err = storedLog(f.StateDir, typed, labelsIn(gateways))
+	}
+	if err != nil || path == "" {
+		return err
+	}
+	log := &logReader{path: path}
 	printLast := func(count int) error {
 		lines, err := log.newLines()
 		for _, line := range lines[max(len(lines)-count, 0):] {
@@ -89,41 +101,71 @@ func (a *app) logs(ctx context.Context, typed string, flags tailFlags) error {
 		}
 		return err
 	}
-	if err := printLast(flags.count); err != nil || !flags.follow {
+	if err := printLast(flags.count); err != nil {
 		return err
+	}
+	if log.file == nil {
+		a.errs.line(pins.Visible(server) + " has written nothing to stderr yet")
+	}
+	if !flags.follow {
+		return nil
 	}
 	return follow(ctx, func() error { return printLast(maxLogRead) })
 }
 
-// serverToLog asks the gateways about a name that has no log: it may be an instance's, or a silent server's.
-func (a *app) serverToLog(ctx context.Context, stateDir, typed string) (string, error) {
-	gateways, _ := a.gateways(ctx, 0, answerWait) // without them, it is just a name with no log
-	logged := loggedServers(stateDir)
+// runningLog finds the log of a running server, and of several that of the working directory.
+// It returns no server if none fits, and no path if the server is not a child.
+func (a *app) runningLog(gateways []fleet.Gateway, typed string) (server, path string, _ error) {
 	name, err := resolve(typed, labelsIn(gateways))
-	if err == nil && !slices.Contains(labelsIn(gateways), name) { // a running server comes before one that has gone
-		name, err = resolve(typed, logged)
-	}
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
+	var fitting, own []fleet.Row
 	for _, g := range gateways {
 		rows := rowsCalled(g, name)
-		if len(rows) == 0 {
+		if len(rows) == 0 || rows[0].State == states.Stopped ||
+			slices.ContainsFunc(fitting, func(other fleet.Row) bool { return other.Log == rows[0].Log }) {
 			continue
 		}
-		server := rows[0].Server
-		switch _, err := os.Stat(stderrlog.Path(stateDir, server)); {
-		case rows[0].Transport != config.Stdio:
-			a.errs.line(pins.Visible(server) + " is not a child process, so it has no stderr here; try mcpkeep calls")
-		case err != nil:
-			a.errs.line(pins.Visible(server) + " has written nothing to stderr yet")
+		if fitting = append(fitting, rows[0]); isWorkingDirectory(g.Folder) {
+			own = append(own, rows[0])
 		}
-		return server, nil
 	}
-	if slices.Contains(logged, name) {
-		return name, nil
+	switch {
+	case len(fitting) == 0:
+		return "", "", nil
+	case len(own) == 1:
+		fitting = own
+	case len(fitting) > 1:
+		return "", "", fmt.Errorf("%d gateways have a server %q; add one of:%s", len(fitting), name, gatewayChoices(fitting))
 	}
-	return "", noSuch("there is no log of a server", typed, append(labelsIn(gateways), logged...))
+	row := fitting[0]
+	switch {
+	case row.Log == "":
+		a.errs.line(pins.Visible(row.Server) + " is not a child process, so it has no stderr here; try mcpkeep calls")
+	case len(own) == 0:
+		a.errs.line(a.errs.paint(dim, "the log of "+pins.Visible(row.Server)+", "+whose(row)))
+	}
+	return row.Server, row.Log, nil
+}
+
+func isWorkingDirectory(folder string) bool {
+	here, _ := os.Stat(".")
+	there, _ := os.Stat(folder)
+	return os.SameFile(here, there)
+}
+
+// storedLog finds the log of a server whose gateway has gone.
+func storedLog(stateDir, typed string, running []string) (server, path string, err error) {
+	logged := loggedServers(stateDir)
+	if server, err = resolve(typed, logged); err != nil {
+		return "", "", err
+	}
+	path = stderrlog.Path(stateDir, server)
+	if _, err := os.Stat(path); err != nil {
+		return "", "", noSuch("there is no log of a server", typed, append(running, logged...))
+	}
+	return server, path, nil
 }
 
 func (a *app) printLogLine(server, line string) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -57,11 +56,11 @@ Exit status: 0 it is serving, 1 it is not, 2 the name fits several gateways, 3 i
 
 // toRestart returns the gateways that have the server, each with only its rows.
 func (a *app) toRestart(gateways []fleet.Gateway, name string, all bool) (targets []fleet.Gateway, _ error) {
-	var choices []string
+	var choices []fleet.Row
 	for _, g := range gateways {
 		if g.Servers = rowsCalled(g, name); len(g.Servers) > 0 {
 			targets = append(targets, g)
-			choices = append(choices, fmt.Sprintf("\n  --gateway %d  %s: %s", g.PID, whose(g.Servers[0]), cell(g.Servers[0].Endpoint)))
+			choices = append(choices, g.Servers[0])
 		}
 	}
 	for _, g := range gateways {
@@ -73,17 +72,9 @@ func (a *app) toRestart(gateways []fleet.Gateway, name string, all bool) (target
 	case len(targets) == 0:
 		return nil, noSuch("no running gateway has a server", name, labelsIn(gateways))
 	case len(targets) > 1 && !all:
-		return nil, fmt.Errorf("%d gateways have a server %q; add --all, or one of:%s", len(targets), name, strings.Join(choices, ""))
+		return nil, fmt.Errorf("%d gateways have a server %q; add --all, or one of:%s", len(targets), name, gatewayChoices(choices))
 	}
 	return targets, nil
-}
-
-func whose(row fleet.Row) string {
-	where := "in " + shortFolder(row.Folder)
-	if row.Client != "" {
-		where = "for " + row.Client + " " + where
-	}
-	return cell(where)
 }
 
 func (a *app) restart(ctx context.Context, targets []fleet.Gateway, name string, timeout time.Duration) (result error) {

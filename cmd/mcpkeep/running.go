@@ -20,9 +20,9 @@ import (
 // This file has what status, restart, logs and calls share.
 
 const (
-	// answerWait is how long a gateway has to say what it runs, and completionWait the same for a Tab.
-	answerWait, completionWait = 5 * time.Second, 2 * time.Second
-	followEvery                = 200 * time.Millisecond
+	// answerWait is how long a gateway has to say what it runs, and briefWait the same where its answer only helps.
+	answerWait, briefWait = 5 * time.Second, 2 * time.Second
+	followEvery           = 200 * time.Millisecond
 )
 
 // A notFound ends the program with exitNotFound.
@@ -115,7 +115,7 @@ func (a *app) completeName(stored func(stateDir string) []string) cobra.Completi
 		if len(args) > 0 || err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		gateways, _ := f.Gateways(cmd.Context(), completionWait) // a Tab has nowhere to show an error
+		gateways, _ := f.Gateways(cmd.Context(), briefWait) // a Tab has nowhere to show an error
 		names := labelsIn(gateways)
 		if stored != nil {
 			names = append(names, stored(f.StateDir)...)
@@ -127,13 +127,29 @@ func (a *app) completeName(stored func(stateDir string) []string) cobra.Completi
 func (a *app) gatewayFlag(cmd *cobra.Command, pid *int) {
 	cmd.Flags().IntVar(pid, "gateway", 0, "only the gateway with this process `id`, as status shows it")
 	complete := func(cmd *cobra.Command, _ []string, _ string) (pids []string, _ cobra.ShellCompDirective) {
-		gateways, _ := a.gateways(cmd.Context(), 0, completionWait)
+		gateways, _ := a.gateways(cmd.Context(), 0, briefWait)
 		for _, g := range gateways {
 			pids = append(pids, fmt.Sprintf("%d\t%s", g.PID, cell(g.Name+" "+shortFolder(g.Folder))))
 		}
 		return pids, cobra.ShellCompDirectiveNoFileComp
 	}
 	_ = cmd.RegisterFlagCompletionFunc("gateway", complete) // the flag exists
+}
+
+// gatewayChoices has a line for each row, with the flag that picks it.
+func gatewayChoices(rows []fleet.Row) (lines string) {
+	for _, row := range rows {
+		lines += fmt.Sprintf("\n  --gateway %d  %s: %s", row.Gateway, whose(row), cell(row.Endpoint))
+	}
+	return lines
+}
+
+func whose(row fleet.Row) string {
+	where := "in " + shortFolder(row.Folder)
+	if row.Client != "" {
+		where = "for " + row.Client + " " + where
+	}
+	return cell(where)
 }
 
 // follow calls look again and again, until Ctrl-C.

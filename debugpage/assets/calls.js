@@ -6,12 +6,12 @@ import { moment } from "./time.js";
 const outcomes = {
   ok: { name: "ok", look: "serving" },
   tool_error: { name: "tool's error", look: "doubtful", ran: "it ran" },
-  server_error: { name: "JSON-RPC error", look: "failing", ran: "the server answered, and it may have run" },
+  server_error: { name: "JSON-RPC error", look: "failing", ran: "it may have run" },
   not_sent: { name: "not sent", look: "failing", ran: "it did not run" },
   unknown: { name: "outcome unknown", look: "failing", ran: "it may have run" },
 };
 
-const took = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
+const took = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)}\u00a0ms` : `${seconds.toFixed(1)}\u00a0s`);
 
 export function showCalls(calls, now) {
   byId("calls").hidden = !calls?.length;

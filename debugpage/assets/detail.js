@@ -45,13 +45,15 @@ function startAfresh() {
   setText(byId("trace-failure"), "");
 }
 
-// brief leaves a long stderr out of an error, since that has a place of its own.
+// brief leaves a long stderr out of an error, since that has a place of its own. It keeps the likeliest line.
 function brief(error = "") {
   const mostLines = 3;
-  const start = error.indexOf("; stderr: ");
-  const lines = error.slice(start).trimEnd().split("\n");
+  const marker = "; stderr: ";
+  const start = error.indexOf(marker);
+  const lines = error.slice(start + marker.length).trimEnd().split("\n");
   if (start < 0 || lines.length <= mostLines) return error;
-  return `${error.slice(0, start)}; stderr ends: ${lines.at(-1).trim()}`;
+  const likeliest = lines.findLast((line) => /^\S*(error|exception|fatal|panic)\b/i.test(line)) ?? lines.at(-1);
+  return `${error.slice(0, start)}; in stderr: ${likeliest.trim()}`;
 }
 
 // showOutput keeps the end of a long text in view, as a terminal does, unless the reader has scrolled back.

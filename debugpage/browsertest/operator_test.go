@@ -214,7 +214,7 @@ func TestALongCrashLeavesTheFactsInView(t *testing.T) {
 	for i := range 59 {
 		fmt.Fprintf(&stack, "  at frame%d (db.js)\n", i)
 	}
-	sup := controlled(t, map[string]config.Server{"db": crashingScript(t, stack.String()+"Error: no database")}, mcpkeep.Options{})
+	sup := controlled(t, map[string]config.Server{"db": crashingScript(t, stack.String()+"Error: no database\n\nNode.js v20")}, mcpkeep.Options{})
 	for _, s := range []screen{phone, desktop} {
 		b := newTab(t, sup.Host, s)
 		b.open("#server=db")

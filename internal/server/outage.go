@@ -7,10 +7,13 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
+// lasting is how long a connection that is never proven must last, for its loss to begin a new outage.
+const lasting = 30 * time.Second
+
 // Outages is what a person wants to know of an instance's past, however short its history has become.
 type Outages struct {
-	// DownSince is the first failure since the server last proved itself or came to rest, or zero.
-	// A handshake does not end an outage, since many broken servers can give one.
+	// DownSince is the first failure since the server last proved itself or came to rest, or zero. A handshake does
+	// not end an outage, since many broken servers can give one, unless its connection lasts.
 	DownSince time.Time
 	// Restarts counts the connections that replaced one that was lost or dropped, and not those that ended a rest.
 	Restarts int
@@ -21,6 +24,7 @@ type outageCounter struct {
 	mu         sync.Mutex
 	outages    Outages
 	restarting bool
+	enteredAt  time.Time
 }
 
 func (c *outageCounter) note(r *Record) {
@@ -30,10 +34,11 @@ func (c *outageCounter) note(r *Record) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case to == states.Proven, to == states.Dormant:
+	hasLasted := from.Serving() && r.At.Sub(c.enteredAt) >= lasting
+	if c.enteredAt = r.At; hasLasted || to == states.Proven || to == states.Dormant {
 		c.outages.DownSince = time.Time{}
-	case !to.Serving() && r.Failure != nil && c.outages.DownSince.IsZero():
+	}
+	if !to.Serving() && r.Failure != nil && c.outages.DownSince.IsZero() {
 		c.outages.DownSince = r.At
 	}
 	switch {
