@@ -57,7 +57,7 @@ func memoryWithUsers(b *testing.B, url string, tokens mcpkeep.TokenStore, known,
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer sup.Close(context.Background())
+	defer func() { _ = sup.Close(context.Background()) }()
 	eachOf := func(users int, work func(user string) error) {
 		var next atomic.Int64
 		errs := make([]error, 8)

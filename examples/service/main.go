@@ -48,7 +48,7 @@ func run(file, listen, public string) error {
 	if err != nil {
 		return fmt.Errorf("the database at $DATABASE_URL: %w", err)
 	}
-	defer db.Close()
+	defer func() { _ = db.Close() }()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen)
 	if err != nil {
 		return err
