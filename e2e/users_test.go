@@ -132,6 +132,8 @@ func TestAUserGetsNothingOfTheProgramsOwnLogin(t *testing.T) {
 		f.serves(nil)
 		equal(t, "eve's tools", len(f.ToolsFor(eve)), 0)
 		f.turnsAway(eve)
+		_, err := f.Request(t.Context(), "s", "tools/list", nil, mcpkeep.WithConversation(eve))
+		fails(t, err, mcpkeep.ErrNotSent, "login_needed")
 		equal(t, "prompts", p.Count("authorize"), 1)
 	})
 }
