@@ -13,7 +13,7 @@ import (
 )
 
 // Report is a [Status] with what a person needs in order to act on it. It holds no secret.
-// Its Warnings begin with the config's own about the entry, and its Restarts leave out the wakes from idleness.
+// Its Restarts leave out the wakes from idleness. A main instance's Warnings begin with the config's own about the entry.
 type Report struct {
 	Status
 	// Fix says what to try, if there is an Error. Its wording may change.
@@ -49,7 +49,9 @@ func (s *Supervisor) Reports() []Report {
 }
 
 func (r *Report) addEntry(d *server.Definition) {
-	r.Warnings = append(warningsAbout(d.Name, d), r.Warnings...)
+	if r.Instance == "" {
+		r.Warnings = append(warningsAbout(d.Name, d), r.Warnings...)
+	}
 	r.Endpoint = endpointOf(d.Entry())
 	if r.Error != "" {
 		r.Fix = advice.For(r.Cause, r.Error, d.Entry())

@@ -135,6 +135,9 @@ func doubts(row fleet.Row, now time.Time) (all []string) {
 	if last := row.LastIncident; last != nil && now.Sub(last.At) < fleet.Recent && !row.Failing(now) {
 		all = append(all, fmt.Sprintf("back after %s, %s ago", last.Cause, roughly(now.Sub(last.At))))
 	}
+	if row.FailedBefore && !row.Failing(now) {
+		all = append(all, "it failed its last start, in an earlier run; mcpkeep restart tries it now")
+	}
 	if len(row.Withheld) > 0 {
 		all = append(all, counted(len(row.Withheld), "tool")+" withheld; mcpkeep accept shows why")
 	}

@@ -81,6 +81,7 @@ function doubts(status, now) {
     isOnTrial(status, now) && "the next call is a trial",
     status.failed_calls && counted(status.failed_calls, "failed call"),
     failedRecently && `${incident.cause} ${age(incident.at, now)} ago`,
+    status.failed_before && "failed its last start",
     status.withheld && `${status.withheld.length} withheld`,
     status.dropped && `${status.dropped.length} malformed`,
     status.warnings && counted(status.warnings.length, "warning"),

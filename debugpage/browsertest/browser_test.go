@@ -384,7 +384,8 @@ func TestWhatIsWrongWithAConnectedServerShows(t *testing.T) {
 	statuses, err := json.Marshal([]mcpkeep.Status{
 		connected(mcpkeep.Status{Server: "fine"}),
 		connected(mcpkeep.Status{
-			Server: "odd", Withheld: []string{"delete_all"}, Tolerated: []string{"it refuses or ignores ping"},
+			Server: "odd", FailedBefore: true,
+			Withheld: []string{"delete_all"}, Tolerated: []string{"it refuses or ignores ping"},
 			Dropped: []string{"tool 4: it has no name"}, Warnings: []string{"tools.include: x matches no tool"},
 		}),
 		connected(mcpkeep.Status{Server: "paused", BreakerOpenUntil: time.Now().Add(time.Hour)}),
@@ -400,7 +401,7 @@ func TestWhatIsWrongWithAConnectedServerShows(t *testing.T) {
 	b.shows("#tolerated", "ignores ping")
 	b.shows("#dropped", "it has no name")
 	b.shows("#warnings", "matches no tool")
-	b.shows(row("odd"), "1 withheld")
+	b.shows(row("odd"), "failed its last start · 1 withheld")
 	b.shows(row("paused"), "breaker_open · next attempt in ")
 	b.shows(row("silent"), "unresponsive")
 	if listed := b.listed(); !slices.Equal(listed, []string{"paused", "silent", "odd", "fine"}) {
