@@ -170,7 +170,7 @@ func TestAFrozenProgramIsNamed(t *testing.T) {
 	dir := t.TempDir()
 	deaf, err := socket.Listen(t.Context(), dir, socket.NewID())
 	must(t, err)
-	defer deaf.Close()
+	defer func() { _ = deaf.Close() }()
 	all, err := fleet.Fleet{StateDir: dir}.Gateways(t.Context(), 50*time.Millisecond)
 	if err != nil || len(all) != 1 || all[0].PID != os.Getpid() || !strings.Contains(all[0].Error, "does not answer") {
 		t.Errorf("%+v, %v", all, err)

@@ -70,7 +70,7 @@ func TestManyReachAListenerWhateverTheLengthOfItsPath(t *testing.T) {
 					t.Error(err)
 					return
 				}
-				defer conn.Close()
+				defer func() { _ = conn.Close() }()
 				if i%2 == 0 { // some leave at once
 					return
 				}
@@ -119,7 +119,7 @@ func TestAnOpenFolderIsClosedToOtherUsers(t *testing.T) {
 	must(t, os.Chmod(running, 0o777))
 	l, err := Listen(t.Context(), dir, id)
 	must(t, err)
-	defer l.Close()
+	defer func() { _ = l.Close() }()
 	for _, path := range []string{running, filepath.Join(running, id+socketSuffix)} {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s: %v, %v", path, info, err)
