@@ -68,14 +68,16 @@ func (s *shop) stampTasks(id, createdAt string, status *atomic.Value) {
 }
 
 func TestATasksIDMeansNothingOnANewConnectionWithoutProof(t *testing.T) {
-	const sameSecond = `"createdAt":"2026-01-01T00:00:00Z",`
+	const sameSecond, sameInstant = `"createdAt":"2026-01-01T00:00:00Z",`, `"createdAt":"2026-01-01T00:00:00.125Z",`
 	for name, c := range map[string]struct {
 		id, createdAt    string
 		isReused, isLost bool
 	}{
 		"no time of creation":      {id: "1", isLost: true},
-		"the same time":            {id: "1", createdAt: sameSecond},
-		"the same time, but taken": {id: "1", createdAt: sameSecond, isReused: true, isLost: true},
+		"the same time":            {id: "1", createdAt: sameInstant},
+		"the same time, but taken": {id: "1", createdAt: sameInstant, isReused: true, isLost: true},
+		"the same second":          {id: "1", createdAt: sameSecond, isLost: true},
+		"that, and a long id":      {id: "K7QZ2M4XW9RB3TNE", createdAt: sameSecond},
 		"a random id":              {id: "0b8f3c1e-7a52-4d19-9c64-5e2f8a7d1b30"},
 	} {
 		t.Run(name, func(t *testing.T) {

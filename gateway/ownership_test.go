@@ -62,7 +62,8 @@ func numbering(createdAt func(dial int) string) *rawServer {
 func TestATasksIDMeansNothingOnAnotherConnection(t *testing.T) {
 	undated := func(int) string { return "" }
 	dated := func(dial int) string { return fmt.Sprintf(`,"createdAt":"2026-01-01T00:00:0%dZ"`, dial) }
-	for _, createdAt := range []func(int) string{undated, dated} {
+	sameSecond := func(int) string { return "," + taskTimes }
+	for _, createdAt := range []func(int) string{undated, dated, sameSecond} {
 		for _, method := range []string{"tasks/get", "tasks/result", "tasks/cancel", "tasks/list"} {
 			synctest.Test(t, func(t *testing.T) {
 				s := numbering(createdAt)
@@ -85,7 +86,7 @@ func TestATasksIDMeansNothingOnAnotherConnection(t *testing.T) {
 
 func TestATaskThatTheServerShowsToBeTheSameOutlivesARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := numbering(func(int) string { return "," + taskTimes })
+		s := numbering(func(int) string { return `,"createdAt":"2026-01-01T00:00:00.125Z"` })
 		p, _ := connect(t, standIn(t, config.Server{}, s.dial), legacy, "{}")
 		p.request("tools/call", `"name":"t","task":{}`)
 		s.crash(false)

@@ -41,7 +41,8 @@ func (x *exchange) noteTask(server string, response *mcpkeep.Response, outages u
 		state = inner
 	}
 	started := &task{
-		taskKey: taskKey{server, rawjson.TextAt(state, "taskId")}, starter: x.client.allowance, seen: at, createdAt: creationOf(state),
+		taskKey: taskKey{server, rawjson.TextAt(state, "taskId")}, starter: x.client.allowance, seen: at,
+		createdAt: jsonrpc.TaskCreation(state),
 	}
 	if started.id == "" || len(started.id) > longestTaskID {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 const (
@@ -35,15 +36,9 @@ type task struct {
 // A sighting is a connection to a server, and the count of the gateway's outages from before it was used.
 type sighting struct{ connection, outages uint64 }
 
-// creationOf is to the millisecond, since a server's store may keep no more than that.
-func creationOf(state json.RawMessage) time.Time {
-	createdAt, _ := time.Parse(time.RFC3339, rawjson.TextAt(state, "createdAt"))
-	return createdAt.Truncate(time.Millisecond)
-}
-
 // isShownBy reports whether a state, wherever it came from, proves itself this task's.
 func (t *task) isShownBy(state json.RawMessage) bool {
-	return !t.createdAt.IsZero() && t.createdAt.Equal(creationOf(state))
+	return jsonrpc.ShowsTask(state, t.id, t.createdAt)
 }
 
 // confirm takes in a server's answer about the task, and reports whether it is about this one. An id from one

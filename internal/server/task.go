@@ -58,7 +58,7 @@ func (c *call) beginTask() bool {
 	if t.id == "" || len(t.id) > maxTaskIDBytes {
 		return false
 	}
-	t.claim = &claim{id: t.id, startedOn: a.client, createdAt: creationOf(state)}
+	t.claim = &claim{id: t.id, startedOn: a.client, createdAt: jsonrpc.TaskCreation(state)}
 	c.lease.Instance.tasks.hold(t.claim)
 	t.attempt, t.unfollow, t.interval = a, a.client.Follow(t.id, c.reply.ID, &a.peer), c.lease.waits().TaskPoll
 	t.note(state)
@@ -70,7 +70,7 @@ func (c *call) beginTask() bool {
 
 // note takes in a state of the task, which has just come in its attempt.
 func (t *task) note(state json.RawMessage) {
-	t.seenOn, t.createdAt = t.attempt.client, cmp.Or(creationOf(state), t.createdAt)
+	t.seenOn, t.createdAt = t.attempt.client, cmp.Or(jsonrpc.TaskCreation(state), t.createdAt)
 	asked := rawjson.Get(state, "pollIntervalMs")
 	if asked == nil {
 		asked = rawjson.Get(state, "pollInterval")

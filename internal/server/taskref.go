@@ -59,7 +59,7 @@ func (all *taskClaims) release(c *claim) {
 
 // noteStarted takes a new task's id from those who hold it, unless the server shows that it means the same task.
 func (all *taskClaims) noteStarted(conn *client.Client, state json.RawMessage) {
-	id, createdAt := rawjson.TextAt(state, "taskId"), creationOf(state)
+	id, createdAt := rawjson.TextAt(state, "taskId"), jsonrpc.TaskCreation(state)
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for c := range all.held {
@@ -80,16 +80,6 @@ func stateOfStarted(result json.RawMessage) json.RawMessage {
 
 func (t taskRef) params() json.RawMessage { return rawjson.With(nil, "taskId", rawjson.Quote(t.id)) }
 
-// creationOf is to the millisecond, since a server's store may keep no more than that. Python often names no zone.
-func creationOf(state json.RawMessage) time.Time {
-	text := rawjson.TextAt(state, "createdAt")
-	createdAt, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		createdAt, _ = time.Parse(time.RFC3339, text+"Z")
-	}
-	return createdAt.Truncate(time.Millisecond)
-}
-
 // randomID matches a random UUID, which no restart gives out again.
 var randomID = regexp.MustCompile(`(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}`)
 
@@ -100,16 +90,16 @@ func (t taskRef) holdsOn(conn *client.Client) bool {
 
 // isShownBy reports whether a state that came on conn is this task's.
 func (t taskRef) isShownBy(conn *client.Client, state json.RawMessage) bool {
-	createdAt := creationOf(state)
+	createdAt := jsonrpc.TaskCreation(state)
 	switch {
 	case t.holdsOn(conn):
 		return true
 	case t.claim.lost.Load():
 		return false
-	case !createdAt.IsZero() && !t.createdAt.IsZero():
-		return createdAt.Equal(t.createdAt)
+	case !createdAt.IsZero() && !t.createdAt.IsZero() && !createdAt.Equal(t.createdAt):
+		return false
 	}
-	return conn == t.seenOn || randomID.MatchString(t.id)
+	return conn == t.seenOn || randomID.MatchString(t.id) || jsonrpc.ShowsTask(state, t.id, t.createdAt)
 }
 
 // cancel asks the server to stop the task, and reports whether there is no use in asking again.

@@ -77,8 +77,9 @@ func (w *Workshop) startJob(h Heard) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	j := &job{
-		id: strconv.Itoa(len(w.jobs) + 1), createdAt: time.Now(), status: "working", changed: make(chan struct{}),
-		pollMs: cmp.Or(string(rawjson.Get(h.Params, "arguments", "size")), "1"),
+		id: strconv.Itoa(len(w.jobs) + 1), status: "working", changed: make(chan struct{}),
+		createdAt: time.Now().Add(time.Millisecond), // a virtual clock stands on whole seconds, which prove nothing
+		pollMs:    cmp.Or(string(rawjson.Get(h.Params, "arguments", "size")), "1"),
 	}
 	w.jobs[j.id] = j
 	if w.Modern {
