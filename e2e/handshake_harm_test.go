@@ -75,7 +75,9 @@ func TestAServerThatRefusesACapabilityGetsPlainerOnes(t *testing.T) {
 	}
 	for unknown, want := range map[string]string{"form": `{"elicitation":{}}`, "elicitation": `{}`} {
 		overEach(t, unknown, everyWay, func(t *testing.T, way string) {
-			refuses := func(m heard) bool { return m.Method == "initialize" && strings.Contains(string(m.raw), `"`+unknown+`"`) }
+			refuses := func(m heard) bool {
+				return m.Method == "initialize" && strings.Contains(string(m.raw), `"`+unknown+`"`)
+			}
 			server := newOddServer()
 			server.habit = func(m heard) string {
 				if refuses(m) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -166,6 +167,23 @@ func TestCrashShowsExitCodeAndRedactedStderr(t *testing.T) {
 	all := fmt.Sprintf("%+v %+v %+v %s %s %s", status, err, f.History("s"), f.Trace("s"), f.log, file)
 	for _, leak := range []string{secret, "abc123", "\x1b"} {
 		equal(t, "leaks "+strconv.Quote(leak), strings.Contains(all, leak), false)
+	}
+}
+
+func TestAnErrorHasNoStderrThatMayBeAnothers(t *testing.T) {
+	for _, isAlone := range []bool{true, false} {
+		entry, _ := child(t, script{})
+		f := start(t, entry).ready()
+		ada, bob := &mcpkeep.Conversation{}, &mcpkeep.Conversation{}
+		if isAlone {
+			bob = ada
+		}
+		_, err := f.CallRemote(t.Context(), "s", "write", args{Then: "stderr", Text: "ada's diary"}, mcpkeep.WithConversation(ada))
+		assert.NoError(t, err)
+		eventually(t, "the stderr", func() bool { return f.status().Stderr != "" })
+		_, err = f.CallRemote(t.Context(), "s", "write", args{Then: "die"}, mcpkeep.WithConversation(bob))
+		contains(t, err.Error(), "stderr")
+		equal(t, "shown in "+err.Error(), strings.Contains(err.Error(), "ada's diary"), isAlone)
 	}
 }
 

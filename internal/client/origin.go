@@ -37,7 +37,7 @@ func (all *callers) isLatest(peer *inbound.Peer) bool {
 	if party == nil || party == all.party {
 		return party == all.party
 	}
-	return party.User != "" && party.User == all.party.User && peer.Host == all.host
+	return party.IsSamePerson(all.party) && peer.Host == all.host
 }
 
 // peerOfRequest returns who a request, or the task that it started, was made for. The caller holds Client.mu.

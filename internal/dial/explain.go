@@ -3,11 +3,15 @@ package dial
 import (
 	"errors"
 	"os/exec"
+	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
-const maxMessageCharacters = 2000
+const (
+	maxMessageCharacters = 2000
+	beforeStderr         = "; stderr: "
+)
 
 // A shown error has only redacted text. errors.Is still sees its cause, but errors.As and Unwrap
 // reach nothing whose message could hold a secret.
@@ -34,7 +38,7 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 	switch failure.Cause {
 	case fault.ChildExited, fault.ConnectTimeout, fault.Unresponsive, fault.Stalled:
 		if tail := c.Stderr.Tail(); tail != "" {
-			text += "; stderr: " + tail
+			text += beforeStderr + tail
 		}
 	default:
 		text += c.loginHint(failure)
@@ -42,4 +46,15 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 	explained := *failure
 	explained.Err = &shown{text, failure.Err}
 	return &explained
+}
+
+// WithoutStderr returns an explained failure, less the child's last words.
+func WithoutStderr(failure *fault.Error) *fault.Error {
+	text, _, hasStderr := strings.Cut(failure.Error(), beforeStderr)
+	if !hasStderr {
+		return failure
+	}
+	cut := *failure
+	cut.Err = &shown{text + "; its stderr is in its status", failure.Err}
+	return &cut
 }

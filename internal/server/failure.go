@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/states"
 	"github.com/mcpkeep/mcpkeep/states/calls"
@@ -51,9 +52,13 @@ func (f *Failure) NotSent() *Failure {
 func (l *Lease) Fail(why *fault.Error) *Failure {
 	in := l.Instance
 	snapshot := in.Snapshot()
+	explained := l.Connector.Explain(why)
+	if in.audience.isMany.Load() {
+		explained = dial.WithoutStderr(explained)
+	}
 	f := &Failure{
 		Server: l.Definition.Name, Instance: l.Name, State: snapshot.State, Cause: why.Cause,
-		NextAttempt: snapshot.NextAttempt, Err: l.Connector.Explain(why),
+		NextAttempt: snapshot.NextAttempt, Err: explained,
 	}
 	for _, at := range []time.Time{in.ThrottledUntil(), in.BreakerOpenUntil()} {
 		f.NextAttempt = later(f.NextAttempt, at)

@@ -48,6 +48,7 @@ type Instance struct {
 	history  history
 	outages  outageCounter
 	tasks    taskClaims
+	audience audience
 	// throttledUntil is the end of the server's Retry-After.
 	throttledUntil atomic.Pointer[time.Time]
 	// announcedAt is when the server last said that its tools have changed.

@@ -82,6 +82,9 @@ func (r *Registry) Send(ctx context.Context, request *Request) (Response, *Failu
 		if failure != nil {
 			return Response{}, failure.NotSent()
 		}
+		if !l.isStandIn() && (request.Conversation != nil || !jsonrpc.Lookup(request.Method).Impersonal) {
+			l.Instance.audience.add(peer.Party)
+		}
 		c := &call{
 			instance: l.Instance, ctx: ctx, lease: l, conversation: conversation, request: request, peer: peer,
 			interrupt: l.retired, traceless: l.Instance.cfg.Records != nil && leavesNoTrace(request.Method),

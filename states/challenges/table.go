@@ -72,7 +72,7 @@ const (
 	ThirdTry  State = "third_try"
 	LastTry   State = "last_try"
 	Passed    State = "passed"  // the server has let it in
-	Refused   State = "refused" // it fails, and has not run
+	Refused   State = "refused" // it fails
 )
 
 // Tries holds the states that are not final, by how often the request has been sent before.

@@ -59,6 +59,11 @@ type Notification struct {
 // Party is one conversation, and is told apart by its address. Those of one host with one User are one person's.
 type Party struct{ User string }
 
+// IsSamePerson reports whether two parties of one host are known to be one person's.
+func (p *Party) IsSamePerson(other *Party) bool {
+	return p == other || p.User != "" && p.User == other.User
+}
+
 // Peer is whoever one call is made for: who hears its progress, and answers the questions that it causes.
 type Peer struct {
 	Host  *Host
