@@ -105,7 +105,7 @@ func (o *Options) forDials() *dial.Shared {
 		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
 		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
-		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)},
+		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, StderrOf: o.Stderr,
 	}
 	shared.SignIn = signInOf(*o, shared.Waits)
 	if transport := o.Transport; transport != nil {

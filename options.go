@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -24,6 +25,10 @@ type Options struct {
 	Logger *slog.Logger
 	// StateDir is where tool caches, tokens, pins, locks and stderr logs are kept. Empty writes no file.
 	StateDir string
+	// Stderr returns where a child's stderr is passed on, or nil. It is asked once for each instance, at its first dial.
+	// The text is redacted, and a line with no end comes after 200 ms. Writes are made behind a queue of 1 MiB, so one
+	// that blocks holds up nothing but Close, and that for a second.
+	Stderr func(server string) io.Writer
 	// OnTransition hears of every step, from the first, in order for each server. It runs on a
 	// goroutine of its own, behind a queue of 4,096; see [Transition.Missed]. Close waits for it and for
 	// OnNotification, except for the one that has called Close.

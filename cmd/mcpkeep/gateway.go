@@ -219,11 +219,16 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 	}
 	// A client that has closed its pipes is then an error, and the servers are still stopped in good order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	stderr, restoreStderr, err := a.shareStderr(server == "")
+	if err != nil {
+		return failure{err}
+	}
+	defer restoreStderr()
 	opts := &gateway.Options{
 		Server: server, Unnamed: flags.isUnnamed, MaxNameLength: flags.maxNameLength, AllowOrigins: flags.origins,
 		StartWait: flags.startWait, Instance: config.Instance(flags.instance), Supervisor: *a.options(),
 	}
-	opts.Supervisor.OnTransition = a.reportTrouble
+	opts.Supervisor.OnTransition, opts.Supervisor.Stderr = a.reportTrouble, stderr.ofChild
 	own := control.Options{Name: "serve"}
 	if server != "" {
 		own.Name = "run " + server

@@ -5,6 +5,7 @@ package dial
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -34,6 +35,7 @@ type Shared struct {
 	IgnoreCache       bool // lazy servers are dialled, and still write it
 	SignIn            SignIn
 	OSV               *osv.Checker
+	StderrOf          func(server string) io.Writer
 	Transport         func(ctx context.Context, server string) (mcp.Transport, error)
 	Resolve           func(ctx context.Context, name string, server config.Server) (config.Server, error)
 
@@ -187,4 +189,7 @@ func WithProfile(server config.Server, profile string) config.Server {
 }
 
 // Close implements server.World.
-func (c *Connector) Close() { c.closeAuth() }
+func (c *Connector) Close() {
+	c.closeAuth()
+	c.Stderr.Close()
+}

@@ -43,7 +43,7 @@ type dial struct {
 func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle, recorder *Recorder) (*Conn, *listing.Listing, *fault.Error) {
 	d := &dial{Connector: c, Lifecycle: lifecycle, recorder: recorder, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
 	if c.dialled = true; d.first {
-		c.routeStderr()
+		c.routeStderr(ctx)
 	}
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
 	began := time.Now()

@@ -1,11 +1,27 @@
 package dial
 
-import "github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
+import (
+	"context"
+	"io"
+
+	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/base/guard"
+	"github.com/mcpkeep/mcpkeep/internal/child/stderrlog"
+)
 
 // routeStderr comes before the first child, by when it is known whose the entry is.
-func (c *Connector) routeStderr() {
+func (c *Connector) routeStderr(ctx context.Context) {
 	if c.StateDir != "" {
 		file, _ := c.entryFile()
 		c.Stderr.LogTo(stderrlog.OwnPath(c.StateDir, c.name, file.Path))
+	}
+	if c.StderrOf == nil || c.server.Transport != config.Stdio {
+		return
+	}
+	out, err := guard.Await(ctx, c.Waits.HostGrace, func() (io.Writer, error) { return c.StderrOf(c.name), nil })
+	if err != nil {
+		c.logger.Error("Options.Stderr failed, so this child's stderr is not passed on", "error", err)
+	} else if out != nil {
+		c.Stderr.EchoTo(out)
 	}
 }
