@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/gateway/internal/fit"
@@ -143,8 +144,10 @@ func (x *exchange) dispatch() (json.RawMessage, error) {
 	if err := x.takeVisits(); err != nil {
 		return nil, err
 	}
+	start := time.Now()
 	server, err := x.route()
 	if err != nil {
+		x.recordUnrouted(start, err)
 		return nil, err
 	}
 	return x.forward(server)
