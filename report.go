@@ -13,7 +13,7 @@ import (
 )
 
 // Report is a [Status] with what a person needs in order to act on it. It holds no secret.
-// Its Restarts leave out the wakes from idleness. A main instance's Warnings begin with the config's own about the entry.
+// A main instance's Warnings begin with the config's own about the entry.
 type Report struct {
 	Status
 	// Fix says what to try, if there is an Error. Its wording may change.
@@ -65,10 +65,8 @@ func (r *Report) addLease(l *server.Lease) {
 	if r.Transport == config.Stdio {
 		r.Log = l.Connector.LogPath()
 	}
-	outages := l.Instance.Outages()
-	r.Restarts = outages.Restarts
 	if !r.State.Serving() && r.Error != "" {
-		r.DownSince = outages.DownSince
+		r.DownSince = l.Instance.Outages().DownSince
 	}
 }
 

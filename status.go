@@ -46,7 +46,7 @@ type Status struct {
 	Identity string `json:"identity,omitempty"`
 	// Dials counts the dials since the entry was added.
 	Dials int `json:"dials"`
-	// Restarts counts its connections after the first. With each, the server's state was lost.
+	// Restarts counts the connections that replaced one that was lost or dropped. A wake from idleness is none.
 	Restarts int `json:"restarts,omitempty"`
 	// LastIncident is the latest failure of a dial or a connection, and stays after the server is back.
 	LastIncident *Transition `json:"last_incident,omitempty"`
@@ -126,7 +126,7 @@ func addLifecycle(status *Status, l *server.Lease, snapshot *server.Snapshot) {
 	status.State, status.Since, status.Cause = snapshot.State, snapshot.Since, snapshot.Cause
 	status.NextAttempt = snapshot.NextAttempt
 	status.ThrottledUntil, status.BreakerOpenUntil = l.Instance.ThrottledUntil(), l.Instance.BreakerOpenUntil()
-	status.Dials, status.Restarts = snapshot.Dials, max(snapshot.Connections-1, 0)
+	status.Dials, status.Restarts = snapshot.Dials, l.Instance.Outages().Restarts
 	status.FailedBefore = snapshot.FailedBefore && snapshot.Connections == 0
 	if snapshot.Incident != nil {
 		status.LastIncident = new(transitionOf(l, *snapshot.Incident))

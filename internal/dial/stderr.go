@@ -11,10 +11,7 @@ import (
 
 // routeStderr comes before the first child, by when it is known whose the entry is.
 func (c *Connector) routeStderr(ctx context.Context) {
-	if c.StateDir != "" {
-		file, _ := c.entryFile()
-		c.Stderr.LogTo(stderrlog.OwnPath(c.StateDir, c.name, file.Path))
-	}
+	c.Stderr.LogTo(c.LogPath())
 	if c.StderrOf == nil || c.server.Transport != config.Stdio {
 		return
 	}
@@ -24,4 +21,13 @@ func (c *Connector) routeStderr(ctx context.Context) {
 	} else if out != nil {
 		c.Stderr.EchoTo(out)
 	}
+}
+
+// LogPath returns the file that a child's stderr goes to, or "" if there is no state directory.
+func (c *Connector) LogPath() string {
+	if c.StateDir == "" {
+		return ""
+	}
+	file, _ := c.entryFile()
+	return stderrlog.OwnPath(c.StateDir, c.name, file.Path)
 }
