@@ -67,7 +67,7 @@ const (
 	OutcomeUnknown     Outcome = "unknown"      // see ErrOutcomeUnknown
 )
 
-// CallRecord describes a finished request, without its arguments or its result.
+// CallRecord describes a finished request. Only [CallRecord.Excerpts] gives away its arguments or its result.
 type CallRecord struct {
 	// Method is empty for [Supervisor.Do], and Tool unless a tool was called.
 	Server, Instance, Method, Tool string
@@ -80,6 +80,10 @@ type CallRecord struct {
 	Cause string
 	// Code is that of the server's JSON-RPC error, or 0 if it sent none.
 	Code int64
+
+	params   json.RawMessage
+	response *Response
+	servers  *server.Registry
 }
 
 // A request is one on its way to the registry.
@@ -139,7 +143,7 @@ func (s *Supervisor) send(
 	ctx context.Context, r *request, decode func(*Response) *fault.Error,
 ) (response *Response, err error) {
 	if s.opts.OnCall != nil {
-		defer func(start time.Time) { s.opts.OnCall(ctx, recordOf(r, start, response, err)) }(time.Now())
+		defer func(start time.Time) { s.opts.OnCall(ctx, s.recordOf(r, start, response, err)) }(time.Now())
 	}
 	if r.Dispatched != nil {
 		defer r.Dispatched()
@@ -182,10 +186,11 @@ func (s *Supervisor) stateLost(r *request, response *Response, canTell func() bo
 	return response.source.Lease != nil && s.servers.StateLost(r.conversation.inner(), response.source, canTell)
 }
 
-func recordOf(r *request, start time.Time, response *Response, err error) CallRecord {
+func (s *Supervisor) recordOf(r *request, start time.Time, response *Response, err error) CallRecord {
 	record := CallRecord{
 		Server: r.Server, Method: r.Method, Tool: r.Tool(), Conversation: r.conversation,
 		Start: start, Duration: time.Since(start), ParamsBytes: len(r.Params.Rest), Outcome: OutcomeOf(r.Method, response, err),
+		params: r.Params.Rest, response: response, servers: s.servers,
 	}
 	if failure, failed := errors.AsType[*Error](err); failed {
 		record.Instance, record.Cause = failure.Instance, failure.Cause

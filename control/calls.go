@@ -13,7 +13,8 @@ import (
 
 const (
 	// maxNameLength bounds the names in a record, which a client chooses.
-	maxNameLength = 200
+	maxNameLength   = 200
+	maxContentBytes = 4 << 10
 	// keptCalls of each kind, good and failed, are in memory, and shownCalls of each are shown for one server.
 	keptCalls, shownCalls = 256, 20
 )
@@ -27,10 +28,14 @@ func (h *Host) note(r mcpkeep.CallRecord) {
 		Seconds: r.Duration.Round(time.Microsecond).Seconds(), ParamsBytes: r.ParamsBytes, ResultBytes: r.ResultBytes,
 		Outcome: r.Outcome, Cause: r.Cause, Code: r.Code,
 	}
-	h.recent.add(call)
-	if h.log != nil {
-		h.log.Add(call)
+	h.recent.add(call) // without its contents, since the page has no login
+	if h.log == nil {
+		return
 	}
+	if h.opts.Contents {
+		call.Params, call.Result = r.Excerpts(maxContentBytes)
+	}
+	h.log.Add(call)
 }
 
 func (h *Host) clientOf(r mcpkeep.CallRecord) string {

@@ -37,6 +37,8 @@ const (
 type Options struct {
 	// Name is what `mcpkeep status` calls the program. The default is the name of its executable.
 	Name string
+	// Contents puts the first 4 KiB of each call's params and result into the call log, with secrets masked.
+	Contents bool
 	// ConfigError is as in [github.com/mcpkeep/mcpkeep/debugpage.Page].
 	ConfigError func() error
 }

@@ -166,6 +166,12 @@ func TestLogsAndCallsFollowAndOutlastTheGateway(t *testing.T) {
 		contains(t, stderr, "the names are: files")
 		u.run(exitUsage, command, "files", "-n", "-1")
 	}
+
+	asked := u.connect("editor", "run", "--server", "files", "--log-contents")
+	asked.call("echo", `{"text":"my diary"}`)
+	asked.leave()
+	stdout, _ = u.run(0, "calls", "-n", "1")
+	contains(t, stdout, "params: ", "result: ", "my diary")
 }
 
 func TestEachProjectHasItsOwnLog(t *testing.T) {

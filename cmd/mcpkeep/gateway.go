@@ -28,6 +28,7 @@ import (
 type gatewayFlags struct {
 	httpAddr, debugAddr string
 	noAuth, lazy        bool
+	logContents         bool
 	hosts, origins      []string
 	instance            string
 	startWait           time.Duration
@@ -48,6 +49,8 @@ func (f *gatewayFlags) addTo(cmd *cobra.Command) {
 		"with --http, whom one running copy of a server serves, unless its entry says: `conversation` (the default) or shared")
 	_ = cmd.RegisterFlagCompletionFunc("instance", // the flag exists
 		cobra.FixedCompletions([]string{string(config.PerConversation), string(config.Shared)}, cobra.ShellCompDirectiveNoFileComp))
+	flags.BoolVar(&f.logContents, "log-contents", false,
+		"keep the first 4 KiB of each call's arguments and result, for mcpkeep calls")
 	debugFlag(cmd, &f.debugAddr)
 }
 
@@ -229,7 +232,7 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		StartWait: flags.startWait, Instance: config.Instance(flags.instance), Supervisor: *a.options(),
 	}
 	opts.Supervisor.OnTransition, opts.Supervisor.Stderr = a.reportTrouble, stderr.ofChild
-	own := control.Options{Name: "serve"}
+	own := control.Options{Name: "serve", Contents: flags.logContents}
 	if server != "" {
 		own.Name = "run " + server
 	}
