@@ -1,7 +1,7 @@
 # Only Go is needed for test, lint and dist. CONTRIBUTING.md says what the others need.
 TOOLS := $(CURDIR)/.tools
 GOLANGCI := $(TOOLS)/golangci-lint-v2.15.0/golangci-lint
-MODULES := . bench debugpage/browsertest examples/agent
+MODULES := . bench debugpage/browsertest examples/agent examples/service
 TAGS := interop,chaos,spin
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 2m
@@ -24,11 +24,11 @@ WINE_OVERLAY := $(WINEPREFIX)/overlay.json
 WINE_ENV := WINEPREFIX=$(WINEPREFIX) WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 WINE_TEST := $(WINE_ENV) GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go test -exec wine -overlay $(WINE_OVERLAY) -count=1
 WINE_PACKAGES := ./internal/child/... ./internal/dial ./internal/base/statefile ./internal/oauth \
-	./internal/catalog ./internal/catalog/listing ./internal/catalog/pins ./config ./render
+	./internal/catalog ./internal/catalog/listing ./internal/catalog/pins ./config ./render ./control ./internal/control/...
 WINE_E2E := $(addprefix e2e/,stdio*_test.go child_test.go tools_test.go pins_test.go login_test.go)
 tests_in = sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/^\1$$/p' $(1) | paste -sd '|'
 
-.PHONY: test lint vet generate release-examples node22 interop agents-alone spec browser chaos spin wine $(WINE_OVERLAY) soak fuzz bench cross dist
+.PHONY: test lint vet generate release-examples node22 interop agents-alone spec browser service chaos spin wine $(WINE_OVERLAY) soak fuzz bench cross dist
 
 # The agent goes first, which fetches the modules with which treetest compiles the released one.
 test:
@@ -89,6 +89,9 @@ spec: node22 interop/node_modules
 browser:
 	cd debugpage/browsertest && go test -count=1 .
 
+service: interop/node_modules
+	cd examples/service && go test $(RACE) -count=1 .
+
 chaos:
 	go test $(RACE) -count=1 -tags chaos -run TestChaos -v -timeout 15m ./e2e
 
@@ -122,6 +125,7 @@ bench:
 	cd bench && go run .
 	go test ./toolsearch -run '^$$' -bench .
 	go test ./fsm/check -run '^$$' -bench Explore
+	go test ./e2e -run '^$$' -bench MemoryOfUsers -benchtime 1x
 
 cross:
 	for p in $(PLATFORMS); do GOOS=$${p%/*} GOARCH=$${p#*/} go vet ./... || exit 1; done
