@@ -12,21 +12,19 @@ import (
 
 // releaseMemoryWhenIdle gives the system back what the start and large messages took, once they are over.
 // An idle program collects no garbage for minutes, and a person may have a gateway for each of many servers.
-// It sleeps until a collection shows that there has been work, so an idle gateway has no timer.
+// In between it has no timer.
 func releaseMemoryWhenIdle(ctx context.Context) {
-	const worthBytes = 1 << 20
 	for awaitQuiet(ctx) {
+		runtime.GC() // a pool is emptied only by the second
 		debug.FreeOSMemory()
-		for atRelease := allocated(); allocated()-atRelease < worthBytes; {
-			if !awaitCollection(ctx) {
-				return
-			}
-		}
+		awaitWork(ctx)
 	}
 }
 
-func allocated() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+func allocated() uint64 { return metric("/gc/heap/allocs:bytes") }
+
+func metric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }
@@ -42,14 +40,19 @@ func awaitQuiet(ctx context.Context) bool {
 	return false
 }
 
-// awaitCollection reports false if ctx ends first.
-func awaitCollection(ctx context.Context) bool {
+// awaitWork returns once the program has grown enough for a collection, or ctx has ended. Until then only a limit on
+// memory starts one, since the runtime would otherwise wake every two minutes to collect nothing.
+func awaitWork(ctx context.Context) {
+	const growth = 8 << 20
+	held := metric("/memory/classes/total:bytes") - metric("/memory/classes/heap/released:bytes")
+	ownLimit := debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(min(ownLimit, int64(held)+growth))
+	defer debug.SetMemoryLimit(ownLimit)
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	collected := make(chan struct{})
 	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, collected)
 	select {
 	case <-collected:
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }
