@@ -263,3 +263,16 @@ func TestAServerThatSendsThingsUnaskedStaysUpAndIsStartedInEachWindow(t *testing
 		}
 	})
 }
+
+func TestTheFirstCallWaitsForARecordedToolThatComesLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDesk(t, "s")
+		server := d.servers["s"]
+		server.AddTextTool("late", "at last")
+		d.record("s", legacy)
+		server.RemoveTools("late")
+		p, _ := connect(t, d.gateway("s", true), legacy, "{}")
+		time.AfterFunc(time.Second, func() { server.AddTextTool("late", "at last") })
+		contains(t, p.call("late"), "at last")
+	})
+}

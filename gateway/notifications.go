@@ -171,7 +171,10 @@ func (u *upstream) noteWaking(t mcpkeep.Transition) (wasWaking bool) {
 
 func (u *upstream) noteServersMoved(talk *conversation) {
 	for _, l := range u.listenersOf(talk) {
-		l.serversMoved.Store(true)
+		// A legacy client that has yet to list will see how things are now.
+		if l.id != nil || l.client.hasListed(jsonrpc.ListPrompts) || l.client.hasListed(jsonrpc.ListResources) {
+			l.serversMoved.Store(true)
+		}
 	}
 	u.nudge()
 }

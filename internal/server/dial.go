@@ -110,6 +110,7 @@ func (d *Dial) run(gone chan struct{}) {
 	default:
 		in.mailbox.Push(func() {
 			if e == in.epoch {
+				in.expectRecordedTools(tools)
 				e.connection, in.latestTools = in.newConnection(e, live, gone), tools
 			} else {
 				go in.closeLive(live, gone)

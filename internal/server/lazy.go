@@ -144,6 +144,15 @@ func changedLists(before, now *listing.Listing) (notifications []string) {
 	return notifications
 }
 
+// expectRecordedTools takes a tool that the record has, and a new connection lacks, for one that has just been announced.
+// Some servers add tools a moment after their handshake, and the call that woke this one would not find them.
+func (in *Instance) expectRecordedTools(live *listing.Listing) {
+	isMissing := func(t listing.Tool) bool { return live.Find(t.Name) == nil }
+	if in.cfg.Records != nil && in.latestTools != nil && slices.ContainsFunc(in.latestTools.Tools, isMissing) {
+		in.announcedAt.Store(new(time.Now()))
+	}
+}
+
 // leavesNoTrace reports whether a request leaves nothing in a server that its stopping would lose.
 func leavesNoTrace(method string) bool {
 	return jsonrpc.Lookup(method).Impersonal || method == jsonrpc.SetLogLevel || method == jsonrpc.ListTasks
