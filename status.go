@@ -177,10 +177,11 @@ type Description struct {
 func (s *Supervisor) Descriptions(c *Conversation) map[string]Description {
 	all := map[string]Description{}
 	for _, own := range s.servers.LeasesOf(c.inner()) {
-		info := own.Connector.Info()
-		if info.ServerInfo == nil {
-			info = own.Definition.Main.Connector.Info()
+		describer := own.Describer(c.inner())
+		if describer == nil {
+			continue
 		}
+		info := describer.Connector.Info()
 		if info.ServerInfo != nil && !own.Instance.Snapshot().Refusing() {
 			all[own.Definition.Name] = Description{Result: info.ServerInfo, Instance: own.Name, Protocol: info.Protocol}
 		}

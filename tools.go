@@ -55,7 +55,7 @@ func (t Tool) PortableSchema() (schema json.RawMessage, caveats []string) {
 func (s *Supervisor) Tools() []Tool { return s.ToolsFor(nil) }
 
 // ToolsFor is [Supervisor.Tools] for one conversation. Where that has an instance of its own, the tools are
-// those that this instance lists. It starts none.
+// those that this instance lists. It starts none: [Supervisor.WaitReadyFor] does, for a user.
 func (s *Supervisor) ToolsFor(c *Conversation) []Tool {
 	items := s.servers.Tools(c.inner())
 	tools := make([]Tool, len(items))
@@ -72,12 +72,13 @@ func (s *Supervisor) ToolsFor(c *Conversation) []Tool {
 // they are not for a model. Filters and pins apply. They have no Name, so use
 // [Supervisor.CallRemote], and Changed is never set. Of the options, only [WithConversation] counts.
 func (s *Supervisor) AppTools(server string, opts ...CallOption) []Tool {
-	l, failure := s.servers.LeaseOf(server, newRequest(server, "", opts).conversation.inner())
+	caller := newRequest(server, "", opts).conversation.inner()
+	l, failure := s.servers.LeaseOf(server, caller)
 	if failure != nil {
 		return nil
 	}
-	if l.Connector.Info().ServerInfo == nil { // it has yet to list its own
-		l = l.Definition.Main
+	if l = l.Describer(caller); l == nil {
+		return nil
 	}
 	snapshot := l.Instance.Snapshot()
 	if snapshot.Listing == nil || snapshot.Refusing() {

@@ -102,8 +102,8 @@ type Server struct {
 	Disabled bool
 	// Lazy lists tools from the cache in the state directory, and connects on the first call.
 	Lazy bool
-	// Instance says whom one running copy serves. MaxInstances (32) bounds the copies that are callers' own,
-	// each of which is stopped after IdleTimeout or, if that is zero, after 30 minutes without a call.
+	// Instance says whom one running copy serves. MaxInstances (32, or 1,000 with a URL) bounds the copies that are
+	// callers' own, each of which is stopped after IdleTimeout or, if that is zero, after 30 minutes without a call.
 	Instance     Instance
 	MaxInstances int
 	// Untrusted makes sampling requests and calls need the host's approval. One approval covers a conversation's

@@ -26,6 +26,9 @@ func (s Server) WithDefaults() Server {
 		s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 1)
 	}
 	s.MaxConcurrentCalls = cmp.Or(s.MaxConcurrentCalls, 64)
+	if s.URL != "" { // a session costs far less than a child
+		s.MaxInstances = cmp.Or(s.MaxInstances, 1000)
+	}
 	s.MaxInstances = cmp.Or(s.MaxInstances, 32)
 	s.MaxMessageBytes = cmp.Or(s.MaxMessageBytes, 64<<20)
 

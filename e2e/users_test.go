@@ -131,6 +131,7 @@ func TestAUserGetsNothingOfTheProgramsOwnLogin(t *testing.T) {
 		f, eve := p.start(attended).ready(), chatOf("eve")
 		f.serves(nil)
 		equal(t, "eve's tools", len(f.ToolsFor(eve)), 0)
+		equal(t, "descriptions", [2]int{len(f.Descriptions(nil)), len(f.Descriptions(eve))}, [2]int{1, 0})
 		f.turnsAway(eve)
 		_, err := f.Request(t.Context(), "s", "tools/list", nil, mcpkeep.WithConversation(eve))
 		fails(t, err, mcpkeep.ErrNotSent, "login_needed")

@@ -62,7 +62,7 @@ func TestUsersLogInOnOneReplicaAndAreServedByBoth(t *testing.T) {
 	const users, write = 200, "POST /chats/1/tools/mcp__tracker__write"
 	tracker := mcptest.NewAuthority(mcptest.Script{})
 	first, second := startTwo(t, object{"tracker": object{
-		"url": serve(t, tracker) + "/mcp", "auth": "oauth", "instance": "user", "max_instances": 1000,
+		"url": serve(t, tracker) + "/mcp", "auth": "oauth", "instance": "user",
 	}})
 	everybody := func(work func(user string)) {
 		var group sync.WaitGroup

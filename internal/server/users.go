@@ -47,10 +47,29 @@ func (l *Lease) cannotAnswerFor(c *Conversation) bool {
 	return l.isStandIn() && l.Definition.needsOwnLists(l.Definition.ownerOf(c))
 }
 
+// Describer returns the lease that says what the server is, for a caller whose lease is l: l once it has connected,
+// and until then the main one. It returns nil if the main one has a login that is not the caller's.
+func (l *Lease) Describer(c *Conversation) *Lease {
+	r := l.registry()
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if l.Connector.Info().ServerInfo == nil {
+		l = l.Definition.Main
+	}
+	if l.hasAnothersLogin(c) {
+		return nil
+	}
+	return l
+}
+
+func (l *Lease) hasAnothersLogin(c *Conversation) bool {
+	return l.cannotAnswerFor(c) && l.Definition.wantsLogin()
+}
+
 // withoutAnothers leaves out the tools that the main instances have listed under a login that is not the caller's.
 func withoutAnothers(items []catalog.Item, leases []*Lease, c *Conversation) []catalog.Item {
 	for _, l := range leases {
-		if d := l.Definition; l.cannotAnswerFor(c) && d.wantsLogin() {
+		if d := l.Definition; l.hasAnothersLogin(c) {
 			items = slices.DeleteFunc(items, func(item catalog.Item) bool { return item.Server == d.Name })
 		}
 	}
