@@ -121,7 +121,7 @@ fuzz:
 	for p in $$(go list ./...); do for f in $$(go test -list '^Fuzz' $$p | grep '^Fuzz'); do \
 		go test -run '^$$' -fuzz "^$$f$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$p || exit 1; done; done
 
-bench:
+bench: interop/node_modules
 	cd bench && go run .
 	go test ./toolsearch -run '^$$' -bench .
 	go test ./fsm/check -run '^$$' -bench Explore

@@ -12,8 +12,8 @@ import (
 
 	peerclient "github.com/mark3labs/mcp-go/client"
 	peertransport "github.com/mark3labs/mcp-go/client/transport"
+	peer "github.com/mark3labs/mcp-go/mcp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	peer "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
