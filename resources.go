@@ -20,8 +20,8 @@ const (
 	updateBacklog = 64
 )
 
-// Resources returns all of a server's resources, always from the server. More than 50 pages, 100,000 items
-// or 256 MiB once decoded are an error.
+// Resources returns all of a server's resources: from the server, or from its record while it is lazy and dormant.
+// More than 50 pages, 100,000 items or 256 MiB once decoded are an error.
 func (s *Supervisor) Resources(ctx context.Context, server string, opts ...CallOption) ([]*mcp.Resource, error) {
 	return listAll[mcp.Resource](ctx, s, server, jsonrpc.ListResources, opts)
 }

@@ -100,7 +100,7 @@ type Server struct {
 	Protocol  Protocol
 	// Disabled entries are never started, and count as neither running nor failed.
 	Disabled bool
-	// Lazy lists tools from the cache in the state directory, and connects on the first call.
+	// Lazy answers lists from a record in the state directory, and connects on the first call.
 	Lazy bool
 	// Instance says whom one running copy serves. MaxInstances (32, or 1,000 with a URL) bounds the copies that are
 	// callers' own, each of which is stopped after IdleTimeout or, if that is zero, after 30 minutes without a call.

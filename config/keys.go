@@ -38,7 +38,7 @@ func nativeKeys(s *Server, o *OAuth, auth *authMode) []key {
 			choice[Transport]{Custom, "custom"}), "By default a url is tried as Streamable HTTP, then as SSE."},
 		{"protocol", choiceValue(&s.Protocol, choice[Protocol]{"", "auto"}, choice[Protocol]{Legacy, "legacy handshake"},
 			choice[Protocol]{Modern, "modern stateless 2026-07-28"}), "The protocol era."},
-		{"lazy", flagValue(&s.Lazy), "List tools from the cache, and connect on the first call."},
+		{"lazy", flagValue(&s.Lazy), "Answer lists from a record, and connect on the first call."},
 		{"instance", choiceValue(&s.Instance, choice[Instance]{"", "auto"}, choice[Instance]{Shared, "shared"},
 			choice[Instance]{PerUser, "user"}, choice[Instance]{PerConversation, "conversation"}),
 			"Whom one running copy of the server serves."},

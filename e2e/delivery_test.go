@@ -195,7 +195,7 @@ func TestAHostsJarWorksAsWithTheBareSDK(t *testing.T) {
 		must(t, err)
 		jar.SetCookies(address, []*http.Cookie{{Name: "user", Value: "ada"}})
 		client := &http.Client{Jar: jar}
-		startCustom(t, config.Server{}, func() mcp.Transport {
+		startCustom(t, func() mcp.Transport {
 			if way == viaSSE {
 				return &mcp.SSEClientTransport{Endpoint: entry.URL, HTTPClient: client}
 			}
@@ -247,7 +247,7 @@ func TestAHostsOAuthHandlerWorksAsWithTheBareSDK(t *testing.T) {
 			return refuses
 		})
 		oauth := &hostsOAuth{}
-		f := startCustom(t, config.Server{}, func() mcp.Transport {
+		f := startCustom(t, func() mcp.Transport {
 			return &mcp.StreamableClientTransport{Endpoint: entry.URL, OAuthHandler: oauth}
 		}).ready()
 		oldestValid.Store("Bearer token2")
@@ -280,17 +280,16 @@ func TestACallThatAHostsClientTriedAgainIsNotSaidToBeUnsent(t *testing.T) {
 		}
 		return try(gone.Listener.Addr().String())
 	})
-	f := startCustom(t, config.Server{}, func() mcp.Transport {
+	f := startCustom(t, func() mcp.Transport {
 		return &mcp.StreamableClientTransport{Endpoint: entry.URL, HTTPClient: &http.Client{Transport: failsOver}}
 	})
 	failsAfterRunning(t, f.ready().try("write", args{ID: "1", Then: "die"}), "")
 	equal(t, "runs", handler.Count("write 1"), 1)
 }
 
-func startCustom(t *testing.T, entry config.Server, factory func() mcp.Transport) *fixture {
-	entry.Transport = config.Custom
+func startCustom(t *testing.T, factory func() mcp.Transport) *fixture {
 	t.Cleanup(http.DefaultClient.CloseIdleConnections)
-	return start(t, entry, func(o *mcpkeep.Options) {
+	return start(t, config.Server{Transport: config.Custom}, func(o *mcpkeep.Options) {
 		o.Transport = func(context.Context, string) (mcp.Transport, error) { return factory(), nil }
 		o.Elicit = func(context.Context, string, *mcp.ElicitParams) (*mcp.ElicitResult, error) { return answerAda, nil }
 	})

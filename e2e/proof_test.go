@@ -87,7 +87,7 @@ func TestASessionThatIsLostUnderOurIDCostsASafeCallNothing(t *testing.T) {
 func TestANewTokenDoesNotResendAWriteThatWasAnswered(t *testing.T) {
 	entry, handler := remote(t, script{})
 	oauth := &hostsOAuth{}
-	f := startCustom(t, config.Server{}, func() mcp.Transport {
+	f := startCustom(t, func() mcp.Transport {
 		return &mcp.StreamableClientTransport{Endpoint: entry.URL, OAuthHandler: oauth}
 	}).ready()
 	var runs atomic.Int32

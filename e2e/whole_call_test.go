@@ -127,7 +127,7 @@ func TestALoggedReplyIsNotTheResult(t *testing.T) {
 		"{\n  \"jsonrpc\": \"2.0\",\n  \"id\": $ID,\n  \"result\": " + logged + "\n}",
 	} {
 		outcome := f.callLater(t.Context(), "write", args{Text: log + "\nlogged it"})
-		eventually(t, "the log", func() bool { return int(f.status().SkippedLines) > i })
+		eventually(t, "the log", func() bool { return f.status().SkippedLines > i })
 		_, err := f.Request(t.Context(), "s", "ping", nil)
 		must(t, err)
 		fmt.Fprintln(stdout, strings.Replace(resultReply(saysHi), "$ID", string(server.got("write")[i].ID), 1))
