@@ -33,7 +33,7 @@ type Error struct {
 	Instance string
 	// State is the server's when the error was made.
 	State states.State
-	// Cause is a stable code, listed in docs/failures.md.
+	// Cause is a stable code, listed in docs/reference/errors.md.
 	Cause string
 	// NextAttempt is when the server will next be dialled, or will take calls again; zero if not known.
 	NextAttempt time.Time

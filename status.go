@@ -23,7 +23,7 @@ type Status struct {
 	Instance string       `json:"instance,omitempty"`
 	State    states.State `json:"state"`
 	Since    time.Time    `json:"since"`
-	// Cause is a stable code, listed in docs/failures.md, for why the server is not serving or,
+	// Cause is a stable code, listed in docs/reference/errors.md, for why the server is not serving or,
 	// while a call and a keepalive both go unanswered, is not proven.
 	// A stopped entry's tells "disabled" from "invalid_config". Error is the message, if something failed.
 	Cause string `json:"cause,omitempty"`

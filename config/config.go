@@ -2,7 +2,7 @@
 //
 // [Load] reads mcpkeep's own YAML and the files of other MCP clients. A bad entry fails alone, and
 // loading runs nothing. A [Config] is also a plain struct that a program can fill in: the zero value
-// of every field means its default. docs/config.md describes each key.
+// of every field means its default. docs/reference/config.md describes each key.
 package config
 
 import (

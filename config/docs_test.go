@@ -8,7 +8,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 )
 
-const manual = "../docs/config.md"
+const manual = "../docs/reference/config.md"
 
 func TestTheManualsExamplesLoad(t *testing.T) {
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, manual), -1)
@@ -29,7 +29,7 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 }
 
 func TestTheManualNamesEveryKey(t *testing.T) {
-	text, signIn := read(t, manual), read(t, "../docs/auth.md")
+	text, signIn := read(t, manual), read(t, "../docs/reference/oauth.md")
 	for _, key := range schemaKeys(t) {
 		inSignIn := strings.HasPrefix(key, "oauth.") && namesOAuthKey(signIn, key)
 		if !inSignIn && !strings.Contains(text, "`"+key+"`") {

@@ -64,7 +64,7 @@ type OAuth struct {
 	IDPIssuer, IDPClientID, IDPClientSecret string
 }
 
-// keys returns the keys of the oauth section. docs/auth.md describes them.
+// keys returns the keys of the oauth section. docs/reference/oauth.md describes them.
 func (o *OAuth) keys() []key {
 	flow := choiceValue(&o.Flow,
 		choice[Flow]{Browser, "browser"}, choice[Flow]{Device, "device_code device"},

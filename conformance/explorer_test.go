@@ -19,7 +19,7 @@ type (
 	report     = check.Report[states.State, states.Event, states.Guard, states.Effect]
 )
 
-// invariants is how many docs/lifecycle.md lists. A failure begins with the number that it has there.
+// invariants is how many docs/tested.md lists. A failure begins with the number that it has there.
 const invariants = 12
 
 const maxUnaidedDials = 6

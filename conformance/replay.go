@@ -1,7 +1,7 @@
 // Package conformance checks an implementation of the lifecycle against traces.
 //
 // A trace is plain text, one step a line: an event, and the decision that must follow.
-// docs/lifecycle.md describes the format. [Corpus] is the lifecycle's specification in that form,
+// docs/reference/lifecycle.md describes the format. [Corpus] is the lifecycle's specification in that form,
 // and a running supervisor records its own steps in it. To check another implementation, give
 // [Replay] an [Implementation]. It is all built on package [check], which does the same for any table.
 //

@@ -4,7 +4,7 @@
 //	sup, err := control.New(ctx, cfg, &mcpkeep.Options{StateDir: control.DefaultStateDir()}, control.Options{})
 //
 // The program then answers HTTP on a socket in the state directory, which no other user can reach, and keeps a log
-// of its calls there. It opens no port, and neither part wakes an idle program. docs/control.md is the manual.
+// of its calls there. It opens no port, and neither part wakes an idle program. docs/reference/commands.md is the manual.
 package control
 
 import (

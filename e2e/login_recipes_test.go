@@ -21,9 +21,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 )
 
-// recipe gives p the oauth section of an entry in docs/auth.md.
+// recipe gives p the oauth section of an entry in docs/guides/login.md.
 func (p *protected) recipe(server string) *config.OAuth {
-	manual, err := os.ReadFile("../docs/auth.md")
+	manual, err := os.ReadFile("../docs/guides/login.md")
 	must(p.t, err)
 	loader := config.Loader{Lookup: func(string) (string, bool) { return "my-secret", true }}
 	for _, block := range strings.Split(string(manual), "```yaml\n")[1:] {
@@ -37,7 +37,7 @@ func (p *protected) recipe(server string) *config.OAuth {
 			return entry.OAuth
 		}
 	}
-	p.t.Fatalf("docs/auth.md has no entry %s", server)
+	p.t.Fatalf("docs/guides/login.md has no entry %s", server)
 	return nil
 }
 

@@ -2,7 +2,7 @@
 // clients of both protocol eras. A client's connection outlives any number of the servers' crashes.
 //
 // It passes messages on as they were written, and leaves every decision about a server's life to a
-// [mcpkeep.Supervisor]. docs/gateway.md is its manual.
+// [mcpkeep.Supervisor]. docs/reference/gateway.md is its manual.
 package gateway
 
 import (

@@ -1,5 +1,5 @@
 // Command service serves MCP tools to many users, from any number of replicas that share a PostgreSQL database.
-// docs/service.md explains it.
+// docs/guides/service.md explains it.
 //
 //	DATABASE_URL=postgres://... go run . -public https://service.example
 //

@@ -13,7 +13,7 @@ import (
 )
 
 func manual() string {
-	return strings.ReplaceAll(string(must(os.ReadFile("../../docs/fsm.md"))), "\r\n", "\n")
+	return strings.ReplaceAll(string(must(os.ReadFile("../../docs/reference/fsm.md"))), "\r\n", "\n")
 }
 
 func TestTheManualShowsWhatItsSystemPrints(t *testing.T) {

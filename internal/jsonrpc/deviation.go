@@ -3,7 +3,7 @@ package jsonrpc
 import "sync/atomic"
 
 // Deviations is a set of ways in which a server has departed from the protocol, and been put up with.
-// docs/failures.md has a row for each.
+// docs/reference/tolerated.md has a row for each.
 type Deviations uint32
 
 // The deviations of the envelope, of the handshake, and of the result.

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-const examplePage = "docs/fsm.md"
+const examplePage = "docs/guides/fsm.md"
 
 // manualExample runs the program on the manual's page, which prints its picture. It fails unless the
 // page also shows what the program reports.

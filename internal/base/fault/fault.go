@@ -19,7 +19,7 @@ const (
 	Request Class = "request"
 )
 
-// Cause codes. They are public, through Status and Error, and docs/failures.md lists them all.
+// Cause codes. They are public, through Status and Error, and docs/reference/errors.md lists them all.
 const (
 	Disabled          = "disabled"
 	InvalidConfig     = "invalid_config"

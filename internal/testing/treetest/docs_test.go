@@ -39,7 +39,7 @@ func read(t *testing.T, patterns ...string) map[string]string {
 }
 
 func manual(t *testing.T) map[string]string {
-	return read(t, "*.md", "docs/*.md", "docs/diagrams/README.md")
+	return read(t, "*.md", "docs/*.md", "docs/guides/*.md", "docs/reference/*.md", "docs/diagrams/README.md")
 }
 
 // blocks returns the fenced blocks of a language, by "file:line".
@@ -64,7 +64,7 @@ func program(place, code string) string {
 	body := "func _(ctx context.Context, cfg *config.Config, sup *mcpkeep.Supervisor) error {{\n//line " + place + "\n" + code + "}\nreturn nil }\n"
 	header := "package snippet\n"
 	for _, name := range strings.Fields("context encoding/json errors fmt io/fs log log/slog net/http os strings time github.com/modelcontextprotocol/go-sdk/mcp " +
-		strings.ReplaceAll("@ @/config @/conformance @/control @/debugpage @/fsm @/otelkeep @/render @/states @/transport", "@", module)) {
+		strings.ReplaceAll("@ @/config @/conformance @/control @/debugpage @/fsm @/otelkeep @/render @/states @/toolsearch @/transport", "@", module)) {
 		if regexp.MustCompile(`[^\w."/]` + path.Base(name) + `\.[A-Z]`).MatchString(regexp.MustCompile(`\s// .*`).ReplaceAllString(body, "")) {
 			header += fmt.Sprintf("import %q\n", name)
 		}
@@ -124,8 +124,13 @@ func TestTheReleasedAgentCompiles(t *testing.T) {
 func loads(t *testing.T, place, name, text string) {
 	loader := config.Loader{Lookup: func(string) (string, bool) { return "value", true }}
 	cfg, err := loader.Parse(name, []byte(text))
-	if err != nil || len(cfg.Warnings) > 0 {
-		t.Fatalf("%s: %v, %+v", place, err, cfg)
+	if err != nil {
+		t.Fatalf("%s: %v", place, err)
+	}
+	for _, warning := range cfg.Warnings {
+		if !strings.Contains(fmt.Sprint(warning), "matches no file") { // the reader's own files are not here
+			t.Errorf("%s: %v", place, warning)
+		}
 	}
 	for _, server := range cfg.Servers {
 		if server.Err != nil {
@@ -185,8 +190,8 @@ func joined(files map[string]string) string {
 	return strings.Join(slices.Collect(maps.Values(files)), "\n")
 }
 
-func TestFailuresPageHasEveryCauseAndOnlyRealTests(t *testing.T) {
-	page, tests := joined(read(t, "docs/failures.md")), joined(read(t, "*_test.go", "*/*_test.go", "internal/*/*_test.go", "internal/*/*/*_test.go"))
+func TestTheManualHasEveryCause(t *testing.T) {
+	page := joined(read(t, "docs/reference/errors.md"))
 	_, codes, _ := strings.Cut(joined(read(t, "internal/base/fault/fault.go")), "// Cause codes.")
 	causes := regexp.MustCompile(`= "(\w+)"`).FindAllStringSubmatch(codes, -1)
 	if len(causes) == 0 {
@@ -197,9 +202,31 @@ func TestFailuresPageHasEveryCauseAndOnlyRealTests(t *testing.T) {
 			t.Errorf("the cause %s is not listed", cause[1])
 		}
 	}
-	for _, test := range regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(joined(manual(t)), -1) {
-		if !strings.Contains(tests, "func "+test[1]+"(") {
-			t.Errorf("there is no %s", test[1])
+}
+
+func TestTheManualNamesNoTest(t *testing.T) {
+	for _, name := range regexp.MustCompile("`Test[A-Z]\\w+`").FindAllString(joined(manual(t)), -1) {
+		t.Errorf("a user has no need of %s", name)
+	}
+}
+
+func TestTheReadmeLeadsToEveryPage(t *testing.T) {
+	readme := joined(read(t, "README.md"))
+	for _, folder := range []string{"docs", "docs/guides", "docs/reference"} {
+		for name := range read(t, folder+"/*.md") {
+			if page := path.Join(folder, filepath.Base(name)); !strings.Contains(readme, "]("+page+")") {
+				t.Errorf("README.md has no link to %s", page)
+			}
+		}
+	}
+}
+
+func TestPagesThatTheCodeNamesExist(t *testing.T) {
+	for name, code := range read(t, "*.go", "*/*.go", "*/*/*.go", "*/*/*/*.go") {
+		for _, page := range regexp.MustCompile(`\bdocs/[\w/]+\.md\b`).FindAllString(code, -1) {
+			if _, err := os.Stat(filepath.Join(root, page)); err != nil {
+				t.Errorf("%s names %s: %v", name, page, err)
+			}
 		}
 	}
 }
