@@ -51,8 +51,8 @@ generate:
 release-examples:
 	git rev-parse --verify --quiet '$(RELEASE)^{commit}' || { echo "usage: make $@ RELEASE=<tag or commit>"; exit 1; }
 	rm -rf $(RELEASED) && mkdir -p $(addprefix $(RELEASED)/$(RELEASE)/,docs examples/agent)
-	for f in $$(git grep -lE '^```(go|yaml|json)$$' $(RELEASE) -- README.md ':(glob)docs/*.md' | cut -d: -f2); do \
-		git show $(RELEASE):$$f | sed -nE '/^```(go|yaml|json)$$/,/^```$$/p' >$(RELEASED)/$(RELEASE)/$$f; done
+	for f in $$(git grep -lE '^```(go|yaml|json)$$' $(RELEASE) -- README.md ':(glob)docs/**/*.md' | cut -d: -f2); do \
+		git show $(RELEASE):$$f | sed -nE '/^```(go|yaml|json)$$/,/^```$$/p' >$(RELEASED)/$(RELEASE)/$$(echo $$f | sed 's,/,-,2'); done
 	for f in $$(git ls-tree --name-only $(RELEASE) examples/agent/ | grep '\.go$$' | grep -v _test); do \
 		git show $(RELEASE):$$f >$(RELEASED)/$(RELEASE)/$$f.txt; done
 

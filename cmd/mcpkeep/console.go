@@ -103,4 +103,4 @@ func counted(count int, noun string) string {
 func cell(text string) string { return strings.Join(strings.Fields(redact.Printable(text)), " ") }
 
 // block makes text safe, and indents its later lines so that none can pass for one of ours.
-func block(text string) string { return strings.ReplaceAll(redact.Printable(text), "\n", "\n      ") }
+func block(text string) string { return strings.ReplaceAll(redact.Printable(text), "\n", "\n        ") }

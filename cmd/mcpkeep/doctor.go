@@ -14,6 +14,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/advice"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/wrap"
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
@@ -43,6 +44,9 @@ It also names each deviation from the protocol that was tolerated, which another
 }
 
 func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
+	for name, entry := range cfg.Servers { // a gateway in between would answer from its record, and hide the cause
+		cfg.Servers[name] = wrap.Inner(entry)
+	}
 	dials := &dialTimer{to: a.errs, began: map[string]time.Time{}, took: map[string]time.Duration{}}
 	opts := a.options()
 	opts.OnTransition = dials.observe
@@ -102,7 +106,7 @@ func (d *dialTimer) observe(t mcpkeep.Transition) {
 func (a *app) printDiagnosis(d diagnosis) {
 	a.out.line(a.verdict(d))
 	if !d.OK {
-		message, _, _ := strings.Cut(d.Error, "; stderr: ")
+		message, _ := fault.CutStderr(d.Error)
 		message, stdout, _ := strings.Cut(message, "; stdout: ")
 		a.detail("error", message)
 		if d.ExitCode != nil {

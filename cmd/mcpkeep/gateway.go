@@ -21,6 +21,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/control"
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
 )
 
@@ -288,6 +289,8 @@ func (a *app) reportRejected(cfg *config.Config) {
 func (a *app) reportTrouble(t mcpkeep.Transition) {
 	a.reportChangedFiles(t)
 	if t.Error != "" && t.From != t.To {
-		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(mcpkeep.Status{Server: t.Server, Instance: t.Instance}.Label()), t.To, block(t.Error)))
+		label := mcpkeep.Status{Server: t.Server, Instance: t.Instance}.Label()
+		message, _ := fault.CutStderr(t.Error) // that has been passed on already
+		a.errs.line(fmt.Sprintf("mcpkeep: %s is %s: %s", cell(label), t.To, block(message)))
 	}
 }

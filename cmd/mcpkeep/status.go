@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
 	"github.com/mcpkeep/mcpkeep/internal/control/fleet"
 	"github.com/mcpkeep/mcpkeep/internal/dial"
@@ -219,7 +220,7 @@ func (a *app) printTrouble(row fleet.Row, now time.Time) {
 	if next.After(now) {
 		cause += "; next attempt in " + roughly(next.Sub(now))
 	}
-	message, stderr, _ := strings.Cut(row.Error, "; stderr: ")
+	message, stderr := fault.CutStderr(row.Error)
 	if lines := strings.Split(strings.TrimSpace(stderr), "\n"); len(lines) > stderrLines {
 		stderr = "(the end; mcpkeep logs has it all)\n" + strings.Join(lines[len(lines)-stderrLines:], "\n")
 	}

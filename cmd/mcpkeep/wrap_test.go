@@ -48,6 +48,14 @@ func TestWrapAndUnwrap(t *testing.T) {
 	contains(t, stderr, "it has: files, web")
 }
 
+func TestDoctorExaminesTheServerOfAWrappedEntry(t *testing.T) {
+	u := newUser(t)
+	u.write(".mcp.json", `{"mcpServers": {"a": {"command": "no-such-program", "args": ["--flag"]}}}`)
+	u.run(0, "wrap", ".mcp.json")
+	stdout, _ := u.run(exitFailed, "doctor", "-c", ".mcp.json")
+	contains(t, stdout, "command_missing", `"no-such-program" was not found`)
+}
+
 func TestWrapNamesMcpkeepInFullInAUsersOwnFile(t *testing.T) {
 	u := newUser(t)
 	self, err := os.Executable()

@@ -12,7 +12,7 @@ import (
 
 // For says what to try about a server that is not serving, given the cause and the text of its failure.
 func For(cause, failure string, server *config.Server) string {
-	message, _, _ := strings.Cut(failure, "; stderr: ")
+	message, _ := fault.CutStderr(failure)
 	switch {
 	case strings.Contains(message, httpnet.ProxyAtFault):
 		return "Check the proxy's address and credentials, or put the server's host in NO_PROXY."
@@ -29,7 +29,7 @@ func For(cause, failure string, server *config.Server) string {
 	case fault.Malware:
 		return "Remove the entry, and check the package's name for a typo."
 	case fault.ChildExited:
-		return "Run the command by hand. It gets only some of your variables, so pass any that it needs in env."
+		return "Run the command by hand. If it works there, it may lack a variable: pass that in env."
 	case fault.NotMCP, fault.Redirected:
 		return "Put the server's MCP endpoint in url, with the right scheme. It often ends in /mcp or /sse."
 	case fault.CertUntrusted:

@@ -3,15 +3,11 @@ package dial
 import (
 	"errors"
 	"os/exec"
-	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 )
 
-const (
-	maxMessageCharacters = 2000
-	beforeStderr         = "; stderr: "
-)
+const maxMessageCharacters = 2000
 
 // A shown error has only redacted text. errors.Is still sees its cause, but errors.As and Unwrap
 // reach nothing whose message could hold a secret.
@@ -38,7 +34,7 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 	switch failure.Cause {
 	case fault.ChildExited, fault.ConnectTimeout, fault.Unresponsive, fault.Stalled:
 		if tail := c.Stderr.Tail(); tail != "" {
-			text += beforeStderr + tail
+			text += fault.BeforeStderr + tail
 		}
 	default:
 		text += c.loginHint(failure)
@@ -50,8 +46,8 @@ func (c *Connector) Explain(failure *fault.Error) *fault.Error {
 
 // WithoutStderr returns an explained failure, less the child's last words.
 func WithoutStderr(failure *fault.Error) *fault.Error {
-	text, _, hasStderr := strings.Cut(failure.Error(), beforeStderr)
-	if !hasStderr {
+	text, stderr := fault.CutStderr(failure.Error())
+	if stderr == "" {
 		return failure
 	}
 	cut := *failure

@@ -96,8 +96,9 @@ var mcpkeepProgram = regexp.MustCompile(`(?i)(?:^|[\\/])mcpkeep(?:\.exe)?$`)
 
 // wrapping returns how many of the entry's first words are Wrap's, with any flags that the user has added
 // among them. It is zero for an entry that is not wrapped.
-func (e entry) wrapping() int {
-	words := e.words()
+func (e entry) wrapping() int { return wrappingOf(e.words()) }
+
+func wrappingOf(words []string) int {
 	end := slices.Index(words, "--")
 	if end < 2 || end == len(words)-1 || words[1] != "run" {
 		return 0
@@ -106,6 +107,15 @@ func (e entry) wrapping() int {
 		return end + 1
 	}
 	return 0
+}
+
+// Inner returns a loaded entry with the command that it had before it was wrapped, if it was.
+func Inner(server config.Server) config.Server {
+	words := append([]string{server.Command}, server.Args...)
+	if count := wrappingOf(words); count > 0 {
+		server.Command, server.Args = words[count], words[count+1:]
+	}
+	return server
 }
 
 var variables = regexp.MustCompile(`\$?\{.*\}`)

@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -144,4 +145,13 @@ var (
 // a function of the host's, must not match them: they speak of the call that returns the error.
 func IsOutcome(target error) bool {
 	return target == ErrNotSent || target == ErrOutcomeUnknown //nolint:errorlint // a target is never wrapped
+}
+
+// BeforeStderr comes between a failure's text and the last that the child printed.
+const BeforeStderr = "; stderr: "
+
+// CutStderr parts the two again.
+func CutStderr(text string) (message, stderr string) {
+	message, stderr, _ = strings.Cut(text, BeforeStderr)
+	return message, stderr
 }
