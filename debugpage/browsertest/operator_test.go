@@ -72,7 +72,9 @@ func TestFailedCallsShowWithTheirCauses(t *testing.T) {
 	slow := mcptest.Child(mcptest.Script{})
 	slow.Timeout = 200 * time.Millisecond
 	sup := controlled(t, map[string]config.Server{"fine": remote(t), "slow": slow, "web": web}, mcpkeep.Options{})
-	call := func(tool, then string) { _, _ = sup.Call(t.Context(), "mcp__"+tool, mcptest.Args{Then: then, Text: "no", Size: -32602}) }
+	call := func(tool, then string) {
+		_, _ = sup.Call(t.Context(), "mcp__"+tool, mcptest.Args{Then: then, Text: "no", Size: -32602})
+	}
 	call("web__echo", "")
 	call("web__read", "is_error")
 	call("web__echo", "rpc_error")
