@@ -103,7 +103,7 @@ func (s *Supervisor) host() (host server.Host, err error) {
 func (o *Options) forDials() *dial.Shared {
 	shared := &dial.Shared{
 		Waits:   cmp.Or(o.overrides.Waits, timing.Default()),
-		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, IgnoreCache: o.ignoreCache,
+		Profile: cmp.Or(o.Profile, "default"), StateDir: o.StateDir, KeepRecords: o.KeepRecords, IgnoreCache: o.ignoreCache,
 		Client: cmp.Or(o.Client, &mcp.Implementation{Name: "mcpkeep", Version: version.Get()}),
 		OSV:    &osv.Checker{Endpoint: cmp.Or(o.overrides.OSVEndpoint, osv.Endpoint)}, StderrOf: o.Stderr,
 	}

@@ -25,6 +25,9 @@ type Options struct {
 	Logger *slog.Logger
 	// StateDir is where tool caches, tokens, pins, locks and stderr logs are kept. Empty writes no file.
 	StateDir string
+	// KeepRecords gives every server a record in StateDir, and not only a lazy one. The server is still dialled at once,
+	// but until it connects it offers the tools of its last start, and [Status.FailedBefore] is known.
+	KeepRecords bool
 	// Stderr returns where a child's stderr is passed on, or nil. It is asked once for each instance, at its first dial.
 	// The text is redacted, and a line with no end comes after 200 ms. Writes are made behind a queue of 1 MiB, so one
 	// that blocks holds up nothing but Close, and that for a second.

@@ -50,7 +50,7 @@ type Status struct {
 	Restarts int `json:"restarts,omitempty"`
 	// LastIncident is the latest failure of a dial or a connection, and stays after the server is back.
 	LastIncident *Transition `json:"last_incident,omitempty"`
-	// FailedBefore is set until a lazy server connects, if it failed its last start in an earlier process.
+	// FailedBefore is set until a server connects, if its record says that it failed its last start in an earlier process.
 	FailedBefore bool `json:"failed_before,omitempty"`
 	// Tools counts the tools on offer. Dropped says which were left out as malformed, and why.
 	Tools   int      `json:"tools"`

@@ -165,9 +165,10 @@ func (x *exchange) setLogLevel() (json.RawMessage, error) {
 	}
 	ctx, cancel := context.WithTimeout(x.ctx, sideWait)
 	defer cancel()
+	talk.up.awaitStart(ctx, 0)
 	var asking sync.WaitGroup
 	for server, said := range talk.descriptions() {
-		servesIt := said.Instance != "" || !talk.up.entry(server).Instance.IsPersonal()
+		servesIt := said.Instance != "" || !talk.up.entry(server).Instance.IsPersonal() && !talk.up.isStarting(server)
 		if servesIt && offers(said, jsonrpc.Lookup(x.Method).Capability) {
 			asking.Go(func() { _, _ = talk.request(ctx, server, x.Method, x.params.Encode()) }) // the next call asks again
 		}

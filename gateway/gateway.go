@@ -27,7 +27,8 @@ type Options struct {
 	// MaxNameLength bounds the names of merged tools. The default is 50, and the least 16.
 	MaxNameLength int
 	// StartWait, if it is set, is how long merged servers that are still starting may hold up those that are ready.
-	// The latecomers are announced. By default only a client that is known to give up early is answered early.
+	// The latecomers are announced. By default only a client that is known to give up early is answered early, and with a
+	// negative value none is.
 	StartWait time.Duration
 	// AllowOrigins are those of the web pages that may call [Gateway.Handler], such as http://localhost:6274.
 	AllowOrigins []string

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/version"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
+	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file says what the gateway is, in either era. A client's handshake never reaches a server.
@@ -104,14 +105,27 @@ func (x *exchange) self() object {
 		}
 	}
 	for _, status := range u.sup.Status() {
-		if status.Instance == "" && needsLogin(status) {
-			instructions = append(instructions, fmt.Sprintf("# The server %q\n\nIts tools are missing until the user logs in: %s", status.Server, status.Error))
+		if why := x.whyMissing(status); why != "" {
+			instructions = append(instructions, fmt.Sprintf("# The server %q\n\nIts tools are missing %s", status.Server, why))
 		}
 	}
 	if instructions != nil {
 		self["instructions"] = rawjson.Quote(strings.Join(instructions, "\n\n"))
 	}
 	return self
+}
+
+// whyMissing says what the user can do about a server that has no tools, or returns "".
+func (x *exchange) whyMissing(status mcpkeep.Status) string {
+	switch {
+	case status.Instance != "":
+		return ""
+	case needsLogin(status):
+		return "until the user logs in: " + status.Error
+	case status.State == states.Connecting && status.Tools == 0 && x.clientName() == codex:
+		return "because it is still starting. If it does start, the user's next session will have them."
+	}
+	return ""
 }
 
 // needsLogin reports whether a server's error has the command that would bring it back.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/keeptest"
 	"github.com/mcpkeep/mcpkeep/states"
 )
@@ -22,7 +23,9 @@ type desk struct {
 	t       *testing.T
 	dir     string
 	servers map[string]*keeptest.Server
-	dials   atomic.Int32
+	// startTimes holds how long the slow servers take.
+	startTimes map[string]time.Duration
+	dials      atomic.Int32
 }
 
 func newDesk(t *testing.T, names ...string) *desk {
@@ -48,6 +51,7 @@ func (d *desk) gateway(standsIn string, lazy bool) *gateway.Gateway {
 	opts.Supervisor.StateDir = d.dir
 	opts.Supervisor.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
 		d.dials.Add(1)
+		timing.Sleep(ctx, d.startTimes[name])
 		return d.servers[name].Transport(ctx, name)
 	}
 	g, err := gateway.New(cfg, opts)
@@ -194,7 +198,7 @@ func TestAServerThatFailedItsLastStartIsNotShownAndHidesNoOther(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		must(t, first.Close(context.Background()))
 
-		takes(t, time.Second, func() {
+		takes(t, hastyWait, func() {
 			p, _ = connect(t, d.gateway("", true), legacy, "{}")
 			tools := p.request("tools/list", "")
 			contains(t, tools, "good__ok")
@@ -208,18 +212,6 @@ func TestAServerThatFailedItsLastStartIsNotShownAndHidesNoOther(t *testing.T) {
 		_, seen := survey(t, d.gateway("", true), legacy)
 		contains(t, seen, "sick__ok")
 		d.hasDialled(0)
-	})
-}
-
-func TestCodexGetsTheRecordedServersWhileANewOneHangs(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		d := newDesk(t, "good", "new")
-		d.servers["new"].Hang()
-		takes(t, time.Second, func() {
-			p := dial(t, d.gateway("", true), legacy, "{}")
-			p.request("initialize", `"protocolVersion":"2025-06-18","clientInfo":{"name":"codex-mcp-client"},"capabilities":{}`)
-			contains(t, p.request("tools/list", ""), "good__ok")
-		})
 	})
 }
 

@@ -51,7 +51,7 @@ func (x *exchange) list() (json.RawMessage, error) {
 		return result, err
 	}
 	x.awaitStart(firstListWait)
-	keys := talk.listsOf(x.Method)
+	keys := slices.DeleteFunc(talk.listsOf(x.Method), func(key listKey) bool { return key.instance == "" && u.isStarting(key.server) })
 	if len(keys) == 0 {
 		return emptyObject, talk.checkAnyIsUp()
 	}

@@ -129,7 +129,6 @@ func passes(params json.RawMessage, level string) bool {
 
 // noteTransition is the supervisor's OnTransition.
 func (u *upstream) noteTransition(t mcpkeep.Transition) {
-	isDown := func(state states.State) bool { return state == states.Parked || state == states.Stopped }
 	hasConnected := t.To == states.Connected && t.From == states.Connecting
 	switch {
 	case hasConnected:
@@ -222,3 +221,5 @@ func (u *upstream) announce() {
 		}
 	}
 }
+
+func isDown(state states.State) bool { return state == states.Parked || state == states.Stopped }

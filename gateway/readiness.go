@@ -22,10 +22,11 @@ import (
 const (
 	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
 	firstListWait = 30 * time.Second
-	// These two clients ask their models after 2 s, with or without our tools. Only the first lists them again when
+	// These two clients ask their models within 2 s, with or without our tools. Only the first lists them again when
 	// told of a change. No other is answered early: many never list again, and would lose each server that is merely slow.
 	claudeCode, codex = "claude-code", "codex-mcp-client"
-	hastyWait         = time.Second
+	// hastyWait is within the second for which Codex waits, once it has something to ask.
+	hastyWait = 800 * time.Millisecond
 )
 
 // awaitStart waits for the servers' first dials, until this long after they began. A server that is late,
@@ -36,18 +37,25 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 	}
 }
 
-// awaitStart is the upstream's, except that once a server is ready, it does not wait for those that may be late.
+// awaitStart is the upstream's, except that once there are tools to offer, it does not wait for servers that may be late.
 func (x *exchange) awaitStart(limit time.Duration) {
 	u, wait := x.conversation.up, cmp.Or(x.client.g.opts.StartWait, hastyWait)
-	isStarting := func(server string) bool { return !u.hasBeenReady(server) }
-	if wait < 0 || u.g.standsIn() || !slices.ContainsFunc(u.serverNames(), isStarting) {
+	isAwaited := func(server string) bool { return !u.hasBeenReady(server) }
+	if wait < 0 || u.g.standsIn() || !slices.ContainsFunc(u.serverNames(), isAwaited) {
 		u.awaitStart(x.ctx, limit)
 		return
 	}
+	if x.clientName() == codex {
+		limit = min(limit, handshakeWait) // by default it gives up on the whole gateway after 10 s
+	}
 	await := func(ctx context.Context, server string) { u.awaitServer(ctx, server, limit) }
 	u.askAll(x.ctx, await, time.Until(u.started.Add(wait)), func(pending []string, isOver bool) bool {
-		return isOver && slices.ContainsFunc(u.serverNames(), u.hasBeenReady) && x.mayBeLate(pending)
+		return isOver && x.mayBeLate(pending) && u.hasAnythingToOffer()
 	})
+}
+
+func (u *upstream) hasAnythingToOffer() bool {
+	return slices.ContainsFunc(u.serverNames(), u.hasBeenReady) || len(u.sup.Tools()) > 0
 }
 
 // mayBeLate reports whether the client is better off without these servers than waiting for them.
@@ -56,13 +64,39 @@ func (x *exchange) mayBeLate(servers []string) bool {
 	if u.g.opts.StartWait > 0 || name == claudeCode {
 		return true
 	}
+	var awaited []string
 	for _, status := range u.sup.Status() {
-		willBeRecorded := name == codex && u.entry(status.Server).Lazy // and so is missed in one session only
-		if status.Instance == "" && slices.Contains(servers, status.Server) && !status.FailedBefore && !willBeRecorded {
-			return false
+		isPending := status.Instance == "" && !status.State.Serving() && !isDown(status.State) && slices.Contains(servers, status.Server)
+		recordWillDo := name == codex && status.Tools > 0
+		if isPending && !status.FailedBefore && !recordWillDo {
+			awaited = append(awaited, status.Server)
 		}
 	}
-	return true
+	if name == codex && u.g.opts.Supervisor.StateDir != "" {
+		return u.isStraggler(awaited) || len(awaited) == 0
+	}
+	return len(awaited) == 0
+}
+
+// isStraggler reports whether Codex should do without the new servers that are still starting. It would have them only in
+// its next session, from their records. One alone may well hang, but several are more likely just slow. So this is
+// decided once, when Codex stops waiting, and the last of several is not left out for being last.
+func (u *upstream) isStraggler(servers []string) bool {
+	hasOthers := u.hasAnythingToOffer()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.straggler == nil {
+		if u.straggler = new(""); len(servers) == 1 && hasOthers {
+			*u.straggler = servers[0]
+		}
+	}
+	return len(servers) == 1 && servers[0] == *u.straggler
+}
+
+// isStarting reports whether a request would have to wait for the server's first connection. Its record has the
+// handshake and the tools, but only a lazy server's has more. The answer is as of the last awaitStart.
+func (u *upstream) isStarting(server string) bool {
+	return !u.hasBeenReady(server) && !u.entry(server).Lazy
 }
 
 func (x *exchange) clientName() string {

@@ -84,7 +84,7 @@ func TestAHungServerHidesNoOtherFromAClientThatWillNotWait(t *testing.T) {
 		late.AddTextTool("t", "fine")
 		late.Hang()
 		p := dial(t, backends{"good": {dial: always(done).dial}, "late": {dial: late.Transport}}.start(t, ""), legacy, "{}")
-		takes(t, time.Second, func() {
+		takes(t, hastyWait, func() {
 			p.request("initialize", `"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"claude-code"}`)
 			p.write(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 			contains(t, p.request("tools/list", ""), "good__t")

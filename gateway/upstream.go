@@ -55,6 +55,8 @@ type upstream struct {
 	listeners     map[*listener]struct{}
 	// hasStarted holds the servers that have been seen ready.
 	hasStarted map[string]bool
+	// straggler is nil until Codex has waited as long as it will. It then names the one new server that is late, or is "".
+	straggler *string
 	// waking holds the lazy servers that are on their way from a record to a connection.
 	waking map[string]bool
 	// calls counts the clients' that are under way, by server.
@@ -82,6 +84,7 @@ func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) 
 		}
 		opts.Relay = &mcpkeep.Relay{Capabilities: sharedCapabilities, PreferLegacy: true, Answer: answer}
 	}
+	opts.KeepRecords = opts.KeepRecords || !g.standsIn() // so that a slow server need not hold up the others
 	opts.Approve, opts.OnTransition = u.approve, u.noteTransition
 	opts.OnNotification = func(n mcpkeep.Notification) { u.hear(u.sole, n) }
 	u.entries.Store(u.fit(cfg))

@@ -35,7 +35,7 @@ func Spec() fsm.Spec[State, Event, Guard, Effect] {
 	spec := vocabulary()
 	spec.Initial = Dormant
 	spec.Rows = []fsm.Row[State, Event, Guard, Effect]{
-		// The host's requests. A lazy server is listed from its record, and waits for a call.
+		// The host's requests. A server that has a record is listed from it, and waits for a call unless it is wanted.
 		row(in{Dormant}, on{Start}, Wanted, Connecting, do{Publish, DialAttended}),
 		row(in{Dormant}, on{Start}, Cached, stay, do{Publish, ArmReview}),
 		row(in{Dormant}, on{Start}, always, Connecting, do{DialAttended}),

@@ -68,9 +68,9 @@ type Guard string
 
 // The guards.
 const (
-	// Cached holds when the entry is lazy and it has a record, of a start that did not fail.
+	// Cached holds when the entry has a record, of a start that did not fail.
 	Cached Guard = "cached"
-	// Wanted holds for a lazy server that has been called, has a subscriber, or sends things unasked.
+	// Wanted holds for a server that is not lazy, has been called, has a subscriber, or sends things unasked.
 	// For Start, it holds only together with Cached.
 	Wanted Guard = "wanted"
 	// Outdated holds when the record is old or gone, the files that the command names have changed, or

@@ -51,6 +51,9 @@ func (c *Connector) keysOf(server config.Server) (recordKeys, bool) {
 			statefile.Digest(lastingSettings(command.IdentityEnv())...))
 	}
 	keys.record = statefile.Digest(keyOf(identity), c.loginID(), c.clientTerms(server))
+	if !c.server.Lazy { // its record lacks the other lists, so it must not replace a lazy one's
+		keys.record = statefile.Digest(keys.record, "not lazy")
+	}
 	return keys, true
 }
 

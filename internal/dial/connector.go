@@ -32,6 +32,7 @@ type Shared struct {
 	Waits             *timing.Waits
 	Client            *mcp.Implementation
 	Profile, StateDir string
+	KeepRecords       bool // of the servers that are not lazy too
 	IgnoreCache       bool // lazy servers are dialled, and still write it
 	SignIn            SignIn
 	OSV               *osv.Checker

@@ -30,7 +30,7 @@ type dial struct {
 	*Connector
 	Lifecycle
 	first bool
-	// recorder is nil unless the entry is lazy.
+	// recorder is nil if the entry has no record.
 	recorder *Recorder
 	// entry is as it was resolved, and server has the helper's headers too.
 	entry, server config.Server
@@ -162,7 +162,7 @@ func (d *dial) makeReady(ctx context.Context, live *Conn) (*listing.Listing, *fa
 type Conn struct {
 	*client.Client
 	connector *Connector
-	recording *recording // nil unless the entry is lazy
+	recording *recording // nil if the entry has no record
 }
 
 // Unwrap returns the client itself.
@@ -176,7 +176,7 @@ func (k *Conn) Serve(events client.Events) {
 	k.Client.Serve(events)
 }
 
-// List fetches the tools and, for a lazy entry, the rest of its record.
+// List fetches the tools, and the rest of the entry's record.
 func (k *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
 	tools, failure := k.Client.List(ctx)
 	if failure != nil {

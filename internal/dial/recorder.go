@@ -23,7 +23,7 @@ const (
 	speechMemory = 7 * 24 * time.Hour
 )
 
-// A Recorder keeps a lazy entry's record in the state directory, and takes turns at it with other processes.
+// A Recorder keeps an entry's record in the state directory, and takes turns at it with other processes.
 // It implements server.Records, and is safe for concurrent use.
 type Recorder struct {
 	c *Connector
@@ -40,15 +40,15 @@ type Recorder struct {
 	login atomic.Pointer[string]
 }
 
-// NewRecorder returns nil unless the entry is lazy, and there is a state directory.
+// NewRecorder returns nil if no record is kept of the entry. A caller's own instance has none: its list is nobody else's.
 func (c *Connector) NewRecorder() *Recorder {
-	if !c.server.Lazy || c.StateDir == "" {
+	if !c.server.Lazy && !c.KeepRecords || c.Owner.Personal || c.StateDir == "" {
 		return nil
 	}
 	return &Recorder{c: c}
 }
 
-// Open returns what is stored, or nil. With nothing stored, it first waits for any process that is making the record.
+// Open returns what is stored, or nil. If a lazy entry has nothing stored, it first waits for any process that is making its record.
 func (r *Recorder) Open(ctx context.Context) (stored *listing.Listing, release func()) {
 	release = func() {}
 	if r.c.IgnoreCache {
@@ -61,7 +61,7 @@ func (r *Recorder) Open(ctx context.Context) (stored *listing.Listing, release f
 	if stored = listing.Load(r.c.StateDir, keys.record); stored == nil {
 		stored = listing.Load(r.c.StateDir, keys.tools)
 	}
-	if stored == nil && server.Transport == config.Stdio {
+	if stored == nil && r.c.server.Lazy && server.Transport == config.Stdio {
 		release = r.lock(ctx, keys, r.c.Waits.FirstDialLock)
 		stored = listing.Load(r.c.StateDir, keys.record)
 	}

@@ -32,7 +32,7 @@ const (
 // recordedLists are those that a record has besides the tools.
 var recordedLists = []string{jsonrpc.ListPrompts, jsonrpc.ListResources, jsonrpc.ListTemplates}
 
-// A recording follows one connection of a lazy entry, and writes down what a fresh copy of the server offers.
+// A recording follows one connection, and writes down what a fresh copy of the server offers.
 type recording struct {
 	*Recorder
 	client.DialHooks
@@ -170,8 +170,12 @@ func (r *recording) record(ctx context.Context, live *client.Client, tools *list
 	}
 	info := live.ServerInfo()
 	record := listing.Record{Handshake: string(info.Raw), Protocol: info.Version, Files: r.files}
-	life := r.fetchLists(ctx, live, &record, tools)
-	record.Due = time.Now().Add(max(life, shortestLife)).UTC()
+	tools.Private = tools.Private || isPrivate(info.Raw)
+	r.listsChanged.Store(false)
+	if r.c.server.Lazy { // any other record stands in only during a start, which more lists would lengthen
+		life := r.fetchLists(ctx, live, &record, tools)
+		record.Due = time.Now().Add(max(life, shortestLife)).UTC()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if latest := r.latest.Load(); latest != nil {
@@ -183,6 +187,8 @@ func (r *recording) record(ctx context.Context, live *client.Client, tools *list
 	return tools
 }
 
+func isPrivate(result json.RawMessage) bool { return rawjson.TextAt(result, "cacheScope") == "private" }
+
 // fetchLists fills in the record's lists, and returns how long they and the tools may be believed.
 func (r *recording) fetchLists(ctx context.Context, live *client.Client, record *listing.Record, tools *listing.Listing) time.Duration {
 	known, wait := r.latest.Load(), r.c.Waits.Optional
@@ -192,13 +198,12 @@ func (r *recording) fetchLists(ctx context.Context, live *client.Client, record 
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	r.listsChanged.Store(false)
 	life := longestLife
 	if tools.TTL > 0 {
 		life = min(life, tools.TTL)
 	}
 	notePage := func(page json.RawMessage) {
-		tools.Private = tools.Private || rawjson.TextAt(page, "cacheScope") == "private"
+		tools.Private = tools.Private || isPrivate(page)
 		if ms, err := strconv.ParseFloat(string(rawjson.Get(page, "ttlMs")), 64); err == nil && ms > 0 && ms < float64(life.Milliseconds()) {
 			life = time.Duration(ms) * time.Millisecond
 		}

@@ -25,8 +25,10 @@ type InstanceConfig struct {
 	Table  *lifecycle.Table
 	Waits  *timing.Waits
 	World  World
-	// Records, if nil, are the world's own.
+	// Records is nil unless the server is lazy.
 	Records Records
+	// DialsAtOnce is set if a cached list is no reason to wait for a call.
+	DialsAtOnce bool
 	// Logger must not block.
 	Logger *slog.Logger
 }
@@ -92,9 +94,6 @@ type Instance struct {
 // NewInstance returns a dormant one. It does nothing until Start.
 func NewInstance(cfg InstanceConfig) *Instance {
 	r := cfg.Server.Retry
-	if cfg.Records == nil {
-		cfg.Records = recordsOf(cfg.World)
-	}
 	in := &Instance{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}
 	in.policy = lifecycle.Policy{MinRedial: cfg.Waits.MinRedial, AuthGrace: cfg.Waits.AuthGrace, Policy: retry.Policy{
 		FirstRetries: *r.FirstRetries, Retries: *r.Retries, Delay: r.Delay, MaxDelay: r.MaxDelay,
@@ -143,8 +142,8 @@ func (in *Instance) prepareStart() {
 func (in *Instance) start(cached *listing.Listing, failedBefore bool) {
 	in.started, in.latestTools = true, cached
 	in.next.waitIsFree, in.next.FailedBefore = false, failedBefore
-	speaks := cached != nil && in.cfg.Records != nil && in.cfg.Records.Speaks()
-	in.step(event{name: states.Start, facts: slices.Concat(fact(states.Cached, cached != nil), fact(states.Wanted, speaks))})
+	wanted := cached != nil && (in.cfg.DialsAtOnce || in.cfg.Records != nil && in.cfg.Records.Speaks())
+	in.step(event{name: states.Start, facts: slices.Concat(fact(states.Cached, cached != nil), fact(states.Wanted, wanted))})
 	for _, name := range in.early {
 		in.request(name)
 	}

@@ -30,9 +30,10 @@ const (
 // openRecord runs off the loop. failedBefore is set if the server failed its last start, in any process.
 func (in *Instance) openRecord(ctx context.Context) (stored *listing.Listing, failedBefore bool, release func()) {
 	if in.cfg.Records == nil {
-		return in.cfg.World.Cached(ctx), false, nil
+		stored = in.cfg.World.Cached(ctx)
+	} else {
+		stored, release = in.cfg.Records.Open(ctx)
 	}
-	stored, release = in.cfg.Records.Open(ctx)
 	if stored != nil && stored.Record != nil && stored.Record.Failed {
 		return nil, true, release
 	}
@@ -148,7 +149,7 @@ func changedLists(before, now *listing.Listing) (notifications []string) {
 // Some servers add tools a moment after their handshake, and the call that woke this one would not find them.
 func (in *Instance) expectRecordedTools(live *listing.Listing) {
 	isMissing := func(t listing.Tool) bool { return live.Find(t.Name) == nil }
-	if in.cfg.Records != nil && in.latestTools != nil && slices.ContainsFunc(in.latestTools.Tools, isMissing) {
+	if known := in.latestTools; known != nil && (known.Cached || in.cfg.Records != nil) && slices.ContainsFunc(known.Tools, isMissing) {
 		in.announcedAt.Store(new(time.Now()))
 	}
 }
@@ -158,9 +159,9 @@ func leavesNoTrace(method string) bool {
 	return jsonrpc.Lookup(method).Impersonal || method == jsonrpc.SetLogLevel || method == jsonrpc.ListTasks
 }
 
-// noteCall has a lazy server stay up. A rehearsal has no request.
+// noteCall has a lazy server stay up, and keeps what a call may change out of any record. A rehearsal has no request.
 func (c *call) noteCall() {
-	if in := c.instance; in.cfg.Records != nil && c.request != nil && !c.traceless {
+	if in := c.instance; !in.called.Load() && c.request != nil && !leavesNoTrace(c.request.Method) {
 		in.called.Store(true)
 	}
 }

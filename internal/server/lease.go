@@ -106,9 +106,15 @@ func (l *Lease) newInstance() *Instance {
 	if r.Host.SetUp != nil {
 		connector.SetUp = l.setUp
 	}
-	var outside World = world{connector}
-	if l.owner.isSomebody {
-		outside = &personalWorld{world: world{connector}, lease: l}
+	outside := world{connector, connector.NewRecorder()}
+	cfg := InstanceConfig{Server: entry, Table: r.table, Waits: l.waits(), World: outside, Logger: l.logger}
+	switch {
+	case l.owner.isSomebody:
+		cfg.World = &personalWorld{world: outside, lease: l}
+	case entry.Lazy && outside.recorder != nil:
+		cfg.Records = outside.recorder
+	default:
+		cfg.DialsAtOnce = true
 	}
 	if c := l.owner.conversation; c != nil {
 		connector.Owner.Client = c.Client
@@ -116,7 +122,7 @@ func (l *Lease) newInstance() *Instance {
 			connector.Inbound.ExpectRoots() // the call that starts the instance would overtake them
 		}
 	}
-	in = NewInstance(InstanceConfig{Server: entry, Table: r.table, Waits: l.waits(), World: outside, Logger: l.logger})
+	in = NewInstance(cfg)
 	in.connector = connector
 	return in
 }

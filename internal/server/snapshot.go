@@ -25,7 +25,7 @@ type Snapshot struct {
 	Dials, Connections int
 	// Incident is the latest step in which a dial or a connection failed, however long ago, or nil.
 	Incident *Record
-	// FailedBefore is set if a lazy server's record said, at the start, that its last start had failed.
+	// FailedBefore is set if the server's record said, at the start, that its last start had failed.
 	FailedBefore bool
 	// changed is closed when there is a newer snapshot.
 	changed chan struct{}

@@ -15,7 +15,7 @@ import (
 type World interface {
 	// Dial returns a connection and its first tool list. It leaves nothing behind if it fails.
 	Dial(ctx context.Context, dial *Dial) (Live, *listing.Listing, *fault.Error)
-	// Cached returns the tool list of a server that has no Records, and yet need not be dialled until it is called, or nil.
+	// Cached returns the list that stands in for a server which is not lazy, until it connects, or nil.
 	Cached(ctx context.Context) *listing.Listing
 	// Enabled reports whether the config's source still wants the server.
 	Enabled() bool
@@ -49,24 +49,23 @@ type Live interface {
 	Unwrap() *client.Client
 }
 
-// world is the real one.
-type world struct{ *dial.Connector }
+// world is the real one. recorder is nil if the entry has no record.
+type world struct {
+	*dial.Connector
+	recorder *dial.Recorder
+}
 
-func (world) Cached(context.Context) *listing.Listing { return nil }
-
-// recordsOf returns nil unless the world is the real one, and its entry is lazy.
-func recordsOf(outside World) Records {
-	if w, isReal := outside.(world); isReal {
-		if recorder := w.NewRecorder(); recorder != nil {
-			return recorder
-		}
+func (w world) Cached(ctx context.Context) *listing.Listing {
+	if w.recorder == nil {
+		return nil
 	}
-	return nil
+	stored, release := w.recorder.Open(ctx)
+	release()
+	return stored
 }
 
 func (w world) Dial(ctx context.Context, d *Dial) (Live, *listing.Listing, *fault.Error) {
-	recorder, _ := d.instance.cfg.Records.(*dial.Recorder)
-	live, tools, failure := w.Connector.Dial(ctx, d, recorder)
+	live, tools, failure := w.Connector.Dial(ctx, d, w.recorder)
 	if failure != nil {
 		return nil, nil, failure
 	}

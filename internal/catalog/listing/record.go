@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A Record is what a lazy server said when it was last started, besides its tools. It is immutable once it is in a Listing.
+// A Record is what a server said when it was last started, besides its tools. It is immutable once it is in a Listing.
 // Its JSON parts are strings, so that they come back from a file byte for byte.
 type Record struct {
 	// Failed is set, and nothing else is, if that start failed.
