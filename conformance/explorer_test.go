@@ -19,7 +19,22 @@ type (
 	report     = check.Report[states.State, states.Event, states.Guard, states.Effect]
 )
 
-// invariants is how many docs/tested.md lists. A failure begins with the number that it has there.
+// invariants is how many the explorer checks. A failure begins with its number:
+//
+//  1. Each event that can occur fires exactly one row or is a declared no-op, and no row is dead.
+//  2. A dial never begins while a connection is held, and calls get through only in connected and proven.
+//  3. Those two states always have tools listed; parked and stopped never do.
+//  4. A server that is neither dormant nor stopped is always waiting on a timer or a bounded operation.
+//  5. Nothing but proof refills the budget. With no proof, probe, review or request from the host, there are at most 6
+//     dials and second children. A server that has stalled is distrusted.
+//  6. A probe or a login that leads to no proof is a single dial.
+//  7. reconnect dials afresh unless the server is stopped, and no timer starts a dial that may prompt a person.
+//  8. stop takes one step, leaves nothing, and is final.
+//  9. From anywhere but stopped, proven can be reached with no help from the host.
+//
+// 10. Events of an earlier connection have no effect.
+// 11. Calls are held back only while the server is serving, and only for as long as a drain may take.
+// 12. A change to watched files leads to a fresh dial, but ends no call, and starts no server that is not wanted.
 const invariants = 12
 
 const maxUnaidedDials = 6

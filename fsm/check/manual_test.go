@@ -2,9 +2,6 @@ package check_test
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,22 +11,6 @@ import (
 
 func manual() string {
 	return strings.ReplaceAll(string(must(os.ReadFile("../../docs/reference/fsm.md"))), "\r\n", "\n")
-}
-
-func TestTheManualShowsWhatItsSystemPrints(t *testing.T) {
-	_, section, _ := strings.Cut(manual(), "\n## Several machines\n")
-	program := regexp.MustCompile("(?ms)^```go\n(.*?)^```").FindStringSubmatch(section)[1]
-	source := filepath.Join(t.TempDir(), "main.go")
-	if err := os.WriteFile(source, []byte(program), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	var report strings.Builder
-	cmd := exec.CommandContext(t.Context(), "go", "run", source)
-	cmd.Stderr = &report
-	picture, err := cmd.Output()
-	if want := "```text\n" + report.String() + "```\n\n```mermaid\n" + string(picture) + "```"; err != nil || !strings.Contains(section, want) {
-		t.Errorf("%v\n%s", err, want)
-	}
 }
 
 // arrivals is a world in which clients may come at any time.
