@@ -31,10 +31,9 @@ type (
 //  7. reconnect dials afresh unless the server is stopped, and no timer starts a dial that may prompt a person.
 //  8. stop takes one step, leaves nothing, and is final.
 //  9. From anywhere but stopped, proven can be reached with no help from the host.
-//
-// 10. Events of an earlier connection have no effect.
-// 11. Calls are held back only while the server is serving, and only for as long as a drain may take.
-// 12. A change to watched files leads to a fresh dial, but ends no call, and starts no server that is not wanted.
+//  10. Events of an earlier connection have no effect.
+//  11. Calls are held back only while the server is serving, and only for as long as a drain may take.
+//  12. A change to watched files leads to a fresh dial, but ends no call, and starts no server that is not wanted.
 const invariants = 12
 
 const maxUnaidedDials = 6
