@@ -122,7 +122,7 @@ func (x *exchange) whyMissing(status mcpkeep.Status) string {
 		return ""
 	case needsLogin(status):
 		return "until the user logs in: " + status.Error
-	case status.State == states.Connecting && status.Tools == 0 && x.clientName() == codex:
+	case status.State == states.Connecting && status.Tools == 0 && x.clientName() == codex && x.client.g.answersEarly():
 		return "because it is still starting. If it does start, the user's next session will have them."
 	}
 	return ""

@@ -3,9 +3,12 @@ package gateway_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/gateway"
 )
 
 const (
@@ -124,4 +127,34 @@ func TestAServerThatIsNotLazyKeepsRunningBesideItsRecord(t *testing.T) {
 		contains(t, p.call("a__ok"), "fine")
 		d.hasDialled(2)
 	})
+}
+
+func TestACallWaitsForAToolThatTheRecordLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDesk(t, "fast", "slow")
+		d.session("claude-code", false, 0)
+		d.servers["slow"].AddTextTool("new", "fine")
+		d.startTimes = map[string]time.Duration{"slow": 3 * time.Second}
+
+		p := dial(t, d.gateway("", false), legacy, "{}")
+		p.request("initialize", `"protocolVersion":"2025-06-18","clientInfo":{"name":"claude-code"},"capabilities":{}`)
+		contains(t, p.call("slow__new"), "fine")
+		takes(t, 0, func() { contains(t, p.call("slow__absent"), "unknown tool") })
+	})
+}
+
+func TestCodexIsNotToldThatToolsAreMissingIfItsListWillWaitForThem(t *testing.T) {
+	for name, opts := range map[string]gateway.Options{"one server": {Server: "slow"}, "no early answer": {StartWait: -1}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d := newDesk(t, "fast", "slow")
+				d.startTimes = map[string]time.Duration{"slow": 9 * time.Second}
+				p := dial(t, d.gatewayWith(opts, false), legacy, "{}")
+				lacks(t, p.request("initialize", `"protocolVersion":"2025-06-18","clientInfo":{"name":"codex-mcp-client"},"capabilities":{}`), "missing")
+				if tools := p.request("tools/list", ""); !strings.Contains(tools, `"ok"`) {
+					contains(t, tools, "slow__ok")
+				}
+			})
+		})
+	}
 }

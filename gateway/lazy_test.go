@@ -43,18 +43,21 @@ func newDesk(t *testing.T, names ...string) *desk {
 }
 
 func (d *desk) gateway(standsIn string, lazy bool) *gateway.Gateway {
+	return d.gatewayWith(gateway.Options{Server: standsIn}, lazy)
+}
+
+func (d *desk) gatewayWith(opts gateway.Options, lazy bool) *gateway.Gateway {
 	cfg := &config.Config{Servers: map[string]config.Server{}}
 	for name := range d.servers {
 		cfg.Servers[name] = config.Server{Transport: config.Custom, Lazy: lazy}
 	}
-	opts := &gateway.Options{Server: standsIn}
 	opts.Supervisor.StateDir = d.dir
 	opts.Supervisor.Transport = func(ctx context.Context, name string) (mcp.Transport, error) {
 		d.dials.Add(1)
 		timing.Sleep(ctx, d.startTimes[name])
 		return d.servers[name].Transport(ctx, name)
 	}
-	g, err := gateway.New(cfg, opts)
+	g, err := gateway.New(cfg, &opts)
 	must(d.t, err)
 	d.t.Cleanup(func() { must(d.t, g.Close(context.Background())) })
 	return g

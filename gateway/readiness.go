@@ -37,11 +37,14 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 	}
 }
 
+// answersEarly reports whether any client may be answered without the servers that are still starting.
+func (g *Gateway) answersEarly() bool { return !g.standsIn() && g.opts.StartWait >= 0 }
+
 // awaitStart is the upstream's, except that once there are tools to offer, it does not wait for servers that may be late.
 func (x *exchange) awaitStart(limit time.Duration) {
 	u, wait := x.conversation.up, cmp.Or(x.client.g.opts.StartWait, hastyWait)
 	isAwaited := func(server string) bool { return !u.hasBeenReady(server) }
-	if wait < 0 || u.g.standsIn() || !slices.ContainsFunc(u.serverNames(), isAwaited) {
+	if !u.g.answersEarly() || !slices.ContainsFunc(u.serverNames(), isAwaited) {
 		u.awaitStart(x.ctx, limit)
 		return
 	}

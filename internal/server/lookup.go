@@ -48,7 +48,7 @@ func (l *Lease) awaitListing(ctx context.Context, start time.Time, changed <-cha
 		switch {
 		case s.Refusing():
 			return stopWaiting
-		case s.Listing != nil:
+		case !s.awaitsTools():
 			return in.announcementLasts(start)
 		}
 		return left
@@ -56,7 +56,7 @@ func (l *Lease) awaitListing(ctx context.Context, start time.Time, changed <-cha
 	switch {
 	case ctx.Err() != nil:
 		return fault.New(fault.Request, fault.NotReady, "%w before the server listed its tools%s", ctx.Err(), snapshot.why())
-	case left <= 0 && snapshot.Listing == nil && !snapshot.Refusing():
+	case left <= 0 && snapshot.awaitsTools() && !snapshot.Refusing():
 		return fault.New(fault.Request, fault.NotReady, "the server has not listed its tools yet%s", snapshot.why())
 	}
 	return nil
@@ -78,7 +78,7 @@ func (r *Registry) suppliers(name string, c *Conversation, start time.Time) (pen
 		switch snapshot := l.Instance.Snapshot(); {
 		case snapshot.Refusing():
 			refusal = l.Fail(snapshot.Refusal())
-		case snapshot.Listing == nil, l.Instance.announcementLasts(start) > 0:
+		case snapshot.awaitsTools(), l.Instance.announcementLasts(start) > 0:
 			return l, nil
 		}
 	}

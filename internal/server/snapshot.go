@@ -51,6 +51,11 @@ func (s *Snapshot) ready() bool {
 	return s.State.Serving() || awaitsACall
 }
 
+// awaitsTools reports whether the server's own list is still to come. A record that stands in meanwhile may lack some tools.
+func (s *Snapshot) awaitsTools() bool {
+	return s.Listing == nil || s.Listing.Cached && s.State != states.Dormant
+}
+
 // Refusing reports whether calls fail at once.
 func (s *Snapshot) Refusing() bool { return s.State == states.Parked || s.State == states.Stopped }
 
