@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -96,6 +97,7 @@ func (x *exchange) hold(server string) (json.RawMessage, error) {
 		subject: x.subject, server: server, terms: x.terms, hadBegun: x.hasBegun, allowance: x.client.allowance,
 		cancel: cancel, machine: heldcalls.Table.Start(), questions: make(chan *question), done: make(chan struct{}),
 	}
+	h.terms.Capabilities = bytes.Clone(h.terms.Capabilities) // or a call that has ended would keep its whole request
 	h.waiting.Store(x)
 	started := x.client.g.jobs.start(func() {
 		defer close(h.done)

@@ -36,7 +36,10 @@ func (x *exchange) watch(life context.Context, uri string) (w watch, _ error) {
 	if own != uri {
 		w.qualifier = server
 	}
-	w.updates, err = x.conversation.up.sup.Subscribe(context.WithValue(life, callerKey{}, x), server, own,
+	// The subscription keeps its caller, long after the request has stopped counting against the client's limit.
+	who := *x
+	who.message = &message{Message: jsonrpc.Message{Method: x.Method}, modern: x.modern}
+	w.updates, err = x.conversation.up.sup.Subscribe(context.WithValue(life, callerKey{}, &who), server, own,
 		mcpkeep.WithConversation(x.caller()))
 	return w, err
 }

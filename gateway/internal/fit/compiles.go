@@ -141,10 +141,13 @@ var portablePattern = regexp.MustCompile(`^(?:` + atom + repeat + `|\((?:\?:)?|[
 
 func isPortable(pattern string) bool {
 	const longest = 4 << 10
+	if len(pattern) > longest {
+		return false
+	}
 	if !strings.ContainsAny(afterLookahead(pattern), "*+?{") { // which JavaScript does not repeat
 		pattern = strings.NewReplacer("(?=", "(?:", "(?!", "(?:").Replace(pattern)
 	}
-	if len(pattern) > longest || !portablePattern.MatchString(pattern) {
+	if !portablePattern.MatchString(pattern) {
 		return false
 	}
 	_, err := syntax.Parse(pattern, syntax.Perl)
