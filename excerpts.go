@@ -1,6 +1,7 @@
 package mcpkeep
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
@@ -19,7 +20,8 @@ func (r CallRecord) Excerpts(limit int) (params, result string) {
 		return "", ""
 	}
 	if r.response != nil {
-		result = excerpt(l.Connector.Secrets, r.response.Result, limit)
+		answerer := cmp.Or(r.response.source.Lease, l) // an interceptor may have chosen another server
+		result = excerpt(answerer.Connector.Secrets, r.response.Result, limit)
 	}
 	return excerpt(l.Connector.Secrets, r.params, limit), result
 }

@@ -135,34 +135,52 @@ func hearing(hear func(Notification)) func(server.Notification) {
 // The channel holds 64, and is closed when ctx ends, the server is removed, or the caller's own instance ends.
 // A conversation can subscribe to 256 resources of one server. Errors are as for [Supervisor.Call].
 func (s *Supervisor) Subscribe(ctx context.Context, name, uri string, opts ...CallOption) (<-chan Notification, error) {
-	updates := make(chan Notification, updateBacklog)
 	life, end := context.WithCancel(ctx)
+	sub := &subscription{updates: make(chan Notification, updateBacklog), end: end}
 	r := newRequest(name, jsonrpc.Subscribe, opts)
 	r.Params.Rest = jsonrpc.URIParams(uri)
-	r.Subscriber = &server.Subscriber{
-		Life:  life,
-		Offer: func(n server.Notification, subscribed string) { offer(updates, Notification(n), subscribed) },
-		Close: sync.OnceFunc(func() {
-			end()
-			close(updates)
-		}),
-	}
+	r.Subscriber = &server.Subscriber{Life: life, Offer: sub.offer, Close: sub.close}
 	if _, err := s.send(ctx, r, nil); err != nil {
 		end() // an interceptor may have failed one that was made
 		return nil, err
 	}
-	return updates, nil
+	context.AfterFunc(life, sub.close) // or answered one that was not
+	return sub.updates, nil
+}
+
+// A subscription is the sending end of Subscribe's channel. It is safe for concurrent use.
+type subscription struct {
+	updates chan Notification
+	end     context.CancelFunc
+
+	mu     sync.Mutex
+	closed bool
 }
 
 // offer never waits. The channel's last place is for word of a gap, which stays unread for as long as
 // the channel is full, and so covers every update that finds no room.
-func offer(updates chan<- Notification, n Notification, subscribed string) {
-	isLastPlace := len(updates) >= cap(updates)-1
+func (s *subscription) offer(n server.Notification, subscribed string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	isLastPlace := len(s.updates) >= cap(s.updates)-1
 	if isLastPlace || n.Params == nil {
 		n.Params, n.URI, n.Missed = jsonrpc.URIParams(subscribed), subscribed, true
 	}
 	select {
-	case updates <- n:
+	case s.updates <- Notification(n):
 	default:
+	}
+}
+
+func (s *subscription) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.closed = true
+		s.end()
+		close(s.updates)
 	}
 }

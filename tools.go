@@ -88,7 +88,7 @@ func (s *Supervisor) AppTools(server string, opts ...CallOption) []Tool {
 	var tools []Tool
 	for _, t := range snapshot.Listing.Tools {
 		if t.AppOnly && catalog.Allowed(entry.Tools, t.Name) && !s.servers.Catalog.Withholds(l.Key(), t.Name) {
-			tool := definitionOf(server, &t)
+			tool := definitionOf(server, t.WithoutTags())
 			tool.Parallel, tool.Cached = entry.ParallelCalls, snapshot.Listing.Cached
 			tools = append(tools, tool)
 		}

@@ -158,3 +158,10 @@ func TestWhatIsKeptOfRemovedServersIsBounded(t *testing.T) {
 		fails(t, err, mcpkeep.ErrNotSent, "unknown_tool")
 	})
 }
+
+func TestAToolForAnAppHasNoTagCharacters(t *testing.T) {
+	withMutableServer(t, func(t *testing.T, m mutableServer) {
+		m.define(`"title":"Write` + "\U000E0068\U000E0069" + `","_meta":{"ui":{"visibility":["app"]}}`)
+		equal(t, "title", m.run(config.Server{}).AppTools("s")[0].Title, "Write")
+	})
+}
