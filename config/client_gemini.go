@@ -49,14 +49,15 @@ func under(key string) func(*node) *node {
 // apart is a key that no text file holds.
 const apart = "\x00"
 
-// applyGeminiPolicies reads rules of which the highest priority wins. No folder's rule lifts another folder's.
+// applyGeminiPolicies reads rules of which the highest priority wins, and of equals the first.
+// No folder's rule lifts another folder's.
 func applyGeminiPolicies(e *entry) {
 	e.key, e.line = "policies", 0
 	folders := map[string][]*node{}
 	var order []string
 	for _, file := range e.settings.all(apart) {
 		m := file.members[0]
-		if on, isFlag := parseFlag(m.value.get(e.name, "enabled").scalarText()); isFlag && !on {
+		if anyFlag(m.value.all(e.switchName(e.name), "enabled"), false) {
 			e.server.Disabled = true
 			e.at("").warn(offElsewhere)
 		}
@@ -71,8 +72,8 @@ func applyGeminiPolicies(e *entry) {
 	}
 	for _, folder := range order {
 		var filter toolFilter
-		slices.SortStableFunc(folders[folder], func(a, b *node) int { return cmp.Compare(priority(a), priority(b)) })
-		for _, rule := range folders[folder] {
+		slices.SortStableFunc(folders[folder], func(a, b *node) int { return cmp.Compare(priority(b), priority(a)) })
+		for _, rule := range slices.Backward(folders[folder]) {
 			patterns, decision := geminiPatterns(rule, e.name), rule.get("decision")
 			if len(patterns) == 0 || decision == nil {
 				continue

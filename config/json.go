@@ -12,6 +12,20 @@ import (
 
 var hujsonError = regexp.MustCompile(`(?s)^hujson: line (\d+), column (\d+): (.*)`)
 
+func looksLikeJSON(text []byte) bool {
+	start := bytes.TrimSpace(text)
+	return bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*"))
+}
+
+// isWholeJSON reports whether text cannot be half of a save, since it is JSON and has its closing brace.
+func isWholeJSON(text []byte) bool {
+	if !looksLikeJSON(text) {
+		return false
+	}
+	_, err := parseJSON(text)
+	return err == nil
+}
+
 // parseJSON accepts comments and trailing commas.
 func parseJSON(data []byte) (*node, error) {
 	lineStarts := indexLines(data)

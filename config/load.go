@@ -140,8 +140,6 @@ func isTOML(name string, text []byte) bool {
 
 func parseTree(name string, text []byte) (*node, error) {
 	start := bytes.TrimSpace(text)
-	looksLikeJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//")) ||
-		bytes.HasPrefix(start, []byte("/*"))
 	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case len(start) == 0 && extension == ".toml":
 		return nil, Problem{Message: "the file is empty; a config with no servers is written [mcp_servers]"}
@@ -156,7 +154,7 @@ func parseTree(name string, text []byte) (*node, error) {
 		return parseTOML(text)
 	case extension == ".json" || extension == ".jsonc":
 		return parseJSON(text)
-	case looksLikeJSON:
+	case looksLikeJSON(text):
 		// The YAML parser misreads some valid JSON, so it only gets what is not JSON.
 		root, err := parseJSON(text)
 		if err == nil || (extension != ".yaml" && extension != ".yml") {

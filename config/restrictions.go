@@ -58,7 +58,7 @@ func (d *document) readRules(settings *node) rules {
 	}
 	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
 		all("disabledMcpServers"), all("disabledMcpjsonServers"), offInProject) {
-		r.denied[serverNamed(item)] = true
+		r.denied[d.switchName(serverNamed(item))] = true
 		if item.has("serverUrl", "serverCommand") {
 			r.deniedOtherwise = append(r.deniedOtherwise, item)
 		}
@@ -74,6 +74,14 @@ func flatten(lists ...[]*node) (items []*node) {
 }
 
 func serverNamed(item *node) string { return cmp.Or(item.text, item.get("serverName").scalarText()) }
+
+// switchName is a server's name as the settings that switch it off are compared. Gemini ignores case there.
+func (d *document) switchName(server string) string {
+	if d.client.name == Gemini {
+		return strings.ToLower(server)
+	}
+	return server
+}
 
 // switchedOff warns if the cause is in another file, where nobody would look for it.
 func (e *entry) switchedOff() bool {
@@ -98,7 +106,7 @@ func (e *entry) ruledOut(by rules) bool {
 	omits := func(list allowList) bool {
 		return !list.names[e.name] && !slices.ContainsFunc(list.otherwise, picks(written))
 	}
-	return by.denied[e.name] || slices.ContainsFunc(by.allowed, omits)
+	return by.denied[e.switchName(e.name)] || slices.ContainsFunc(by.allowed, omits)
 }
 
 func anyFlag(settings []*node, wanted bool) bool {

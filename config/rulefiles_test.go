@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -47,6 +48,9 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 	plain := foreign(`"command": "x"`)
 	openCode := `{"mcp": {"s": {"type": "local", "command": ["x"]}}}`
 	codex := "[mcp_servers.s]\ncommand = 'x'\n"
+	writeRule := func(decision string, priority int) string {
+		return fmt.Sprintf("[[rule]]\nmcpName = 's'\ntoolName = 'write'\ndecision = '%s'\npriority = %d\n", decision, priority)
+	}
 	for _, c := range []struct{ file, text, other, rules, want string }{
 		{"project/.mcp.json", plain, "project/.claude/settings.json", denyWrite, "write"},
 		{"project/.mcp.json", plain, "project/.claude/settings.local.json", denyWrite, "write"},
@@ -70,6 +74,10 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 		{"project/.gemini/settings.json", plain, ".gemini/mcp-server-enablement.json", `{"s": {"enabled": false}}`, "off"},
 		{".gemini/settings.json", plain, ".gemini/policies/a.toml", "[[rule]]\nmcpName = 's'\ntoolName = 'write'\ndecision = 'deny'\n" +
 			"[[rule]]\ntoolName = 'run_shell_command'\ndecision = 'deny'\n", "write"},
+		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("deny", 5) + writeRule("allow", 5), "write"},
+		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("allow", 5) + writeRule("deny", 5), ""},
+		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("deny", 5) + writeRule("allow", 6), ""},
+		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("allow", 5) + writeRule("deny", 6), "write"},
 		{"project/opencode.json", openCode, ".config/opencode/opencode.json", `{"tools": {"s_write": false}}`, "write"},
 		{"project/opencode.json", openCode, ".config/opencode/opencode.json", `{"mcp": {"s": {"enabled": false}}}`, ""},
 		{".config/opencode/opencode.json", openCode, "project/opencode.json", `{"mcp": {"s": {"enabled": false}}}`, "off"},
@@ -91,6 +99,19 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+// `gemini mcp disable GitHub` stores the name in lower case.
+func TestGeminiSwitchesAServerOffInAnyCase(t *testing.T) {
+	for file, rules := range map[string]string{
+		"mcp-server-enablement.json": `{"github": {"enabled": false}}`,
+		"settings.json":              `{"mcp": {"excluded": ["GITHUB"]}}`,
+	} {
+		cfg, err := lay(t, "project/.gemini/settings.json", `{"mcpServers": {"GitHub": {"command": "x"}}}`, ".gemini/"+file, rules)
+		if err != nil || !cfg.Servers["GitHub"].Disabled {
+			t.Errorf("%s leaves the server on: %v", file, err)
+		}
 	}
 }
 
@@ -201,6 +222,19 @@ func TestADeletionAppliesAndACutDoesNot(t *testing.T) {
 	})
 }
 
+func TestAnEditOfJSONThatBeginsWithACommentAppliesAtOnce(t *testing.T) {
+	const comment = "// Settings\n"
+	synctest.Test(t, func(t *testing.T) {
+		cfg, err := lay(t, "c.json", comment+foreign(`"command": "x", "disabledTools": ["write"]`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		expect := follow(t, cfg)
+		write(t, cfg.Path, comment+foreign(`"command": "x"`))
+		expect(time.Second, "")
+	})
+}
+
 func TestARedialKeepsAHeaderThatWasCutOff(t *testing.T) {
 	text := native(remote + "headers:\n  X-Readonly: true")
 	synctest.Test(t, func(t *testing.T) {
@@ -224,15 +258,20 @@ func TestLoadWaitsForAWriter(t *testing.T) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "windows" {
 		t.Skip("this system does not show a file's writers")
 	}
-	synctest.Test(t, func(t *testing.T) {
-		file, err := os.Create(filepath.Join(t.TempDir(), "c.yaml"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, _ = file.WriteString(native(local))
-		time.AfterFunc(time.Second, func() { _, _ = file.WriteString("    " + excluding); _ = file.Close() })
-		if cfg, err := loader().Load(file.Name()); err != nil || restriction(cfg.Servers["s"]) != "write" {
-			t.Errorf("got %v, %v", cfg, err)
-		}
-	})
+	for name, halves := range map[string][2]string{
+		"c.yaml": {native(local), "    " + excluding},
+		"c.json": {`{"mcpServers": {"s": {"command": "x", "disabledTools": ["write"]}`, "}}"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			file, err := os.Create(filepath.Join(t.TempDir(), name))
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, _ = file.WriteString(halves[0])
+			time.AfterFunc(time.Second, func() { _, _ = file.WriteString(halves[1]); _ = file.Close() })
+			if cfg, err := loader().Load(file.Name()); err != nil || restriction(cfg.Servers["s"]) != "write" {
+				t.Errorf("%s: got %v, %v", name, cfg, err)
+			}
+		})
+	}
 }

@@ -67,7 +67,7 @@ func (s *source) settledChange() (text []byte, changed bool) {
 func (s *source) mayBeCutShort(was, now []byte) bool {
 	info, err := os.Stat(s.absolute)
 	justShortened := err == nil && bytes.HasPrefix(was, now) && time.Since(info.ModTime()).Abs() < doubtTime
-	return justShortened || endsMidLine(was, now) || !(sighting{text: now}).isClosedJSON("") && writers.Of(s.absolute) == writers.Some
+	return justShortened || endsMidLine(was, now) || writers.Of(s.absolute) == writers.Some && !isWholeJSON(now)
 }
 
 // loadPatience bounds the wait for a writer at the first load. Some programs write a file, and keep it open.
@@ -87,12 +87,13 @@ func (s *source) load() (*Config, error) {
 
 // mayGrow reports whether text may be only the start of what is being saved.
 func (s *source) mayGrow(text []byte) bool {
-	if info, err := os.Stat(s.absolute); err != nil || !info.Mode().IsRegular() || (sighting{text: text}).isClosedJSON("") {
+	if info, err := os.Stat(s.absolute); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
 	open := writers.Of(s.absolute) == writers.Some
 	again, err := s.read()
-	return open || err == nil && !bytes.Equal(text, again)
+	changed := err == nil && !bytes.Equal(text, again)
+	return (open || changed) && !isWholeJSON(text)
 }
 
 func (s *source) configFrom(text []byte) (*Config, error) {

@@ -151,7 +151,7 @@ func (c *change) held(inForce *source, from view) (bool, error) {
 	held := false
 	for _, path := range slices.Concat(slices.Sorted(maps.Keys(c.view)), slices.Collect(maps.Keys(from))) {
 		was, now := from[path], c.view[path]
-		if was.same(now) || now.isClosedJSON(path) {
+		if was.same(now) || now.isWholeJSON(path) {
 			continue
 		}
 		state := writers.Of(path)
@@ -182,12 +182,11 @@ func (c *change) abandoned(was, now sighting) bool {
 	return untouched && len(now.text) < len(was.text) && bytes.HasPrefix(was.text, now.text)
 }
 
-// isClosedJSON reports whether a file that parses must be whole, since it ends in its closing brace.
-func (a sighting) isClosedJSON(path string) bool {
+func (a sighting) isWholeJSON(path string) bool {
 	if a.rules != nil {
 		return a.rules.kind == mapping && !isTOML(path, nil)
 	}
-	return bytes.HasPrefix(bytes.TrimSpace(a.text), []byte("{"))
+	return isWholeJSON(a.text)
 }
 
 func endsMidLine(was, now []byte) bool {
