@@ -83,7 +83,17 @@ type record struct {
 	contract contract
 	changed  bool
 	reported bool // this definition's findings have been logged
-	appOnly  bool
+	// appOnly is set if some instance's list has reserved it for an app. Another's may still offer it to a model.
+	appOnly bool
+}
+
+func (r *record) isOffered() bool {
+	for _, v := range r.owner.views {
+		if slices.ContainsFunc(v.items, func(item Item) bool { return item.Name == r.name }) {
+			return true
+		}
+	}
+	return false
 }
 
 // New returns an empty catalog that stores nothing.
@@ -115,7 +125,7 @@ func (c *Catalog) Set(key Key, entry *config.Server, list *listing.Listing, logg
 	if key.Instance == "" || s.logger == nil {
 		s.logger = logger
 	}
-	c.giveNames(s, o)
+	c.giveNames(s, o, key.Instance == "")
 	c.noteChanges(s, o, key.Instance == "")
 	s.reportFlaws(o)
 	c.applyPinning(s, v, o)
@@ -187,7 +197,7 @@ func (c *Catalog) Lookup(name string) (server, remote string, ok bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	r := c.names[name]
-	if r == nil || r.appOnly {
+	if r == nil || r.appOnly && !r.isOffered() {
 		return "", "", false
 	}
 	return r.owner.server, r.remote, true

@@ -295,3 +295,22 @@ func TestSeenFormatVersion1Opens(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+// A server may reserve a tool for an app only on the connection of a client that can show one.
+func TestOneCallersListDoesNotTakeAToolFromTheOthers(t *testing.T) {
+	reserved := listOf("t")
+	reserved.Tools[0].AppOnly = true
+	everybody, own := Key{Server: "s"}, Key{Server: "s", Instance: "a"}
+	for _, keys := range [][2]Key{{everybody, own}, {own, everybody}} {
+		c := declared("s")
+		c.Set(keys[0], &config.Server{}, listOf("t"), quiet)
+		c.Set(keys[1], &config.Server{}, reserved, quiet)
+		if _, _, known := c.Lookup("mcp__s__t"); !known {
+			t.Errorf("%v offers a tool whose name is unknown", keys[0])
+		}
+		c.Set(keys[0], &config.Server{}, reserved, quiet)
+		if _, _, known := c.Lookup("mcp__s__t"); known {
+			t.Error("a model can call a tool that every list reserves")
+		}
+	}
+}

@@ -38,7 +38,7 @@ func prefixOf(server string) string { return "mcp" + separator + legal(server) +
 
 // giveNames names each tool that a model may see and that has no name yet. The plain names go out
 // first, in the list's order, so that a hashed one never displaces one.
-func (c *Catalog) giveNames(s *serverTools, o *filteredList) {
+func (c *Catalog) giveNames(s *serverTools, o *filteredList, isEverybodys bool) {
 	var needHashes []*record
 	for _, tool := range o.candidates {
 		r := s.records[tool.Name]
@@ -49,7 +49,9 @@ func (c *Catalog) giveNames(s *serverTools, o *filteredList) {
 		if r == nil {
 			continue
 		}
-		r.appOnly = tool.AppOnly // it may have had a name before it was reserved
+		if tool.AppOnly || isEverybodys { // it may have had a name before it was reserved
+			r.appOnly = tool.AppOnly
+		}
 		if !tool.forModel || r.name != "" {
 			continue
 		}
