@@ -15,6 +15,7 @@ import (
 
 const (
 	maxAttachmentBytes = 50 << 20
+	maxAttachments     = 500 // each file is synced to disk, and a result may have 100,000 blocks
 	maxImages          = 20
 	maxImageBytes      = 5_000_000 / 4 * 3
 )
@@ -29,7 +30,7 @@ func (d *draft) attach(kind, mimeType string, data []byte) {
 		mediaType = actualType
 	}
 	label := fmt.Sprintf("%s, %s, %d bytes", kind, cmp.Or(mediaType, "unknown type"), len(data))
-	switch path, err := d.save(mediaType, data); {
+	switch path, err := d.saveAttachment(mediaType, data); {
 	case err != nil:
 		label += ", not saved: " + err.Error()
 	case path != "":
@@ -42,6 +43,13 @@ func (d *draft) attach(kind, mimeType string, data []byte) {
 		d.imagesLeft--
 		d.images = append(d.images, placedImage{Part{Image: data, MIMEType: mediaType}, len(d.blocks) - 1})
 	}
+}
+
+func (d *draft) saveAttachment(mediaType string, data []byte) (path string, _ error) {
+	if d.attachments++; d.attachments > maxAttachments && d.Dir != "" {
+		return "", fmt.Errorf("over the limit of %d files for one result", maxAttachments)
+	}
+	return d.save(mediaType, data)
 }
 
 // save returns no path if there is no Dir. Nothing that the server says reaches the file's name.

@@ -15,9 +15,10 @@ const defaultMaxCharacters = 50_000
 // A draft is one outcome as it is being rendered. Its blocks become lines of one text.
 type draft struct {
 	Renderer
-	blocks     []string
-	images     []placedImage
-	imagesLeft int
+	blocks      []string
+	images      []placedImage
+	imagesLeft  int
+	attachments int
 }
 
 type placedImage struct {

@@ -28,9 +28,9 @@ const StateLostNotice = "Note: the server has restarted since your previous call
 // Renderer renders what calls return. The zero value is ready to use, and saves no files.
 // A Renderer is safe for concurrent use.
 type Renderer struct {
-	// Dir is where images, audio, blobs and the whole of a text that was cut are saved, up to 50 MiB each,
-	// under names made from their content, for the text to refer to. It is created when needed, and the Renderer
-	// deletes nothing from it. If it is empty or a file cannot be written, the text says so instead.
+	// Dir is where images, audio, blobs and the whole of a text that was cut are saved, up to 50 MiB each
+	// and 500 for one result, under names made from their content, for the text to refer to. It is created when needed,
+	// and the Renderer deletes nothing from it. If it is empty or a file cannot be written, the text says so instead.
 	Dir string
 	// MaxCharacters caps the text, in runes. A longer one keeps its head and tail, and between them tells the
 	// model how to get the rest. Zero or less means 50,000.
@@ -212,7 +212,7 @@ func explain(err error) string {
 }
 
 // requiredLinks returns a line for each address in a server's error that asks for a visit, or "".
-func requiredLinks(err error) (lines string) {
+func requiredLinks(err error) string {
 	refusal, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok || refusal.Code != mcp.CodeURLElicitationRequired {
 		return ""
@@ -221,10 +221,11 @@ func requiredLinks(err error) (lines string) {
 		Elicitations []struct{ Message, URL string }
 	}
 	_ = json.Unmarshal(refusal.Data, &data) // what cannot be read adds no line
+	var lines strings.Builder
 	for _, link := range data.Elicitations {
 		if link.URL != "" {
-			lines += "\n" + strings.TrimSpace(link.URL+" "+link.Message)
+			lines.WriteString("\n" + strings.TrimSpace(link.URL+" "+link.Message))
 		}
 	}
-	return lines
+	return lines.String()
 }

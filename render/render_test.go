@@ -114,6 +114,20 @@ func TestAnAttachmentThatIsNotSavedCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestOneResultCannotFillTheFolder(t *testing.T) {
+	const limit = 500
+	result, dir := resultOf(), t.TempDir()
+	for i := range limit + 1 {
+		result.Content = append(result.Content, &mcp.AudioContent{Data: fmt.Append(nil, i)})
+	}
+	text, _ := render.Renderer{Dir: dir, MaxCharacters: 1000}.Text(result, nil)
+	files, _ := os.ReadDir(dir)
+	if len(files) != limit+1 || !strings.Contains(text, "The whole text is in") ||
+		!strings.HasSuffix(text, "not saved: over the limit of 500 files for one result]") {
+		t.Errorf("%d files, the whole text included, and %q", len(files), text)
+	}
+}
+
 func TestTheCapKeepsHeadAndTail(t *testing.T) {
 	marker := regexp.MustCompile(`\n\[(\d+) characters left out.*\]\n`)
 	for _, c := range []struct{ limit, length, want int }{
