@@ -64,3 +64,34 @@ func TestAServerComesBackOnceItsHeadersHelperWorks(t *testing.T) {
 	must(t, f.Reconnect("s"))
 	eventually(t, "a call", func() bool { return f.try("echo", nil) == nil })
 }
+
+// The server lists another tool to each account, and only the helper says which account asks.
+func TestARecordIsNotSharedByEntriesWhoseHeadersHelpersDiffer(t *testing.T) {
+	remoteEntry, handler := remote(t, script{})
+	answer(handler, "tools/list", always, func(w http.ResponseWriter, r *http.Request) {
+		sendJSON(w, http.StatusOK, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":%q,"inputSchema":{"type":"object"}}]}}`,
+			requestID(r), "of_"+r.Header.Get("X-Account")))
+	})
+	const helper = `printf '{"X-Account": "%s%s%s"}' "$CLAUDE_CODE_MCP_SERVER_NAME" "$ACCOUNT" "$(cat account 2>/dev/null)"`
+	here, elsewhere, state := t.TempDir(), t.TempDir(), t.TempDir()
+	writeFile(t, filepath.Join(elsewhere, "account"), "_folder")
+	for _, c := range []struct {
+		name, line, cwd, account, want string
+	}{
+		{"s", helper, here, "", "of_s"},
+		{"s", `echo '{"X-Account": "line"}'`, here, "", "of_line"},
+		{"s", helper, elsewhere, "", "of_s_folder"},
+		{"s", helper, here, "_env", "of_s_env"},
+		{"other", helper, here, "", "of_other"},
+	} {
+		entry := config.Server{
+			URL: remoteEntry.URL, Lazy: true, HeadersHelper: c.line, Cwd: c.cwd, Env: map[string]string{"ACCOUNT": c.account},
+		}
+		for _, dials := range []int{1, 0} { // the second time, it has a record of its own
+			f := startAll(t, &config.Config{Servers: servers{c.name: entry}}, quick, stateDir(state)).ready()
+			equal(t, "tools", fmt.Sprint(f.remoteNames()), "["+c.want+"]")
+			equal(t, "dials for "+c.want, f.status().Dials, dials)
+			f.close()
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/child/proc"
 	"github.com/mcpkeep/mcpkeep/transport"
@@ -39,8 +40,8 @@ func (c *Connector) keysOf(server config.Server) (recordKeys, bool) {
 	}
 	filters := server.Tools
 	keyOf := func(identity string) string {
-		if len(server.EnvHelper) > 0 { // their lines, since their values are not known before a dial
-			identity = statefile.Digest(identity, fmt.Sprintf("%q", server.EnvHelper))
+		if server.HasHelper() {
+			identity = statefile.Digest(identity, c.helperInputs(server))
 		}
 		return statefile.Digest(identity, c.listOwner(server), strconv.FormatBool(filters.Include == nil),
 			statefile.Digest(filters.Include...), statefile.Digest(filters.Exclude...))
@@ -55,6 +56,15 @@ func (c *Connector) keysOf(server config.Server) (recordKeys, bool) {
 		keys.record = statefile.Digest(keys.record, "not lazy")
 	}
 	return keys, true
+}
+
+// helperInputs stands in for the credentials that an entry's helpers print, which are not known before a dial.
+func (c *Connector) helperInputs(server config.Server) string {
+	if server.Transport == config.Stdio { // a child's identity has the folder and the variables already
+		return fmt.Sprintf("%q %q", c.name, server.EnvHelper)
+	}
+	folder, _ := filepath.Abs(homedir.Expand(server.Cwd)) // without one the helper cannot run
+	return fmt.Sprintf("%q %q %q %q", c.name, server.HeadersHelper, realPath(folder), server.Env)
 }
 
 func (c *Connector) loginID() string {
