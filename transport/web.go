@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -189,7 +190,11 @@ func (w *web) keepCookies(from *url.URL, cookies []*http.Cookie) {
 	w.cookieMu.Lock()
 	var kept []*http.Cookie
 	for _, cookie := range cookies {
-		key := [3]string{cookie.Name, cookie.Domain, cookie.Path}
+		scope := cookie.Path
+		if !strings.HasPrefix(scope, "/") { // the jar then files it under the request's folder
+			scope, _ = path.Split(from.Path)
+		}
+		key := [3]string{cookie.Name, cookie.Domain, scope}
 		hasRoom := w.cookieKeys[key] || len(w.cookieKeys) < maxCookies
 		if hasRoom && len(cookie.Raw) <= maxCookieBytes {
 			w.cookieKeys[key] = true
