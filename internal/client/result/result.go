@@ -33,6 +33,18 @@ func Decode(raw json.RawMessage) (*mcp.CallToolResult, jsonrpc.Deviations, *faul
 	return result, deviations | jsonrpc.OddResult, failure
 }
 
+// IsError reports what Decode would of a result's IsError. It decodes the rest only if that may hold another result.
+func IsError(raw []byte) bool {
+	var d decoder
+	rawjson.Members(raw, d.add)
+	if d.toolResult != nil {
+		if result, _, failure := Decode(raw); failure == nil {
+			return result.IsError
+		}
+	}
+	return !slices.Contains(waysToSayNo, string(d.isError))
+}
+
 // textOrNaN matches a string, or one of the words that Python writes for a number that JSON lacks.
 var textOrNaN = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
 

@@ -112,3 +112,20 @@ func TestARandomResultIsReadAndWhatItSaysIsKept(t *testing.T) {
 		}
 	}
 }
+
+func TestIsErrorAgreesWithDecode(t *testing.T) {
+	for _, raw := range append([]string{
+		`{"is_error":true}`,
+		`{"content":[],"isError":"false"}`,
+		`{"toolResult":{"content":[{"type":"text","text":"no"}],"isError":true}}`,
+		`{"content":[],"toolResult":{"content":[],"is_error":true}}`,
+		`{"isError":true,"toolResult":{"content":[],"isError":false}}`,
+		`{"content":[{"type":"text","text":"yes"}],"toolResult":{"content":[],"isError":true}}`,
+		`{"toolResult":{"isError":true}}`,
+	}, conforming...) {
+		decoded, _, failure := Decode([]byte(raw))
+		if failure != nil || IsError([]byte(raw)) != decoded.IsError {
+			t.Errorf("%s: IsError says %v, and Decode %+v, %v", raw, IsError([]byte(raw)), decoded, failure)
+		}
+	}
+}
