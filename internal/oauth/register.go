@@ -78,11 +78,11 @@ func (a *account) newClient(
 				return registrationOf(made, request.TokenEndpointAuthMethod), nil
 			}
 			if _, refused := errors.AsType[*oauthex.ClientRegistrationError](err); !refused && !isDenied(err) {
-				return registration{}, fmt.Errorf("registering at %s: %w", at.name, withoutPage(err))
+				return registration{}, fmt.Errorf("registering at %s: %w", at.name, withoutReply(err))
 			}
 		}
 	}
-	return registration{}, fmt.Errorf("registering at %s: %w", at.name, withoutPage(err))
+	return registration{}, fmt.Errorf("registering at %s: %w", at.name, withoutReply(err))
 }
 
 // isDenied finds the 403 with which Keycloak refuses a scope. The SDK gives any status but 400 only as text.
@@ -113,12 +113,23 @@ func applicationType(redirectURI string) string {
 	return "web"
 }
 
-var pageStart = regexp.MustCompile(`(?i)<(!doctype|html)`)
+var (
+	pageStart = regexp.MustCompile(`(?i)<(!doctype|html)`)
+	oddMember = regexp.MustCompile(`into Go struct field [\w.]*\.(\w+) of type`)
+)
 
-// withoutPage cuts the error page that the SDK quotes when an endpoint is missing.
-func withoutPage(err error) error {
-	if at := pageStart.FindStringIndex(err.Error()); at != nil {
-		return fmt.Errorf("%sa web page; does this server use OAuth?", err.Error()[:at[0]])
+// withoutReply cuts what the SDK quotes and we must not: the error page of an endpoint that is missing, or a
+// registration that it could not read, which has the client's secret in it.
+func withoutReply(err error) error {
+	text := err.Error()
+	isUnreadable := strings.HasPrefix(text, "failed to decode successful")
+	switch page, member := pageStart.FindStringIndex(text), oddMember.FindStringSubmatch(text); {
+	case isUnreadable && member != nil:
+		return fmt.Errorf("the %s in its reply is not of the type that RFC 7591 gives", member[1])
+	case page != nil:
+		return fmt.Errorf("%sa web page; does this server use OAuth?", text[:page[0]])
+	case isUnreadable:
+		return errors.New("its reply is not the JSON that RFC 7591 describes")
 	}
 	return err
 }
