@@ -42,8 +42,8 @@ type container struct {
 // containerOf returns the container that a command would run, if any, and the arguments that make it known.
 func containerOf(path string, args, env []string, dir string) (_ *container, marked []string) {
 	line := append([]string{path}, args...)
-	engine := slices.IndexFunc(line, func(word string) bool { return isOneOf(engines, word) })
-	if engine < 0 || engine > 0 && !isOneOf(wrappers, path) {
+	engine := engineIn(line)
+	if engine < 0 {
 		return nil, args
 	}
 	subcommand := skipOptions(line, engine+1)
@@ -64,6 +64,24 @@ func containerOf(path string, args, env []string, dir string) (_ *container, mar
 	}
 	c.name = "mcpkeep-" + id
 	return c, slices.Concat(line[1:run+1], []string{"--name", c.name}, rest)
+}
+
+// engineIn returns the index of the word that runs an engine, or -1. A wrapper's own arguments can look like one,
+// as in "sudo -g docker" and "env DOCKER_CONFIG=/etc/docker".
+func engineIn(line []string) int {
+	switch {
+	case isOneOf(engines, line[0]):
+		return 0
+	case !isOneOf(wrappers, line[0]):
+		return -1
+	}
+	for i := 1; i < len(line); i++ {
+		isWrappersOwn := strings.Contains(line[i], "=") || slices.Contains([]string{"-u", "--user", "-g", "--group"}, line[i-1])
+		if isOneOf(engines, line[i]) && !isWrappersOwn {
+			return i
+		}
+	}
+	return -1
 }
 
 func isOneOf(programs []string, path string) bool {
