@@ -137,7 +137,7 @@ func (talk *conversation) awaitAnyServer(ctx context.Context) error {
 	if !u.g.standsIn() {
 		return talk.checkAnyIsUp()
 	}
-	if err := u.sup.WaitReady(ctx, u.g.opts.Server); err != nil {
+	if err := u.sup.WaitReadyFor(ctx, talk.core, u.g.opts.Server); err != nil {
 		return fmt.Errorf("%w: %w", mcpkeep.ErrNotSent, err)
 	}
 	return nil
@@ -154,13 +154,28 @@ func (talk *conversation) checkAnyIsUp() error {
 		case status.State == states.Dormant:
 			return nil
 		case status.Instance == "" && status.Cause != fault.Disabled:
-			reasons = append(reasons, strings.TrimSuffix(fmt.Sprintf("server %q is %s: %s", status.Server, status.State, status.Error), ": "))
+			reason := fmt.Sprintf("server %q is %s: %s", status.Server, status.State, talk.whyDown(status))
+			reasons = append(reasons, strings.TrimSuffix(reason, ": "))
 		}
 	}
 	if reasons == nil {
 		return nil
 	}
 	return errors.Join(fmt.Errorf("%w, since no server is up", mcpkeep.ErrNotSent), errors.New(strings.Join(reasons, "\n")))
+}
+
+// whyDown returns a server's error as this conversation may be told it. A status has the child's stderr, which may
+// come of another client's call. Of the servers that checkAnyIsUp reports, only a parked one can have had calls.
+func (talk *conversation) whyDown(status mcpkeep.Status) string {
+	if status.State != states.Parked {
+		return status.Error
+	}
+	ended, end := context.WithCancel(talk.up.life) // so as not to wait, should a probe have just begun
+	end()
+	if failure, ok := errors.AsType[*mcpkeep.Error](talk.up.sup.WaitReadyFor(ended, talk.core, status.Server)); ok {
+		return failure.Err.Error()
+	}
+	return ""
 }
 
 // askAll runs ask for every server at once. It returns when all have ended, or when isEnough holds.

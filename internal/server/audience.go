@@ -21,3 +21,9 @@ func (a *audience) add(party *inbound.Party) {
 		a.isMany.Store(true)
 	}
 }
+
+// hasOtherThan reports whether any other person has sent a request.
+func (a *audience) hasOtherThan(party *inbound.Party) bool {
+	first := a.first.Load()
+	return a.isMany.Load() || first != nil && !party.IsSamePerson(first)
+}

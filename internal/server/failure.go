@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -47,13 +48,22 @@ func (f *Failure) NotSent() *Failure {
 	return f
 }
 
-// Fail explains a failure to a caller, and says how the instance stands. A user's instance that has no login
-// has then done all that it can, so the caller must not hold the registry's mu for one.
+// Fail explains a failure to the host, or to a caller who has sent the instance a request, and adds the instance's state.
+// It also ends a user's instance that has no login, so for a user's lease the registry's mu must not be held.
 func (l *Lease) Fail(why *fault.Error) *Failure {
+	return l.fail(why, l.Instance.audience.isMany.Load())
+}
+
+// failFor is Fail for a caller who may have sent the instance nothing.
+func (l *Lease) failFor(c *Conversation, why *fault.Error) *Failure {
+	return l.fail(why, l.Instance.audience.hasOtherThan(cmp.Or(c, l.registry().unnamed).partyOfCall()))
+}
+
+func (l *Lease) fail(why *fault.Error, hidesStderr bool) *Failure {
 	in := l.Instance
 	snapshot := in.Snapshot()
 	explained := l.Connector.Explain(why)
-	if in.audience.isMany.Load() {
+	if hidesStderr {
 		explained = dial.WithoutStderr(explained)
 	}
 	f := &Failure{

@@ -26,7 +26,7 @@ func (r *Registry) Lookup(ctx context.Context, name string, c *Conversation) (se
 			return "", "", refusal.NotSent()
 		}
 		if why := pending.awaitListing(ctx, start, changed); why != nil {
-			return "", "", pending.Fail(why).NotSent()
+			return "", "", pending.failFor(c, why).NotSent()
 		}
 	}
 }
@@ -77,7 +77,7 @@ func (r *Registry) suppliers(name string, c *Conversation, start time.Time) (pen
 		l.Instance.toolsUsed()
 		switch snapshot := l.Instance.Snapshot(); {
 		case snapshot.Refusing():
-			refusal = l.Fail(snapshot.Refusal())
+			refusal = l.failFor(c, snapshot.Refusal())
 		case snapshot.awaitsTools(), l.Instance.announcementLasts(start) > 0:
 			return l, nil
 		}

@@ -88,9 +88,9 @@ func (r *Registry) WaitReadyFor(ctx context.Context, name string, c *Conversatio
 		case isCallers && snapshot.ready():
 			return nil
 		case isCallers && snapshot.State == states.Parked:
-			return l.Fail(snapshot.Refusal())
+			return l.failFor(c, snapshot.Refusal())
 		case ctx.Err() != nil:
-			return l.Fail(fault.New(fault.Request, fault.NotReady, "not ready: %w%s", ctx.Err(), snapshot.why()))
+			return l.failFor(c, fault.New(fault.Request, fault.NotReady, "not ready: %w%s", ctx.Err(), snapshot.why()))
 		}
 	}
 }
