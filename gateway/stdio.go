@@ -80,7 +80,7 @@ func (s *stdio) read(in io.Reader) error {
 		line, err := lines.Next()
 		switch overlong, isOverlong := errors.AsType[*jsonrpc.Overlong](err); {
 		case isOverlong:
-			s.takeMessage(readOverlong(overlong.ClientsID()))
+			s.takeMessage(readOverlong(overlong.ID()))
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

@@ -37,10 +37,10 @@ func DialerOf(t mcp.Transport) Dialer {
 
 type customDialer struct{ transport mcp.Transport }
 
-func (r customDialer) Identity() string { return statefile.Digest(fmt.Sprintf("%T", r.transport)) }
+func (d customDialer) Identity() string { return statefile.Digest(fmt.Sprintf("%T", d.transport)) }
 
-func (r customDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
-	connect := func() (mcp.Connection, error) { return r.transport.Connect(ctx) }
+func (d customDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
+	connect := func() (mcp.Connection, error) { return d.transport.Connect(ctx) }
 	conn, err := guard.AwaitResource(ctx, env.Waits.HostGrace, connect, mcp.Connection.Close)
 	if err != nil {
 		return nil, fault.From(err, fault.Lost, fault.ConnectionBroken)

@@ -30,7 +30,7 @@ type notifications struct {
 
 	// late is set once the session may have been in use without the stream.
 	late atomic.Bool
-	// open is set from a response's headers to its end, and asked from the request for it.
+	// asked is set once the stream has been requested, and open while its response lasts.
 	asked, open atomic.Bool
 	// harmless is set once the server has answered a request that it got while the stream was open.
 	harmless, testing atomic.Bool

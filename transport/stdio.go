@@ -32,13 +32,13 @@ func newStdioDialer(server config.Server) (Dialer, error) {
 	return &stdioDialer{command: command, args: server.Args}, nil
 }
 
-func (r *stdioDialer) Identity() string {
-	args, env := statefile.Digest(r.args...), statefile.Digest(r.command.IdentityEnv()...)
-	return statefile.Digest("stdio", r.command.Path, r.command.Dir, args, env)
+func (d *stdioDialer) Identity() string {
+	args, env := statefile.Digest(d.args...), statefile.Digest(d.command.IdentityEnv()...)
+	return statefile.Digest("stdio", d.command.Path, d.command.Dir, args, env)
 }
 
-func (r *stdioDialer) Open(_ context.Context, env Env) (Transport, *fault.Error) {
-	process, err := proc.Start(r.command.Path, r.args, r.command.Env, r.command.Dir, func(p *proc.Process) {
+func (d *stdioDialer) Open(_ context.Context, env Env) (Transport, *fault.Error) {
+	process, err := proc.Start(d.command.Path, d.args, d.command.Env, d.command.Dir, func(p *proc.Process) {
 		// A grandchild may hold the pipes open for ever. What the child wrote last is read first.
 		time.AfterFunc(env.Waits.PipeDrain, p.CloseOutput)
 	})

@@ -209,15 +209,15 @@ func (c *Streamable) Close() error {
 		c.end()
 		c.stream.stop()
 		if c.session.Load() != nil {
-			c.sayGoodbye()
+			c.deleteSession()
 		}
 		c.close()
 	})
 	return nil
 }
 
-// sayGoodbye is a courtesy, and the server is often gone.
-func (c *Streamable) sayGoodbye() {
+// deleteSession is a courtesy, so its failure is ignored: the server is often gone.
+func (c *Streamable) deleteSession() {
 	ctx, cancel := context.WithTimeout(context.Background(), c.Waits.Goodbye)
 	defer cancel()
 	resp, _, failure := c.do(ctx, webRequest{method: http.MethodDelete, target: c.endpoint, header: c.sessionHeaders()})

@@ -1,5 +1,8 @@
 // Package transport moves JSON-RPC messages over stdio, Streamable HTTP, SSE or any mcp.Transport, and
 // reports what became of each. It knows no method's meaning, and repeats nothing that may have run.
+//
+// A message is sent on its sender's goroutine. Each connection owns the goroutines that read what arrives unasked,
+// and they hand it to a [Sink]. Close ends them.
 package transport
 
 import (
@@ -126,14 +129,9 @@ type SendResult struct {
 	Unanswerable <-chan struct{}
 }
 
-// failed is the sent of a message that met an error, which may be only the end of its context.
+// failed is the result for a message that met an error, which may be only the end of its context.
 func failed(delivery Delivery, err error) SendResult {
 	return SendResult{Delivery: delivery, Failure: fault.From(err, fault.Lost, fault.ConnectionBroken)}
-}
-
-// ErrUnanswerable is the failure of a request whose SendResult.Unanswerable has closed.
-func ErrUnanswerable() *fault.Error {
-	return fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
 }
 
 // ErrClosed is the failure of whatever meets a connection that we have closed.

@@ -43,7 +43,7 @@ type web struct {
 	hasCookies atomic.Bool // spares most servers the jar's cost
 	cookieMu   sync.Mutex
 	cookieKeys map[[3]string]bool // of those that the server has set
-	// onHTTP1 is set while the server is known to speak HTTP/1; see watch.
+	// onHTTP1 is set while the server is known to speak HTTP/1; see mayRewind.
 	onHTTP1 atomic.Bool
 
 	opened time.Time

@@ -45,23 +45,23 @@ func newWebDialer(server config.Server) (Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &webDialer{
+	d := &webDialer{
 		endpoint: server.URL, sse: server.Transport == config.SSE, headers: http.Header{},
 		tls: tlsConfig, idleSockets: server.MaxConcurrentCalls,
 	}
 	if identity := server.IdentityHeader; identity.Name != "" {
-		r.headers.Set(identity.Name, identity.Value)
+		d.headers.Set(identity.Name, identity.Value)
 	}
 	for name, value := range server.Headers {
-		r.headers.Set(name, value)
+		d.headers.Set(name, value)
 	}
 	inputs := []string{"http", server.URL, tlsDigest, strconv.FormatBool(settings.Insecure)}
-	for _, name := range slices.Sorted(maps.Keys(r.headers)) {
-		inputs = append(inputs, name, r.headers.Get(name))
+	for _, name := range slices.Sorted(maps.Keys(d.headers)) {
+		inputs = append(inputs, name, d.headers.Get(name))
 	}
-	r.identity = statefile.Digest(inputs...)
-	r.headers.Del("Accept-Encoding") // net/http unpacks only what it has asked for itself
-	return r, nil
+	d.identity = statefile.Digest(inputs...)
+	d.headers.Del("Accept-Encoding") // net/http unpacks only what it has asked for itself
+	return d, nil
 }
 
 func borrowedWebDialer(endpoint string, client *http.Client) *webDialer {
@@ -69,32 +69,32 @@ func borrowedWebDialer(endpoint string, client *http.Client) *webDialer {
 	return &webDialer{endpoint: endpoint, identity: statefile.Digest(endpoint), borrowed: client}
 }
 
-func (r *webDialer) Identity() string { return r.identity }
+func (d *webDialer) Identity() string { return d.identity }
 
-func (r *webDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
-	w, failure := r.newWeb(env)
+func (d *webDialer) Open(ctx context.Context, env Env) (Transport, *fault.Error) {
+	w, failure := d.newWeb(env)
 	if failure != nil {
 		return nil, failure
 	}
-	if r.sse {
+	if d.sse {
 		return openSSE(ctx, w)
 	}
-	return newStreamable(w, r.noStream), nil
+	return newStreamable(w, d.noStream), nil
 }
 
-func (r *webDialer) newWeb(env Env) (*web, *fault.Error) {
-	endpoint, err := url.Parse(r.endpoint)
+func (d *webDialer) newWeb(env Env) (*web, *fault.Error) {
+	endpoint, err := url.Parse(d.endpoint)
 	if err != nil {
 		return nil, fault.New(fault.Fatal, fault.InvalidConfig, "the URL is not valid")
 	}
-	if r.auth != nil {
-		env.Auth = r.auth
+	if d.auth != nil {
+		env.Auth = d.auth
 	}
-	w := &web{Env: env, endpoint: endpoint, headers: r.headers, cookieKeys: map[[3]string]bool{}, opened: time.Now()}
+	w := &web{Env: env, endpoint: endpoint, headers: d.headers, cookieKeys: map[[3]string]bool{}, opened: time.Now()}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.jar, _ = cookiejar.New(nil) // it never fails
-	if r.borrowed == nil {
-		w.network = httpnet.New(r.tls, r.idleSockets)
+	if d.borrowed == nil {
+		w.network = httpnet.New(d.tls, d.idleSockets)
 		w.network.Transport.IdleConnTimeout = env.Waits.IdleConnection
 		// All of an HTTP/2 server's requests share one socket, so a dead one must be found out.
 		w.network.Transport.HTTP2 = &http.HTTP2Config{
@@ -103,11 +103,11 @@ func (r *webDialer) newWeb(env Env) (*web, *fault.Error) {
 		w.base = w.network.Transport
 		return w, nil
 	}
-	base := cmp.Or(r.borrowed.Transport, http.DefaultTransport)
+	base := cmp.Or(d.borrowed.Transport, http.DefaultTransport)
 	_, isPlain := base.(*http.Transport)
 	w.base, w.mayRepeat = guardedTransport{base}, !isPlain
-	if r.borrowed.Jar != nil {
-		w.jar = r.borrowed.Jar
+	if d.borrowed.Jar != nil {
+		w.jar = d.borrowed.Jar
 		w.hasCookies.Store(true)
 	}
 	return w, nil

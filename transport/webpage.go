@@ -10,11 +10,11 @@ import (
 // ServesWebPage reports whether a dialer's URL shows a browser a page. Many real endpoints do too, so it
 // explains only a handshake that has already been refused.
 func ServesWebPage(ctx context.Context, dialer Dialer, env Env) bool {
-	r, isWeb := dialer.(*webDialer)
+	d, isWeb := dialer.(*webDialer)
 	if !isWeb {
 		return false
 	}
-	w, failure := r.newWeb(env)
+	w, failure := d.newWeb(env)
 	if failure != nil {
 		return false
 	}

@@ -1,6 +1,8 @@
 // Package client speaks MCP over one connection, in either protocol era: the handshake, requests,
 // keepalives, the tool list and subscriptions. Everything is built on one operation, Send, which makes one
 // request over any transport, and says what became of it. It decides nothing about the lifecycle.
+//
+// A handshake runs on its dial's goroutine. [Client] says who owns what after that.
 package client
 
 import (
@@ -35,12 +37,13 @@ type Request struct {
 	// Dispatched, if not nil, is called once nothing that is sent later can overtake the request.
 	Dispatched func()
 
-	// Terms, if not nil, replaces the terms that the connection has agreed on.
-	Terms *Terms
 	// Uncancelled spares the server a notice when the request is given up.
 	Uncancelled bool
-	// Acknowledged makes it a subscription, which stays open. It is given the server's acknowledgement.
-	Acknowledged func(params json.RawMessage)
+
+	// terms, if not nil, replaces the terms that the connection has agreed on.
+	terms *terms
+	// acknowledged makes it a subscription, which stays open. It is given the server's acknowledgement.
+	acknowledged func(params json.RawMessage)
 }
 
 // Reply says what became of a request. It has either a result or a failure.
@@ -85,13 +88,13 @@ func (r *Reply) Answered() bool {
 // which hand a response to its sender, and start a goroutine for each request of the server's.
 // Its other goroutines keep subscriptions open. All end with life.
 type Client struct {
-	cfg       Config
-	transport transport.Transport
-	opened    chan struct{} // closed once transport is set, since a server may speak before that
-	overWeb   bool          // the transport has a use for headers
-	info      ServerInfo
-	terms     atomic.Pointer[Terms]
-	lastID    atomic.Int64
+	cfg        Config
+	transport  transport.Transport
+	opened     chan struct{} // closed once transport is set, since a server may speak before that
+	streamable bool          // the transport is Streamable HTTP, which alone has a use for headers
+	info       ServerInfo
+	terms      atomic.Pointer[terms]
+	lastID     atomic.Int64
 
 	tokenPrefix string
 	// pauses is the time spent asking a person on behalf of no known call.
@@ -120,7 +123,7 @@ type Client struct {
 func connect(ctx context.Context, dialer transport.Dialer, cfg Config) (*Client, *fault.Error) {
 	c := &Client{cfg: cfg, ledger: newLedger(), opened: make(chan struct{}), tokenPrefix: newTokenPrefix()}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.terms.Store(&Terms{})
+	c.terms.Store(&terms{})
 	opened, failure := dialer.Open(ctx, transport.Env{
 		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes, Sink: sink{c},
 		Stderr: cfg.DialHooks.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
@@ -131,8 +134,8 @@ func connect(ctx context.Context, dialer transport.Dialer, cfg Config) (*Client,
 		c.end()
 		return nil, failure
 	}
-	_, overWeb := opened.(*transport.Streamable)
-	c.transport, c.overWeb = opened, overWeb
+	_, streamable := opened.(*transport.Streamable)
+	c.transport, c.streamable = opened, streamable
 	close(c.opened)
 	return c, nil
 }
@@ -160,7 +163,7 @@ func (c *Client) SessionID() string {
 }
 
 // OutlivesRestarts reports whether the server can restart without this connection's ending, as it has no session.
-func (c *Client) OutlivesRestarts() bool { return c.overWeb && c.SessionID() == "" }
+func (c *Client) OutlivesRestarts() bool { return c.streamable && c.SessionID() == "" }
 
 // Frozen reports whether the server is known to have been stopped by a signal, and so is not merely busy.
 func (c *Client) Frozen() bool { return c.PID() != 0 && activity.Of(c.PID()).Stopped }
@@ -228,13 +231,18 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 		c.cfg.Tolerated.Add(answer.Deviations)
 		reply.take(answer)
 	case givenUp:
-		reply.Failure = fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx))
+		reply.Failure = noAnswer(ctx)
 	}
-	closingCancels := c.overWeb && out.Stateless // so says protocol 2026-07-28
+	closingCancels := c.streamable && out.Stateless // so says protocol 2026-07-28
 	if abandoned && !r.Uncancelled && !closingCancels {
 		c.cancel(id)
 	}
 	return reply
+}
+
+// noAnswer is the failure of a request that was given up because ctx has ended.
+func noAnswer(ctx context.Context) *fault.Error {
+	return fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx))
 }
 
 // dispatch hands a request to the transport. HTTP keeps no order, and its Send lasts until the response.
@@ -256,7 +264,7 @@ func (c *Client) dispatch(ctx context.Context, out transport.Outgoing, dispatche
 // mayAnswerElsewhere reports whether a request may be answered on one HTTP stream while its POST hangs on
 // another. A modern server has no other stream to answer on.
 func (c *Client) mayAnswerElsewhere(out *transport.Outgoing) bool {
-	if c.overWeb {
+	if c.streamable {
 		return !out.Stateless
 	}
 	return transport.WaitsForResponse(c.transport)

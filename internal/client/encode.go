@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"maps"
@@ -14,18 +15,18 @@ import (
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// Terms are what a connection has agreed on, and every request must say. They are immutable.
-type Terms struct {
-	// Modern is set on protocol 2026-07-28, where each request has Meta in its _meta.
-	Modern bool
-	Meta   json.RawMessage
+// terms are what a connection has agreed on, and every request must say. They are immutable.
+type terms struct {
+	// modern is set on protocol 2026-07-28, where each request has meta in its _meta.
+	modern bool
+	meta   json.RawMessage
 
 	version []string // the value of the version's header; nil before a version is agreed
 }
 
 // newTerms returns the terms of a protocol version. meta is nil in the legacy era.
-func newTerms(version string, meta json.RawMessage) *Terms {
-	return &Terms{Modern: meta != nil, Meta: meta, version: []string{version}}
+func newTerms(version string, meta json.RawMessage) *terms {
+	return &terms{modern: meta != nil, meta: meta, version: []string{version}}
 }
 
 // tokenMark begins the progress tokens of every connection.
@@ -37,10 +38,7 @@ func newTokenPrefix() string { return tokenMark + rand.Text()[:8] + "-" }
 
 // encode writes a request, or a notification if id is 0. It copies the params once, and does not read them.
 func (c *Client) encode(r *Request, id int64) transport.Outgoing {
-	terms := r.Terms
-	if terms == nil {
-		terms = c.terms.Load()
-	}
+	agreed := cmp.Or(r.terms, c.terms.Load())
 	var number json.RawMessage
 	if id != 0 {
 		number = strconv.AppendInt(nil, id, 10)
@@ -49,16 +47,16 @@ func (c *Client) encode(r *Request, id int64) transport.Outgoing {
 	if params == nil {
 		params = json.RawMessage("{}") // some servers refuse a request without them
 	}
-	body := jsonrpc.EncodeRequest(number, r.Method, params, c.metaOf(r, terms, id))
-	return transport.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, terms), Stateless: terms.Modern}
+	body := jsonrpc.EncodeRequest(number, r.Method, params, c.metaOf(r, agreed, id))
+	return transport.Outgoing{Body: body, IsRequest: id != 0, ID: id, Header: c.headerOf(r, agreed), Stateless: agreed.modern}
 }
 
 // metaOf joins the connection's _meta with the caller's, which wins, and adds a progress token.
-func (c *Client) metaOf(r *Request, terms *Terms, id int64) json.RawMessage {
+func (c *Client) metaOf(r *Request, agreed *terms, id int64) json.RawMessage {
 	if id == 0 {
 		return r.Meta
 	}
-	meta := rawjson.Overlay(terms.Meta, r.Meta)
+	meta := rawjson.Overlay(agreed.meta, r.Meta)
 	wantsProgress := r.Peer != nil && r.Peer.Progress != nil
 	if wantsProgress && !c.hasRelaysToken(r) {
 		meta = rawjson.With(meta, "progressToken", rawjson.Quote(c.tokenPrefix+strconv.FormatInt(id, 10)))
@@ -70,15 +68,15 @@ func (c *Client) hasRelaysToken(r *Request) bool {
 	return c.cfg.Inbound.Relays() && !rawjson.Absent(rawjson.Get(r.Meta, "progressToken"))
 }
 
-func (c *Client) headerOf(r *Request, terms *Terms) http.Header {
-	if !c.overWeb {
+func (c *Client) headerOf(r *Request, agreed *terms) http.Header {
+	if !c.streamable {
 		return nil
 	}
 	header := make(http.Header, 8) // which the transport's own then fit into
-	if terms.version != nil {
-		header[jsonrpc.VersionHeader] = terms.version
+	if agreed.version != nil {
+		header[jsonrpc.VersionHeader] = agreed.version
 	}
-	if terms.Modern && r.Method != "" {
+	if agreed.modern && r.Method != "" {
 		jsonrpc.AddRouting(header, r.Method, r.Name, r.Params)
 		maps.Copy(header, r.Header)
 	}
@@ -106,6 +104,6 @@ func (c *Client) encodeResponse(id, result json.RawMessage, refusal *jsonrpc.Err
 	if failure := c.checkLimits(body); failure != nil { // the server must not be left waiting
 		body = jsonrpc.EncodeResponse(id, nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: failure.Error()})
 	}
-	terms := c.terms.Load()
-	return transport.Outgoing{Body: body, Header: c.headerOf(&Request{}, terms), Stateless: terms.Modern}
+	agreed := c.terms.Load()
+	return transport.Outgoing{Body: body, Header: c.headerOf(&Request{}, agreed), Stateless: agreed.modern}
 }

@@ -82,7 +82,7 @@ func (h *handshake) holds(guard handshakes.Guard) bool {
 		guessed := h.suspected || prefers || time.Now().Before(h.memory.legacyUntil)
 		return h.overSSE || server.Protocol == config.Legacy || negotiates && guessed
 	case handshakes.UnknownHTTP:
-		return h.client.overWeb && !h.expectsModern()
+		return h.client.streamable && !h.expectsModern()
 	case handshakes.KnownModern:
 		return h.memory.modern
 	case handshakes.ModernOnly:

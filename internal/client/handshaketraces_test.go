@@ -158,7 +158,9 @@ func (p *tracedPeer) Open(_ context.Context, env transport.Env) (transport.Trans
 	return p, nil
 }
 
-func (p *tracedPeer) Opened(int)                { p.client.overWeb = p.run.Ahead(0).Guard == handshakes.UnknownHTTP }
+func (p *tracedPeer) Opened(int) {
+	p.client.streamable = p.run.Ahead(0).Guard == handshakes.UnknownHTTP
+}
 func (p *tracedPeer) Respawned()                { p.note(handshakes.Respawn) }
 func (*tracedPeer) Probing() func(ProbeOutcome) { return func(ProbeOutcome) {} }
 func (*tracedPeer) Stderr() io.Writer           { return io.Discard }

@@ -57,7 +57,7 @@ func (p *probe) outcome() ProbeOutcome {
 func (h *handshake) ping() handshakes.Event {
 	ctx, cancel := timing.WithTimeout(h.ctx, h.cfg.Waits.Discover)
 	defer cancel()
-	reply := h.client.Send(ctx, Request{Method: jsonrpc.Ping, Terms: h.client.modernTerms(""), Uncancelled: true})
+	reply := h.client.Send(ctx, Request{Method: jsonrpc.Ping, terms: h.client.modernTerms(""), Uncancelled: true})
 	f := reply.Failure
 	h.failure = f
 	switch {
@@ -79,7 +79,7 @@ func (h *handshake) discover() handshakes.Event {
 	p := &probe{cancel: cancel, done: make(chan struct{})}
 	h.probe = p
 	h.discovers++
-	request := Request{Method: jsonrpc.Discover, Terms: c.modernTerms(""), Uncancelled: true}
+	request := Request{Method: jsonrpc.Discover, terms: c.modernTerms(""), Uncancelled: true}
 	over := h.cfg.DialHooks.Probing()
 	go func() {
 		defer close(p.done)
@@ -329,7 +329,7 @@ func (h *handshake) verdict() *fault.Error {
 
 // modernTerms is what each request must say on protocol 2026-07-28. Tasks are offered to a server that
 // has said that it has them.
-func (c *Client) modernTerms(logLevel string) *Terms {
+func (c *Client) modernTerms(logLevel string) *terms {
 	capabilities := c.cfg.Inbound.Capabilities()
 	hostChoseThem := c.cfg.Inbound.Hosts()[0].Capabilities != nil
 	if c.info.Offers("extensions", jsonrpc.TasksExtension) && !hostChoseThem {

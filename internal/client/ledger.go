@@ -11,7 +11,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/client/inbound"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/transport"
 )
 
 const (
@@ -31,7 +30,7 @@ type ledger struct {
 
 	// questions holds the server's requests that are being answered, by their ids as written.
 	questions map[string]context.CancelFunc
-	asked     []string
+	asked     []string // the ids of the latest, whether or not they have been answered
 
 	// unanswered counts the notifications and responses sent since lastBefore was the latest request.
 	// A server may give each an error with no id, until it has answered a later request.
@@ -59,8 +58,8 @@ type waiter struct {
 	// taskID names the task whose result the request asks for, if it does.
 	taskID string
 	// acknowledged is set for a subscription, and cleared by its acknowledgement.
-	acknowledged func(json.RawMessage)
-	standing     bool
+	acknowledged   func(json.RawMessage)
+	isSubscription bool
 
 	// done gets one token, after answer or failure is set.
 	done    chan struct{}
@@ -84,10 +83,11 @@ type task struct {
 	peer      *inbound.Peer
 }
 
+// expect puts a request on the ledger, unless the connection has ended.
 func (c *Client) expect(id int64, r *Request, onAnswer func()) (*waiter, *fault.Error) {
 	w := &waiter{
 		id: id, peer: r.Peer, done: make(chan struct{}, 1),
-		acknowledged: r.Acknowledged, standing: r.Acknowledged != nil, onAnswer: onAnswer,
+		acknowledged: r.acknowledged, isSubscription: r.acknowledged != nil, onAnswer: onAnswer,
 	}
 	if r.Method == jsonrpc.GetTaskResult {
 		w.taskID = rawjson.TextAt(r.Params, "taskId")
@@ -113,12 +113,13 @@ func (w *waiter) await(ctx context.Context, unanswerable <-chan struct{}) (*json
 		}
 		return &w.answer, nil
 	case <-unanswerable:
-		return nil, transport.ErrUnanswerable()
+		return nil, fault.New(fault.Request, fault.BadReply, "the server accepted the request, and has no stream to answer on")
 	case <-ctx.Done():
 		return nil, nil
 	}
 }
 
+// lastLook returns the answer if it has come, without waiting.
 func (w *waiter) lastLook() *jsonrpc.Message {
 	if timing.IsClosed(w.done) && w.failure == nil {
 		return &w.answer

@@ -19,11 +19,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-const (
-	// quotesToTrust is how many responses after other text, each with no better one behind it, show that a
-	// server writes its replies that way.
-	quotesToTrust = 2
-)
+// quotesToTrust is how many responses after other text, each with no better one behind it, show that a
+// server writes its replies that way.
+const quotesToTrust = 2
 
 func (s sink) Receive(m jsonrpc.Message, during int64) {
 	c := s.client
@@ -106,7 +104,7 @@ func (c *Client) receiveErrorWithoutID(m jsonrpc.Message) {
 	}
 	var candidates []*waiter
 	for _, w := range c.waiting {
-		if !w.standing && !w.settled {
+		if !w.isSubscription && !w.settled {
 			candidates = append(candidates, w)
 		}
 	}
@@ -181,7 +179,7 @@ func (c *Client) receiveCancellation(params json.RawMessage, during int64) {
 	reason := cmp.Or(rawjson.TextAt(params, "reason"), "no reason given")
 	failure := fault.New(fault.Request, fault.BadReply, "the server cancelled the request: %s", reason)
 	cancellation := jsonrpc.Message{Failure: failure}
-	if !w.standing { // that is how a subscription may end
+	if !w.isSubscription { // that is how a subscription may end
 		cancellation.Deviations = jsonrpc.CancelledByServer
 	}
 	if during == w.id { // on the request's own stream it can mean no other

@@ -11,7 +11,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// This file is the second home of tolerance: what a server says of itself.
+// This file reads what a server says of itself, and puts up with parts of the wrong shape.
 
 const (
 	// draftVersion was never published, but the first servers speak it.
@@ -34,37 +34,39 @@ type ServerInfo struct {
 }
 
 // Offers reports whether the server has a capability, or a feature of one.
-func (h *ServerInfo) Offers(path ...string) bool { return truthy(rawjson.Get(h.Capabilities, path...)) }
+func (info *ServerInfo) Offers(path ...string) bool {
+	return truthy(rawjson.Get(info.Capabilities, path...))
+}
 
 func truthy(value []byte) bool {
 	return !rawjson.Absent(value) && !slices.Contains([]string{`false`, `"false"`, `0`, `""`}, string(value))
 }
 
 func readServerInfo(result json.RawMessage, version string, tolerated *jsonrpc.Tolerated) ServerInfo {
-	h := ServerInfo{
+	info := ServerInfo{
 		Raw: result, Version: version, Modern: version == jsonrpc.ModernVersion,
 		Implementation: rawjson.Get(result, "serverInfo"), Instructions: rawjson.TextAt(result, "instructions"),
 		Capabilities: rawjson.Get(result, "capabilities"),
 	}
-	if info := rawjson.Get(result, "_meta", mcp.MetaKeyServerInfo); info != nil {
-		h.Implementation = info
+	if inMeta := rawjson.Get(result, "_meta", mcp.MetaKeyServerInfo); inMeta != nil {
+		info.Implementation = inMeta
 	}
-	if !rawjson.IsObject(h.Capabilities) {
-		h.Capabilities = json.RawMessage("{}")
+	if !rawjson.IsObject(info.Capabilities) {
+		info.Capabilities = json.RawMessage("{}")
 	}
 	mended := 0
-	rawjson.Members(h.Capabilities, func(name, value []byte) {
+	rawjson.Members(info.Capabilities, func(name, value []byte) {
 		if rawjson.IsObject(value) || mended == mostMended {
 			return
 		}
 		mended++
-		h.Capabilities = rawjson.Without(h.Capabilities, string(name))
+		info.Capabilities = rawjson.Without(info.Capabilities, string(name))
 		if truthy(value) { // such as true, or PHP's []
-			h.Capabilities = rawjson.With(h.Capabilities, string(name), []byte("{}"))
+			info.Capabilities = rawjson.With(info.Capabilities, string(name), []byte("{}"))
 			tolerated.Add(jsonrpc.OddCapabilities)
 		}
 	})
-	return h
+	return info
 }
 
 var date = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)

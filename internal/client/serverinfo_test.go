@@ -11,7 +11,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 )
 
-// checkServerInfo reads any bytes as a server's answer to the greeting, and as its refusal.
+// checkServerInfo reads any bytes as a server's answer to initialize, and as its refusal.
 func checkServerInfo(t *testing.T, data []byte) {
 	offered, _ := versionsOffered(&jsonrpc.Error{Message: string(data), Data: data}, jsonrpc.LastLegacyVersion)
 	best := bestLegacy(offered, jsonrpc.LastLegacyVersion)

@@ -18,7 +18,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// A subscription is one thing that the server has been asked to tell of. A goroutine of the session's
+// A subscription is one thing that the server has been asked to tell of. A goroutine of the client's
 // asks again until the server agrees, and in the modern era whenever its stream ends.
 type subscription struct {
 	cancel context.CancelFunc
@@ -97,10 +97,7 @@ func (sub *subscription) await(ctx context.Context) Reply {
 		return sub.first
 	case <-ctx.Done():
 		sub.unwatched.Store(true)
-		return Reply{
-			Delivery: transport.MayHaveRun,
-			Failure:  fault.New(fault.Request, fault.Timeout, "no answer: %w", context.Cause(ctx)),
-		}
+		return Reply{Delivery: transport.MayHaveRun, Failure: noAnswer(ctx)}
 	}
 }
 
@@ -113,7 +110,7 @@ func (c *Client) listening(filter json.RawMessage, needed string, dispatched fun
 		var declined atomic.Bool
 		reply := c.Send(ctx, Request{
 			Method: jsonrpc.Listen, Params: rawjson.With(nil, "notifications", filter), Dispatched: dispatched,
-			Acknowledged: func(params json.RawMessage) {
+			acknowledged: func(params json.RawMessage) {
 				granted := rawjson.Get(params, "notifications", needed)
 				if needed != "" && len(rawjson.Inside(granted)) == 0 {
 					declined.Store(true)
@@ -125,8 +122,7 @@ func (c *Client) listening(filter json.RawMessage, needed string, dispatched fun
 		})
 		if declined.Load() || reply.Failure == nil {
 			reply.Result = nil
-			const message = "the server did not keep the subscription"
-			reply.Error = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
+			reply.Error = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the server did not keep the subscription")
 			reply.Failure = ServerFailure(reply.Error)
 		}
 		return reply, !declined.Load() && !lacksMethod(&reply)

@@ -177,13 +177,6 @@ func (c *Connector) usesOAuth() bool {
 	return auth != nil && auth.InUse()
 }
 
-// recallLogin readies listOwner before the first dial.
-func (c *Connector) recallLogin(ctx context.Context, server config.Server) {
-	if auth := c.authFor(server); auth != nil && auth.Optional {
-		_ = auth.Prepare(ctx) // it never fails for an optional client
-	}
-}
-
 // listOwner tells apart the cached lists of different logins. It is empty where there is no login.
 func (c *Connector) listOwner(server config.Server) string {
 	if server.OAuth == nil && !c.usesOAuth() {
@@ -245,5 +238,3 @@ func (c *Connector) SettleAuth(ctx context.Context) {
 		auth.Settle(ctx)
 	}
 }
-
-func (c *Connector) closeAuth() { c.SettleAuth(context.Background()) }

@@ -1,5 +1,7 @@
-// Package dial is one server's side of the real world: it resolves the entry, dials it, and
-// keeps what is learnt from one dial to the next. It implements server.World.
+// Package dial connects an instance to its server: it resolves the entry, logs in, shakes hands and lists the
+// tools. It keeps what is learnt from one dial to the next, and a lazy server's record. It implements server.World.
+//
+// Each instance has one [Connector], whose dials never overlap. What [Shared] holds belongs to a whole supervisor.
 package dial
 
 import (
@@ -106,7 +108,7 @@ func New(
 		Shared: shared, current: current, name: name, server: server, logger: logger,
 		Secrets: redact.New(server.AllSecrets()...),
 	}
-	c.Stderr = stderrlog.New("", c.Secrets)
+	c.Stderr = stderrlog.New(c.Secrets)
 	c.Inbound = &inbound.Handler{Server: server, Logger: logger, Secrets: c.Secrets}
 	c.info.Transport = TransportOf(server)
 	return c
@@ -191,6 +193,6 @@ func WithProfile(server config.Server, profile string) config.Server {
 
 // Close implements server.World.
 func (c *Connector) Close() {
-	c.closeAuth()
+	c.SettleAuth(context.Background())
 	c.Stderr.Close()
 }

@@ -42,7 +42,8 @@ type dial struct {
 // Dial returns a connection and its first tool list. It leaves nothing behind if it fails. recorder may be nil.
 func (c *Connector) Dial(ctx context.Context, lifecycle Lifecycle, recorder *Recorder) (*Conn, *listing.Listing, *fault.Error) {
 	d := &dial{Connector: c, Lifecycle: lifecycle, recorder: recorder, first: !c.dialled, stderr: &probeFilter{log: c.Stderr}}
-	if c.dialled = true; d.first {
+	c.dialled = true
+	if d.first {
 		c.routeStderr(ctx)
 	}
 	c.update(func(i *Info) { i.Step, i.PID = StepConfig, 0 })
@@ -114,21 +115,21 @@ func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *li
 		live.recording = &recording{Recorder: d.recorder, DialHooks: d, entry: d.entry, called: d.Called}
 		hooks = live.recording
 	}
-	s, failure := d.open(ctx, client.Config{
+	opened, failure := d.open(ctx, client.Config{
 		Server: d.server, Client: cmp.Or(d.Owner.Client, d.Client), Waits: d.Waits, Auth: auth, Inbound: d.Inbound,
 		Tolerated: &d.Tolerated, Memory: d.memory, FirstDial: d.first, DialHooks: hooks,
 	})
 	if failure != nil {
 		return nil, nil, d.diagnose(ctx, failure)
 	}
-	live.Client = s
-	d.describe(s.ServerInfo().Raw, s.ServerInfo().Version)
+	live.Client = opened
+	d.describe(opened.ServerInfo().Raw, opened.ServerInfo().Version)
 	tools, failure := d.makeReady(ctx, live)
 	if failure != nil {
-		d.Discarded(s.Close())
+		d.Discarded(opened.Close())
 		return nil, nil, fault.OnDial(failure)
 	}
-	d.update(func(i *Info) { i.PID = s.PID() })
+	d.update(func(i *Info) { i.PID = opened.PID() })
 	return live, tools, nil
 }
 
@@ -166,40 +167,39 @@ type Conn struct {
 }
 
 // Unwrap returns the client itself.
-func (k *Conn) Unwrap() *client.Client { return k.Client }
+func (c *Conn) Unwrap() *client.Client { return c.Client }
 
-// Serve is the client's.
-func (k *Conn) Serve(events client.Events) {
-	if k.recording != nil {
-		k.recording.serve(k.Client, events)
+// Serve starts reporting to events, as the client's Serve does, and tells the recording that the dial is over.
+func (c *Conn) Serve(events client.Events) {
+	if c.recording != nil {
+		c.recording.serve(c.Client, events)
 	}
-	k.Client.Serve(events)
+	c.Client.Serve(events)
 }
 
 // List fetches the tools, and the rest of the entry's record.
-func (k *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
-	tools, failure := k.Client.List(ctx)
+func (c *Conn) List(ctx context.Context) (*listing.Listing, *fault.Error) {
+	tools, failure := c.Client.List(ctx)
 	if failure != nil {
 		return nil, failure
 	}
-	c := k.connector
 	for i, reason := range tools.Dropped {
-		tools.Dropped[i] = c.Secrets.Text(reason)
+		tools.Dropped[i] = c.connector.Secrets.Text(reason)
 	}
-	if k.recording != nil {
-		tools = k.recording.record(ctx, k.Client, tools)
+	if c.recording != nil {
+		tools = c.recording.record(ctx, c.Client, tools)
 	}
 	return tools, nil
 }
 
 // Close ends the connection.
-func (k *Conn) Close() error {
-	hadEnded := k.recording != nil && k.recording.failedToStart()
-	err := k.Client.Close()
+func (c *Conn) Close() error {
+	hadEnded := c.recording != nil && c.recording.failedToStart()
+	err := c.Client.Close()
 	if hadEnded {
-		k.recording.keepFailure(k.recording.entry)
+		c.recording.keepFailure(c.recording.entry)
 	}
-	k.connector.Stderr.Flush()
-	k.connector.update(func(i *Info) { i.PID = 0 })
+	c.connector.Stderr.Flush()
+	c.connector.update(func(i *Info) { i.PID = 0 })
 	return err
 }

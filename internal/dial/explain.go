@@ -9,8 +9,8 @@ import (
 
 const maxMessageCharacters = 2000
 
-// A shown error has only redacted text. errors.Is still sees its cause, but errors.As and Unwrap
-// reach nothing whose message could hold a secret.
+// A shown error is one that is fit to be shown: it has only redacted text. errors.Is still sees its cause, but
+// errors.As and Unwrap reach nothing whose message could hold a secret.
 type shown struct {
 	text  string
 	cause error

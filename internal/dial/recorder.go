@@ -3,7 +3,6 @@ package dial
 import (
 	"context"
 	"encoding/json"
-	"path/filepath"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/transport"
 )
@@ -62,7 +60,7 @@ func (r *Recorder) Open(ctx context.Context) (stored *listing.Listing, release f
 		stored = listing.Load(r.c.StateDir, keys.tools)
 	}
 	if stored == nil && r.c.server.Lazy && server.Transport == config.Stdio {
-		release = r.lock(ctx, keys, r.c.Waits.FirstDialLock)
+		release = r.c.lock(ctx, keys.record, r.c.Waits.FirstDialLock)
 		stored = listing.Load(r.c.StateDir, keys.record)
 	}
 	if stored != nil {
@@ -82,7 +80,7 @@ func (r *Recorder) Review(ctx context.Context) (current *listing.Listing, releas
 	}
 	current, hasFailed := r.current(server, keys)
 	if current == nil && !hasFailed {
-		release = r.lock(ctx, keys, server.ConnectTimeout)
+		release = r.c.lock(ctx, keys.record, server.ConnectTimeout)
 		current, hasFailed = r.current(server, keys)
 	}
 	if current != nil || hasFailed { // each process must find out a failure for itself
@@ -137,23 +135,11 @@ func (r *Recorder) locate(ctx context.Context) (config.Server, recordKeys, bool)
 	if dialer, err := transport.NewDialer(server); err == nil && server.Transport != config.Custom {
 		c.update(func(i *Info) { i.Identity = dialer.Identity() })
 	}
-	if c.recallLogin(ctx, server); server.OAuth != nil && c.currentAuth() != nil {
-		_ = c.currentAuth().Prepare(ctx) // with no login there is no record, and the dial says why
+	if auth := c.authFor(server); auth != nil { // the keys depend on the login
+		_ = auth.Prepare(ctx) // with no login there is no record, and the dial says why
 	}
 	keys, found := c.keysOf(server)
 	return server, keys, found
-}
-
-// lock fails open.
-func (r *Recorder) lock(ctx context.Context, keys recordKeys, limit time.Duration) (unlock func()) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	unlock, err := statefile.Lock(ctx, filepath.Join(r.c.StateDir, "locks", keys.record+".lock"))
-	if err != nil {
-		r.c.logger.Debug("going on without the record's lock", "error", err)
-		return func() {}
-	}
-	return unlock
 }
 
 // adopt has a stored record speak for the server.

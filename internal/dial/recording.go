@@ -75,6 +75,7 @@ func (d tappedDialer) Open(ctx context.Context, env transport.Env) (transport.Tr
 	return d.Dialer.Open(ctx, env)
 }
 
+// A tap shows a recording what arrives on one transport, and passes it on.
 type tap struct {
 	transport.Sink
 	recording *recording
@@ -124,7 +125,8 @@ func (r *recording) hear(method string) {
 	}
 }
 
-// noteHabits stores them in the background. Those that show during the dial are stored at its end.
+// noteHabits stores, in the background, that the server asks for roots or speaks unasked. What it does during the
+// dial is stored at the dial's end.
 func (r *recording) noteHabits() {
 	if s := r.served.Load(); s != nil {
 		s.client.Background(func(context.Context) { r.amend(r.entry, r.addHabits) })
@@ -247,9 +249,6 @@ func (r *recording) fetchList(
 	}
 	fetch := func(params json.RawMessage) (json.RawMessage, error) {
 		reply := live.Send(ctx, client.Request{Method: method, Params: params})
-		if reply.Error != nil {
-			return nil, reply.Error
-		}
 		return reply.Result, reply.Err()
 	}
 	var first json.RawMessage

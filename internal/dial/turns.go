@@ -15,20 +15,26 @@ import (
 )
 
 // lockFirstStart keeps processes that start together from all installing one package at once.
-// It is taken by command, so that it holds up no other server, and it fails open.
+// It is taken by command, so that it holds up no other server.
 func (c *Connector) lockFirstStart(ctx context.Context, server config.Server, pauses *timing.Pauses) (unlock func()) {
 	if c.StateDir == "" || server.Transport != config.Stdio {
 		return func() {}
 	}
 	resumeClock := pauses.Begin()
 	defer resumeClock()
-	ctx, cancel := context.WithTimeout(ctx, c.Waits.FirstDialLock)
-	defer cancel()
 	const hashed = 16
 	command := statefile.Digest(server.Command, server.Cwd, statefile.Digest(server.Args...))[:hashed]
-	unlock, err := statefile.Lock(ctx, filepath.Join(c.StateDir, "locks", statefile.Name(c.name)+"-"+command+".lock"))
+	return c.lock(ctx, statefile.Name(c.name)+"-"+command, c.Waits.FirstDialLock)
+}
+
+// lock takes a turn among the processes that share the state directory. If none comes within limit, the caller
+// goes on without it.
+func (c *Connector) lock(ctx context.Context, name string, limit time.Duration) (unlock func()) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	unlock, err := statefile.Lock(ctx, filepath.Join(c.StateDir, "locks", name+".lock"))
 	if err != nil {
-		c.logger.Debug("dialling without the first-dial lock", "error", err)
+		c.logger.Debug("going on without a lock", "lock", name, "error", err)
 		return func() {}
 	}
 	return unlock

@@ -1,8 +1,8 @@
 // Package jsonrpc is the protocol's vocabulary, which the client and the gateway share: messages and their
 // framing, versions, HTTP headers, paging, and one table of methods. It makes no request itself.
 //
-// It is the first of the three homes of tolerance: an envelope that is not quite right is read if its
-// meaning is plain, and the message says how it deviated.
+// A server's envelope that is not quite right is read if its meaning is plain, and the message says how it deviated.
+// A client's is read strictly. Each reader of lines or events belongs to one goroutine.
 package jsonrpc
 
 import (

@@ -2,10 +2,10 @@ package jsonrpc
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
@@ -29,31 +29,38 @@ type Overlong struct{ head, tail []byte }
 
 func (*Overlong) Error() string { return "a line is over the limit" }
 
-const version = `(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?`
+// ID is [IDAtEdges] for the line.
+func (o *Overlong) ID() (id json.RawMessage, isResponse bool) { return IDAtEdges(o.head, o.tail) }
 
-var (
-	leadingID  = regexp.MustCompile(`^\s*\{` + version + `\s*"id"\s*:\s*"?(\d+)"?\s*,` + version + `\s*"(?:result|error)"`)
-	leadingKey = regexp.MustCompile(`^\s*\{` + version + `\s*"(?:result|error)"`)
-	trailingID = regexp.MustCompile(`,\s*"id"\s*:\s*"?(\d+)"?\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$`)
-)
-
-// ResponseID returns the id of the response that the line held, if its edges show one.
-func (o *Overlong) ResponseID() (id int64, known bool) {
-	found := leadingID.FindSubmatch(o.head)
-	if found == nil && leadingKey.Match(o.head) {
-		found = trailingID.FindSubmatch(o.tail)
-	}
-	if found == nil {
-		return 0, false
-	}
-	id, err := strconv.ParseInt(string(found[1]), 10, 64)
-	return id, err == nil
+// Failure returns a failed response in place of the one that the line held, if its edges show one to a request of ours.
+func (o *Overlong) Failure(limit int) (m Message, known bool) {
+	id, isResponse := o.ID()
+	m = Message{ID: id, Failure: TooLarge(fault.Request, limit)}
+	m.readNumber()
+	return m, isResponse && m.Number != 0
 }
 
-// Failure returns a failed response in place of the one that the line held, if its edges show one.
-func (o *Overlong) Failure(limit int) (m Message, known bool) {
-	id, known := o.ResponseID()
-	return Message{ID: strconv.AppendInt(nil, id, 10), Number: id, Failure: TooLarge(fault.Request, limit)}, known
+const (
+	plainValue  = `(?:"[^"\\]*"|-?\d+)`
+	plainMember = `\s*"\w+"\s*:\s*` + plainValue + `\s*`
+)
+
+var (
+	idInHead     = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*?\s*"id"\s*:\s*(` + plainValue + `)\s*,`)
+	idInTail     = regexp.MustCompile(`,\s*"id"\s*:\s*(` + plainValue + `)\s*(?:,` + plainMember + `)*\}\s*$`)
+	responseHead = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*\s*"(?:result|error)"\s*:`)
+)
+
+// IDAtEdges returns the id of a message that is too large to read, if its first or last bytes show one.
+func IDAtEdges(head, tail []byte) (id json.RawMessage, isResponse bool) {
+	found := idInHead.FindSubmatch(head)
+	if found == nil {
+		found = idInTail.FindSubmatch(tail)
+	}
+	if found != nil && len(found[1]) <= MaxIDBytes && json.Valid(found[1]) {
+		id = bytes.Clone(found[1])
+	}
+	return id, responseHead.Match(head)
 }
 
 // SizeHint remembers how long a connection's last long line was. The next is often as long, and a
@@ -83,11 +90,11 @@ func NewLineReader(source io.Reader, limit int, hint *SizeHint) *LineReader {
 
 // Next returns a line without its newline, which the caller owns. A last line needs no newline.
 // After an *Overlong, reading can go on.
-func (r *LineReader) Next() ([]byte, error) { return r.NextSized(0) }
+func (r *LineReader) Next() ([]byte, error) { return r.nextSized(0) }
 
-// NextSized is Next for a message whose length a header has given, and that may have no newline.
+// nextSized is Next for a message whose length a header has given, and that may have no newline.
 // Servers also count characters for bytes, so it may be longer, and ends where its JSON does.
-func (r *LineReader) NextSized(length int) ([]byte, error) {
+func (r *LineReader) nextSized(length int) ([]byte, error) {
 	for searched := 0; ; {
 		newline := bytes.IndexByte(r.pending[searched:], '\n')
 		end := len(r.pending)

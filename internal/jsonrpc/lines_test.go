@@ -59,6 +59,8 @@ func TestAnOverlongResponseShowsItsID(t *testing.T) {
 	filler := `"` + strings.Repeat("x", 5000) + `"`
 	for line, want := range map[string]int64{
 		`{"jsonrpc":"2.0","id":7,"result":` + filler + `}`:              7,
+		`{"id":"6","error":` + filler + `}`:                             6,
+		`{"result":{"a":` + filler + `,"id":5}}`:                        0,
 		`{"result":` + filler + `,"jsonrpc":"2.0","id":8}`:              8,
 		`{"jsonrpc":"2.0","id":9,"method":"m","params":` + filler + `}`: 0,
 	} {
@@ -67,8 +69,8 @@ func TestAnOverlongResponseShowsItsID(t *testing.T) {
 		if !ok {
 			t.Fatalf("got %v", err)
 		}
-		if id, _ := overlong.ResponseID(); id != want {
-			t.Errorf("%.40s: got id %v, want %v", line, id, want)
+		if m, known := overlong.Failure(1000); known != (want != 0) || known && m.Number != want {
+			t.Errorf("%.40s: got id %v (%v), want %v", line, m.Number, known, want)
 		}
 	}
 }

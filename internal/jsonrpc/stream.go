@@ -58,7 +58,7 @@ func (s *Stream) keep(line []byte) {
 
 // ReadLine deals with one line. An error is the stream's end, and every later call returns it too.
 func (s *Stream) ReadLine() error {
-	line, err := s.lines.NextSized(s.frame.bodyLength() - len(s.indented))
+	line, err := s.lines.nextSized(s.frame.bodyLength() - len(s.indented))
 	overlong, isOverlong := errors.AsType[*Overlong](err)
 	switch {
 	case err == nil:

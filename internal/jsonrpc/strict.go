@@ -3,7 +3,6 @@ package jsonrpc
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 
 	fastjson "github.com/segmentio/encoding/json"
 
@@ -45,32 +44,4 @@ func DecodeStrictly(data []byte) (m Message, refusal *Error) {
 	}
 	m.Method = method
 	return m, nil
-}
-
-const (
-	plainValue  = `(?:"[^"\\]*"|-?\d+)`
-	plainMember = `\s*"\w+"\s*:\s*` + plainValue + `\s*`
-)
-
-var (
-	idInHead     = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*?\s*"id"\s*:\s*(` + plainValue + `)\s*,`)
-	idInTail     = regexp.MustCompile(`,\s*"id"\s*:\s*(` + plainValue + `)\s*(?:,` + plainMember + `)*\}\s*$`)
-	responseHead = regexp.MustCompile(`^\s*\{(?:` + plainMember + `,)*\s*"(?:result|error)"\s*:`)
-)
-
-// IDAtEdges returns the id of a client's message that is too large to read, if its first or last bytes show one.
-func IDAtEdges(head, tail []byte) (id json.RawMessage, isResponse bool) {
-	found := idInHead.FindSubmatch(head)
-	if found == nil {
-		found = idInTail.FindSubmatch(tail)
-	}
-	if found != nil && len(found[1]) <= MaxIDBytes && json.Valid(found[1]) {
-		id = bytes.Clone(found[1])
-	}
-	return id, responseHead.Match(head)
-}
-
-// ClientsID is [IDAtEdges] for the line.
-func (o *Overlong) ClientsID() (id json.RawMessage, isResponse bool) {
-	return IDAtEdges(o.head, o.tail)
 }

@@ -18,8 +18,8 @@ func TaskCreation(state json.RawMessage) time.Time {
 	return createdAt.Truncate(time.Millisecond)
 }
 
-// ShowsTask reports whether a state proves, on any connection, to be that of the task with this id and creation.
-// A short id and a whole second do not: a server that numbers its tasks can restart within a second.
+// ShowsTask reports whether a state is provably that of the task with this id and time of creation, even on another
+// connection. A short id and a whole second prove nothing: a server that numbers its tasks can restart within a second.
 func ShowsTask(state json.RawMessage, id string, createdAt time.Time) bool {
 	const longerThanACounter = 16
 	isRare := createdAt.Nanosecond() != 0 || len(id) >= longerThanACounter

@@ -47,7 +47,7 @@ func (c *Client) AwaitLogin(ctx context.Context) bool {
 
 // watchStore returns nil if the store cannot tell of changes.
 func (c *Client) watchStore(ctx context.Context) <-chan struct{} {
-	watcher, ok := c.Store.(Watcher)
+	watcher, ok := c.Store.(storeWatcher)
 	if !ok {
 		return nil
 	}

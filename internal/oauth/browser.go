@@ -12,19 +12,19 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// A visit is one trip of a browser to an issuer and back.
-type visit struct{ redirect, state, verifier string }
+// An authRequest is an authorization request: one trip of a browser to an issuer and back.
+type authRequest struct{ redirect, state, verifier string }
 
 // browserFlow is the authorization code grant, with PKCE, and a callback on loopback.
 func (a *account) browserFlow(ctx context.Context, p Person, at *issuer) (*oauth2.Token, error) {
-	v := visit{state: rand.Text(), verifier: oauth2.GenerateVerifier()}
-	callback, err := listen(ctx, a.client.Server.OAuth, v.state)
+	request := authRequest{state: rand.Text(), verifier: oauth2.GenerateVerifier()}
+	callback, err := listen(ctx, a.client.Server.OAuth, request.state)
 	if err != nil {
 		return nil, err
 	}
 	defer callback.close()
-	v.redirect = callback.uri
-	page, err := a.loginPage(ctx, at, v)
+	request.redirect = callback.uri
+	page, err := a.loginPage(ctx, at, request)
 	if err != nil {
 		return nil, err
 	}
@@ -32,18 +32,18 @@ func (a *account) browserFlow(ctx context.Context, p Person, at *issuer) (*oauth
 	if err != nil {
 		return nil, err
 	}
-	return a.redeemCode(ctx, at, v, redirect)
+	return a.redeemCode(ctx, at, request, redirect)
 }
 
-// loginPage returns the address at which a visit begins. It registers the client if need be.
-func (a *account) loginPage(ctx context.Context, at *issuer, v visit) (string, error) {
+// loginPage returns the address at which an authorization request begins. It registers the client if need be.
+func (a *account) loginPage(ctx context.Context, at *issuer, request authRequest) (string, error) {
 	if err := at.checkPKCE(a.client.Server.OAuth.AssumePKCE); err != nil {
 		return "", err
 	}
 	if err := a.network.checkPage(ctx, at.AuthorizationEndpoint); err != nil {
 		return "", err
 	}
-	if err := a.register(ctx, at, v.redirect); err != nil {
+	if err := a.register(ctx, at, request.redirect); err != nil {
 		return "", err
 	}
 	page, err := url.Parse(at.AuthorizationEndpoint)
@@ -59,15 +59,15 @@ func (a *account) loginPage(ctx context.Context, at *issuer, v visit) (string, e
 		query.Del("prompt")
 	}
 	maps.Copy(query, url.Values{
-		"response_type": {"code"}, "client_id": {a.grant.ClientID}, "redirect_uri": {v.redirect}, "state": {v.state},
-		"code_challenge": {oauth2.S256ChallengeFromVerifier(v.verifier)}, "code_challenge_method": {"S256"},
+		"response_type": {"code"}, "client_id": {a.grant.ClientID}, "redirect_uri": {request.redirect}, "state": {request.state},
+		"code_challenge": {oauth2.S256ChallengeFromVerifier(request.verifier)}, "code_challenge_method": {"S256"},
 	})
 	page.RawQuery = query.Encode()
 	return page.String(), nil
 }
 
-// redeemCode ends a visit, given the query that the browser came back with.
-func (a *account) redeemCode(ctx context.Context, at *issuer, v visit, redirect url.Values) (*oauth2.Token, error) {
+// redeemCode ends an authorization request, given the query that the browser came back with.
+func (a *account) redeemCode(ctx context.Context, at *issuer, request authRequest, redirect url.Values) (*oauth2.Token, error) {
 	// An error's text is not shown before it is known to come from this issuer.
 	if err := at.checkSender(redirect.Get("iss")); err != nil {
 		return nil, err
@@ -85,6 +85,6 @@ func (a *account) redeemCode(ctx context.Context, at *issuer, v visit, redirect 
 	}
 	return a.requestToken(ctx, a.withTarget(url.Values{
 		"grant_type": {"authorization_code"}, "code": {redirect.Get("code")},
-		"redirect_uri": {v.redirect}, "code_verifier": {v.verifier},
+		"redirect_uri": {request.redirect}, "code_verifier": {request.verifier},
 	}))
 }

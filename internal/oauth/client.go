@@ -3,6 +3,8 @@
 // Every flow begins with discovery, which finds the server's issuer (its authorization server), and
 // goes on through an account, which makes the requests to that issuer. Both reach it only through a
 // network, which keeps a public server from steering them to a private address.
+//
+// [Client] says which lock guards what. Each change to the stored tokens is a job, which outlives its caller.
 package oauth
 
 import (
@@ -61,7 +63,7 @@ type Client struct {
 	// storedLogin is the login that the store had when it last answered.
 	storedLogin string
 	// check is the recheck under way, for which requests wait until checkDue.
-	check       *task
+	check       *job
 	checkDue    time.Time
 	storeIsSick bool
 	// firstIssuer is where the entry's credentials have been sent, even if no token came of it.
@@ -71,16 +73,16 @@ type Client struct {
 	dialLogin string
 	// lookAgain is how long AwaitLogin now leaves between two reads of the store.
 	lookAgain time.Duration
-	renewal   *task
+	renewal   *job
 	// retryAt spaces out early renewals that fail while the token still works.
 	retryAt time.Time
-	tasks   map[*task]struct{}
+	jobs    map[*job]struct{}
 }
 
 // New returns a client. terms.go says whom its tokens belong to.
 func New(cfg Config) *Client {
 	cfg.sockets = cmp.Or(cfg.sockets, systemSockets())
-	return &Client{Config: cfg, key: keyOf(cfg, cfg.User), tasks: map[*task]struct{}{}}
+	return &Client{Config: cfg, key: keyOf(cfg, cfg.User), jobs: map[*job]struct{}{}}
 }
 
 // Interactive reports whether a login takes a person.
@@ -106,6 +108,15 @@ func (c *Client) current() record {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.record
+}
+
+// LoginID tells one person's login from another's, as of the last read of the store. It is no secret, and
+// outlasts a refresh. It is empty if nobody has logged in.
+func (c *Client) LoginID() string {
+	if !c.Interactive() {
+		return ""
+	}
+	return c.current().grant().Login
 }
 
 // Prepare reads the store before a dial.

@@ -123,7 +123,7 @@ func (h *hostStore) unlock(unlock func()) {
 }
 
 func (h *hostStore) Watch(ctx context.Context, key string) (<-chan struct{}, error) {
-	watcher, ok := h.store.(Watcher)
+	watcher, ok := h.store.(storeWatcher)
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}

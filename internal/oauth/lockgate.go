@@ -10,8 +10,8 @@ import (
 // defaultMaxLocks leaves one connection of four for Load and Save, in a store whose locks each hold one.
 const defaultMaxLocks = 3
 
-// LockLimiter is a Store that says how many locks it can give. The public TokenLockLimiter documents it.
-type LockLimiter interface{ MaxLocks() int }
+// A lockLimiter is a Store that says how many locks it can give. The public TokenLockLimiter documents it.
+type lockLimiter interface{ MaxLocks() int }
 
 // gates has one gate for each type of store, and not for each store, since a host often gives each of its
 // supervisors another value over one pool of connections.
@@ -24,7 +24,7 @@ type gateKey struct {
 
 func gateOf(store Store) *lockGate {
 	limit := defaultMaxLocks
-	if limiter, ok := store.(LockLimiter); ok {
+	if limiter, ok := store.(lockLimiter); ok {
 		limit = max(limiter.MaxLocks(), 1)
 	}
 	gate, _ := gates.LoadOrStore(gateKey{reflect.TypeOf(store), limit}, &lockGate{limit: limit})

@@ -56,7 +56,7 @@ func (c *Client) Login(ctx context.Context, p Person) error {
 
 // keepLogin stores an account's new grant. It needs the store's lock.
 func (c *Client) keepLogin(ctx context.Context, r record, a *account) error {
-	defer logins.ring(c.key)
+	defer logins.notify(c.key)
 	if r.origin == borrowed { // it stays for whoever else uses it
 		r = record{terms: r.terms, document: r.document}
 	}
@@ -85,7 +85,7 @@ func (c *Client) askPerson(ctx context.Context, p Person) (_ *account, err error
 	}
 	redirectIsFixed := o.RedirectURI != "" || o.RedirectPort != 0 || p.Browse == nil || o.Flow == config.Device
 	l.account.sharesClient = c.User != "" && redirectIsFixed
-	token, err := l.account.meet(ctx, p, l.at)
+	token, err := l.account.logIn(ctx, p, l.at)
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +155,8 @@ func (c *Client) conclude(ctx context.Context, l *login, token *oauth2.Token) (*
 	return c.redeem(ctx, l.discovery, l.account, l.scopes)
 }
 
-// meet has the person log in at the account's issuer, by whichever flow can reach them.
-func (a *account) meet(ctx context.Context, p Person, at *issuer) (*oauth2.Token, error) {
+// logIn has the person log in at the account's issuer, by whichever flow can reach them.
+func (a *account) logIn(ctx context.Context, p Person, at *issuer) (*oauth2.Token, error) {
 	if p.Browse == nil || a.client.Server.OAuth.Flow == config.Device {
 		return a.deviceFlow(ctx, p, at)
 	}

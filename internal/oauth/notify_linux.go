@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// notifyOfChanges rings for each change that the kernel reports in dir. It returns when ctx ends, or
+// notifyOfChanges calls notify for each change that the kernel reports in dir. It returns when ctx ends, or
 // when dir cannot be watched, or is gone.
-func notifyOfChanges(ctx context.Context, dir string, ring func()) {
+func notifyOfChanges(ctx context.Context, dir string, notify func()) {
 	descriptor, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return
@@ -26,7 +26,7 @@ func notifyOfChanges(ctx context.Context, dir string, ring func()) {
 		if _, err := unix.InotifyAddWatch(descriptor, dir, changes); err != nil {
 			return
 		}
-		ring() // the first time, for what changed before the watch began
+		notify() // the first time, for what changed before the watch began
 		if _, err := events.Read(buffer); err != nil {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // probes are what a client sends first, in order, and do nothing on any server. Some let a ping, or the
@@ -18,8 +19,6 @@ var probes = []struct{ method, body string }{
 	{http.MethodPost, `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`},
 	{http.MethodGet, ""},
 }
-
-const sessionHeader = "Mcp-Session-Id"
 
 // drawChallenge sends requests with no token until the server refuses one. If it refuses none, the
 // challenge is not seen.
@@ -40,7 +39,7 @@ func (c *Client) drawChallenge(ctx context.Context, n *network) (challenge, erro
 		case status == http.StatusUnauthorized || header.Get("WWW-Authenticate") != "":
 			return parseChallenge(header), nil
 		case session == "":
-			session = header.Get(sessionHeader)
+			session = header.Get(jsonrpc.SessionHeader)
 		}
 	}
 	return challenge{}, nil
@@ -57,7 +56,7 @@ func (c *Client) probe(ctx context.Context, n *network, method, body, session st
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	if session != "" {
-		req.Header.Set(sessionHeader, session)
+		req.Header.Set(jsonrpc.SessionHeader, session)
 	}
 	resp, err := n.serverClient().Do(req)
 	if err != nil {

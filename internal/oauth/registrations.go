@@ -42,8 +42,9 @@ func (r registration) serves(purpose string, scopes []string) bool {
 
 func (c *Client) registrationsKey() string { return keyOf(c.Config, "") + ".clients" }
 
-// loadSmall reads a stored thing that has one version so far. One that is damaged counts as none.
-func (c *Client) loadSmall(ctx context.Context, key string, into any) error {
+// loadJSON reads the shared registrations or the pending logins, whose formats have one version so far.
+// One that is damaged counts as none.
+func (c *Client) loadJSON(ctx context.Context, key string, into any) error {
 	data, err := c.Store.Load(ctx, key)
 	if err != nil {
 		return unavailable("reading the token store: %w", err)
@@ -58,7 +59,7 @@ func (c *Client) loadSmall(ctx context.Context, key string, into any) error {
 	return nil
 }
 
-func (c *Client) saveSmall(ctx context.Context, key string, thing any) error {
+func (c *Client) saveJSON(ctx context.Context, key string, thing any) error {
 	data, err := json.Marshal(thing)
 	if err == nil && len(data) > maxRecordBytes {
 		err = fmt.Errorf("the record would be larger than the limit of %d bytes", maxRecordBytes)
@@ -78,18 +79,18 @@ func (c *Client) changeRegistrations(
 ) error {
 	key := c.registrationsKey()
 	var seen registrations
-	if err := c.loadSmall(ctx, key, &seen); err != nil || isDone(seen) {
+	if err := c.loadJSON(ctx, key, &seen); err != nil || isDone(seen) {
 		return err
 	}
 	return c.withLock(ctx, key, func() error {
 		all := registrations{Version: registrationsVersion}
-		if err := c.loadSmall(ctx, key, &all); err != nil || isDone(all) {
+		if err := c.loadJSON(ctx, key, &all); err != nil || isDone(all) {
 			return err
 		}
 		if err := change(&all); err != nil {
 			return err
 		}
-		return c.saveSmall(ctx, key, all)
+		return c.saveJSON(ctx, key, all)
 	})
 }
 
@@ -119,7 +120,7 @@ func (c *Client) recallFirstIssuer(ctx context.Context) error {
 		return nil
 	}
 	var all registrations
-	err := c.loadSmall(ctx, c.registrationsKey(), &all)
+	err := c.loadJSON(ctx, c.registrationsKey(), &all)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.firstIssuer = cmp.Or(c.firstIssuer, all.FirstIssuer)

@@ -18,7 +18,7 @@ func (c *Client) renew(ctx context.Context, stale string) error {
 }
 
 // startRenewal returns the renewal under way, which all who need one share.
-func (c *Client) startRenewal(stale string) *task {
+func (c *Client) startRenewal(stale string) *job {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.renewal != nil {

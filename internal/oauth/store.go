@@ -21,8 +21,8 @@ type Store interface {
 	Lock(ctx context.Context, key string) (unlock func(), err error)
 }
 
-// Watcher is a Store that can tell of changes. The public TokenWatcher documents the contract.
-type Watcher interface {
+// A storeWatcher is a Store that can tell of changes. The public TokenWatcher documents the contract.
+type storeWatcher interface {
 	Watch(ctx context.Context, key string) (<-chan struct{}, error)
 }
 
@@ -70,7 +70,7 @@ func (dir FileStore) Lock(ctx context.Context, key string) (func(), error) {
 	return statefile.Lock(ctx, filepath.Join(string(dir), key+".lock"))
 }
 
-// Watch implements Watcher. It tells of a change to any record in the folder.
+// Watch makes it a storeWatcher. It tells of a change to any record in the folder.
 func (dir FileStore) Watch(ctx context.Context, _ string) (<-chan struct{}, error) {
 	if err := os.MkdirAll(string(dir), 0o700); err != nil {
 		return nil, err

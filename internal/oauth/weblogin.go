@@ -64,7 +64,7 @@ func (c *Client) BeginLogin(ctx context.Context, redirect string) (string, error
 		return "", err
 	}
 	var earlier pendingLogins
-	if err := c.loadSmall(ctx, c.pendingKey(), &earlier); err != nil {
+	if err := c.loadJSON(ctx, c.pendingKey(), &earlier); err != nil {
 		return "", err
 	}
 	if n := len(earlier.Logins); n > 0 && c.Server.OAuth.ClientID == "" {
@@ -76,18 +76,18 @@ func (c *Client) BeginLogin(ctx context.Context, redirect string) (string, error
 	if err != nil {
 		return "", err
 	}
-	visit := visit{
+	request := authRequest{
 		redirect: redirect, verifier: oauth2.GenerateVerifier(),
 		state: base64URL.EncodeToString([]byte(c.Name)) + "." + rand.Text(),
 	}
 	l.account.sharesClient = true
-	page, err := l.account.loginPage(ctx, l.at, visit)
+	page, err := l.account.loginPage(ctx, l.at, request)
 	if err != nil {
 		return "", err
 	}
 	pending := pendingLogin{
-		State: thumbprint([]byte(visit.state)), Expiry: time.Now().Add(c.Server.OAuth.Timeout),
-		Terms: c.currentTerms().digest, Redirect: redirect, Verifier: visit.verifier,
+		State: thumbprint([]byte(request.state)), Expiry: time.Now().Add(c.Server.OAuth.Timeout),
+		Terms: c.currentTerms().digest, Redirect: redirect, Verifier: request.verifier,
 		Issuer: l.at.name, Sender: l.at.Issuer, NamesItself: l.at.AuthorizationResponseIssParameterSupported,
 		Grant: l.account.grant, Scopes: l.scopes,
 	}
@@ -116,7 +116,7 @@ func (c *Client) changePending(ctx context.Context, change func([]pendingLogin) 
 	key := c.pendingKey()
 	return c.withLock(ctx, key, func() error {
 		var stored pendingLogins
-		if err := c.loadSmall(ctx, key, &stored); err != nil {
+		if err := c.loadJSON(ctx, key, &stored); err != nil {
 			return err
 		}
 		logins, err := change(slices.DeleteFunc(stored.Logins, pendingLogin.hasExpired))
@@ -124,7 +124,7 @@ func (c *Client) changePending(ctx context.Context, change func([]pendingLogin) 
 		case err != nil:
 			return err
 		case len(logins) > 0:
-			return c.saveSmall(ctx, key, pendingLogins{Version: pendingVersion, Logins: logins})
+			return c.saveJSON(ctx, key, pendingLogins{Version: pendingVersion, Logins: logins})
 		}
 		if err := c.Store.Delete(ctx, key); err != nil {
 			return unavailable("writing to the token store: %w", err)
@@ -137,7 +137,7 @@ func (c *Client) changePending(ctx context.Context, change func([]pendingLogin) 
 // its end even if the caller gives up, since the code works only once.
 func (c *Client) FinishLogin(ctx context.Context, callback url.Values) error {
 	c.mu.Lock()
-	t := c.start(func(ctx context.Context) error {
+	j := c.start(func(ctx context.Context) error {
 		p, err := c.takePending(ctx, callback.Get("state"))
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ func (c *Client) FinishLogin(ctx context.Context, callback url.Values) error {
 		return c.locked(ctx, true, func(r record) error { return c.keepLogin(ctx, r, a) })
 	})
 	c.mu.Unlock()
-	return t.wait(ctx)
+	return j.wait(ctx)
 }
 
 func (c *Client) takePending(ctx context.Context, state string) (taken pendingLogin, err error) {
@@ -185,7 +185,7 @@ func (c *Client) resume(ctx context.Context, p pendingLogin, callback url.Values
 			return nil, err
 		}
 	}
-	token, err := l.account.redeemCode(ctx, l.at, visit{redirect: p.Redirect, verifier: p.Verifier}, callback)
+	token, err := l.account.redeemCode(ctx, l.at, authRequest{redirect: p.Redirect, verifier: p.Verifier}, callback)
 	if err != nil {
 		return nil, err
 	}

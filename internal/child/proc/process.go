@@ -1,5 +1,5 @@
 // Package proc starts a child as the root of a tree that can be stopped whole, and that does not
-// outlive the host.
+// outlive the host. [Process] says who owns what; on Unix, shells called watchdogs clean up if the host is killed.
 package proc
 
 import (

@@ -15,7 +15,7 @@ import (
 func echoed(t *testing.T, pause time.Duration, writes ...string) (text string) {
 	synctest.Test(t, func(*testing.T) {
 		var out strings.Builder
-		l := New("", redact.New("hunter2-sesame"))
+		l := New(redact.New("hunter2-sesame"))
 		l.EchoTo(&out)
 		for _, write := range writes {
 			_, _ = io.WriteString(l, write)
@@ -62,7 +62,7 @@ func TestNoCutLetsASecretThroughTheEcho(t *testing.T) {
 func TestAnEchoThatIsNotReadHoldsNothingUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		l := New("", nil)
+		l := New(nil)
 		l.EchoTo(writer)
 		for range 3 * maxQueuedBytes >> 10 {
 			_, _ = io.WriteString(l, strings.Repeat("x", 1023)+"\n")

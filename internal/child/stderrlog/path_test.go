@@ -15,7 +15,7 @@ func TestProjectsKeepTheirLogsApart(t *testing.T) {
 	for _, project := range []struct{ folder, config, text string }{{first, "a", "older"}, {first, "b", "first"}, {second, "b", "second"}} {
 		t.Chdir(project.folder)
 		path := OwnPath(state, "db", project.config)
-		_, _ = io.WriteString(New(path, nil), project.text+"\n")
+		_, _ = io.WriteString(newFileLog(path, nil), project.text+"\n")
 		at = at.Add(time.Hour)
 		assert.NoError(t, os.Chtimes(path, at, at))
 	}

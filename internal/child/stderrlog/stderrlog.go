@@ -28,12 +28,12 @@ type Log struct {
 	aside *tail // the tail as it was when the open aside began
 }
 
-// New returns a log that also writes to the file at path, unless that is empty.
-func New(path string, secrets *redact.Redactor) *Log {
-	return &Log{secrets: secrets, file: logFile{path: path, secrets: secrets}}
+// New returns a log that keeps only the tail, until LogTo or EchoTo is called.
+func New(secrets *redact.Redactor) *Log {
+	return &Log{secrets: secrets, file: logFile{secrets: secrets}}
 }
 
-// LogTo replaces the path of the file. It must come before the first Write.
+// LogTo has the stream written to the file at path too, unless that is empty. It must come before the first Write.
 func (l *Log) LogTo(path string) { l.file.path = path }
 
 // EchoTo has the stream passed on to out, redacted, even a line that has no end yet. It must come before the first Write.

@@ -15,7 +15,7 @@ import (
 const secret = "hunter2 correct-horse-battery-staple-and-a-good-deal-more-than-that-QQQQ"
 
 func newLog(t *testing.T) (l *Log, file func() string) {
-	l = New(filepath.Join(t.TempDir(), "logs", "s.log"), redact.New(secret))
+	l = newFileLog(filepath.Join(t.TempDir(), "logs", "s.log"), redact.New(secret))
 	return l, func() string {
 		data, _ := os.ReadFile(l.file.path) // a missing file is an empty log
 		return string(data)
@@ -50,7 +50,7 @@ func TestAChildThatDiesInMidSecret(t *testing.T) {
 func TestTheTailsCutExposesNoSecret(t *testing.T) {
 	for _, line := range []string{secret + "\n", secret + "\r", secret, "token=" + strings.Repeat("Q", 100) + "\n"} {
 		for shift := range len(line) {
-			l := New("", redact.New(secret))
+			l := New(redact.New(secret))
 			fmt.Fprint(l, strings.Repeat(line, keptBytes/len(line)+1), strings.Repeat(" ", shift))
 			if tail := l.Tail(); strings.Contains(tail, "Q") || tail == "" {
 				t.Fatalf("%q shifted by %d: %.100q", line, shift, tail)
@@ -95,7 +95,7 @@ func TestAnOverlongLineIsLeftOutWhole(t *testing.T) {
 }
 
 func TestAnUnwritableLogStillDrains(t *testing.T) {
-	l := New(filepath.Join(os.Args[0], "not-a-folder", "s.log"), nil)
+	l := newFileLog(filepath.Join(os.Args[0], "not-a-folder", "s.log"), nil)
 	if n, err := l.Write([]byte("hello\n")); n != 6 || err != nil || l.Tail() != "hello" {
 		t.Errorf("%d, %v, %q", n, err, l.Tail())
 	}
@@ -135,7 +135,7 @@ func TestTheEdgesOfAnAsideExposeNoSecret(t *testing.T) {
 	const text = secret + "\n" + secret + "\nlast\n"
 	for from := range 2 * len(secret) {
 		for to := from; to < 2*len(secret); to += 7 {
-			l := New("", redact.New(secret))
+			l := New(redact.New(secret))
 			fmt.Fprint(l, text[:from])
 			end := l.Aside()
 			fmt.Fprint(l, text[from:to])
@@ -147,4 +147,10 @@ func TestTheEdgesOfAnAsideExposeNoSecret(t *testing.T) {
 			}
 		}
 	}
+}
+
+func newFileLog(path string, secrets *redact.Redactor) *Log {
+	l := New(secrets)
+	l.LogTo(path)
+	return l
 }

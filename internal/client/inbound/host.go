@@ -1,5 +1,8 @@
 // Package inbound answers what a server asks of the host, within the entry's limits: sampling,
 // elicitation and roots. It also takes the server's notifications to those who listen.
+//
+// One [Handler] serves all the connections of an instance. A notification is passed on by the goroutine that read
+// it, so no listener may block. Each of the host's answers is made on a goroutine of its own, within a time limit.
 package inbound
 
 import (
@@ -25,7 +28,7 @@ type Host struct {
 	// Capabilities, if not nil, is then what to advertise.
 	Answer       func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 	Capabilities json.RawMessage
-	// PrefersLegacy has a server greeted before it is probed.
+	// PrefersLegacy has a server sent initialize first, and not server/discover.
 	PrefersLegacy bool
 
 	// Approve is asked about each sampling request while Untrusted reports true.

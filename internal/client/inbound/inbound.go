@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -132,12 +131,11 @@ func (h *Handler) Answer(
 }
 
 func unsupported(method string) *jsonrpc.Error {
-	message := fmt.Sprintf("the client does not support %.100s", method)
-	return &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: message}
+	return jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "the client does not support %.100s", method)
 }
 
 func invalidParams(format string, args ...any) *jsonrpc.Error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(format, args...)}
+	return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, format, args...)
 }
 
 // forServer redacts an error that is about to be sent to the server.

@@ -13,10 +13,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-const (
-	// MaxNotificationBytes bounds a notification that is passed on, so that a full queue of them is small.
-	MaxNotificationBytes = 64 << 10
-)
+// maxNotificationBytes bounds a notification that is passed on, so that a full queue of them is small.
+const maxNotificationBytes = 64 << 10
 
 // Hear passes on a notification. Every host is told of a change to what the server offers, and only the owner of
 // anything else. A log message goes to the owner's logger too, and no further if it could be several users'.
@@ -45,12 +43,13 @@ func (h *Handler) Hear(origin Origin, n Notification) {
 	}
 }
 
-// Relays reports whether the host is a proxy. Such a one shares no connection.
+// Relays reports whether the host is a relay, which passes questions on to a client of its own.
+// A relay never shares a connection with another host.
 func (h *Handler) Relays() bool { return h.Hosts()[0].Answer != nil }
 
 // Fits reports whether a notification's params are well formed, and small enough to be passed on.
 func Fits(params json.RawMessage) bool {
-	return len(params) <= MaxNotificationBytes && fastjson.Valid(params)
+	return len(params) <= maxNotificationBytes && fastjson.Valid(params)
 }
 
 func (h *Handler) log(logger *slog.Logger, params json.RawMessage) {

@@ -12,7 +12,7 @@ import (
 // MaxOpenRequests bounds how many requests of one server can wait on one party at once.
 const MaxOpenRequests = 16
 
-// openQuestions holds those that the host's functions have been given, and have yet to return from.
+// openQuestions counts the questions that the host's functions have been given, and have yet to return from.
 // Its zero value is ready, and it is safe for concurrent use.
 type openQuestions struct {
 	mu      sync.Mutex

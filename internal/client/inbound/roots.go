@@ -8,7 +8,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
 
-// rootsRequests remembers a server's latest request for its roots. A connection is known by its clock.
+// rootsRequests remembers a server's latest request for its roots. A connection is told from another by
+// the address of its Pauses.
 type rootsRequests struct {
 	mu         sync.Mutex
 	connection *timing.Pauses
@@ -49,7 +50,7 @@ func (h *Handler) relayRoots(ctx context.Context, q question, connection *timing
 }
 
 // ExpectsRoots reports whether the server is likely to ask for roots on a new connection. Most clients
-// declare roots and few servers use them, so behind a relay that takes the server's having asked before.
+// declare roots and few servers use them, so behind a relay it is expected only of a server that has asked before.
 func (h *Handler) ExpectsRoots() bool {
 	return h.Hosts()[0].Roots() != nil || h.tookRelayedRoots.Load()
 }

@@ -1,7 +1,7 @@
 // Package result decodes what a tool returned.
 //
-// It is the third home of tolerance. The tool has run, so all that can be read of its result is passed
-// on: a part of the wrong shape becomes text, and is never dropped in silence.
+// The tool has run, so all that can be read of its result is passed on: a part of the wrong shape becomes
+// text, and is never dropped in silence.
 package result
 
 import (
