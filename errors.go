@@ -86,8 +86,8 @@ func errorOf(f *server.Failure, tool string) *Error {
 	}
 }
 
-// public returns err, unless that is a failure of the registry's.
-func public(err error) error {
+// publicError turns a failure of the registry's into an [*Error], and returns any other error as it is.
+func publicError(err error) error {
 	if f, ok := errors.AsType[*server.Failure](err); ok {
 		return errorOf(f, "")
 	}

@@ -8,7 +8,9 @@
 //   - Every deadline holds, and one sick server never delays another.
 //   - No phantom tools, and no orphan processes, even after SIGKILL.
 //
-// Each server's lifecycle is the transition table in [github.com/mcpkeep/mcpkeep/states].
+// A [Supervisor] is safe for concurrent use. A call runs on its caller's goroutine, and [Options] says where each of
+// the host's functions runs. Each server's lifecycle is the transition table in
+// [github.com/mcpkeep/mcpkeep/states].
 package mcpkeep
 
 import (
@@ -137,7 +139,7 @@ func (s *Supervisor) Apply(ctx context.Context, cfg *config.Config) error {
 	for _, warning := range cfg.Warnings {
 		s.logs.Logger.Warn("config", "warning", warning.Error())
 	}
-	return public(s.servers.Apply(ctx, cfg, func(name string) bool {
+	return publicError(s.servers.Apply(ctx, cfg, func(name string) bool {
 		_, kept := cfg.Servers[name]
 		return !kept
 	}))
@@ -150,7 +152,7 @@ func (s *Supervisor) Add(ctx context.Context, name string, entry config.Server) 
 	if problem := s.servers.ProblemWith(name, entry.WithDefaults()); problem != nil && !entry.Disabled {
 		return errorOf(server.Stopped(name, problem), "")
 	}
-	return public(s.servers.Apply(ctx, &config.Config{Servers: map[string]config.Server{name: entry}}, nil))
+	return publicError(s.servers.Apply(ctx, &config.Config{Servers: map[string]config.Server{name: entry}}, nil))
 }
 
 // Remove is Apply without one entry. An unknown name is an [*Error].
@@ -158,7 +160,7 @@ func (s *Supervisor) Remove(ctx context.Context, name string) error {
 	if _, failure := s.servers.Running(name); failure != nil && failure.Cause == fault.UnknownName {
 		return errorOf(failure, "")
 	}
-	return public(s.servers.Apply(ctx, &config.Config{}, func(other string) bool { return other == name }))
+	return publicError(s.servers.Apply(ctx, &config.Config{}, func(other string) bool { return other == name }))
 }
 
 // SetRoots replaces a server's roots, which are the folders that it is told it may work in, and tells
@@ -168,7 +170,7 @@ func (s *Supervisor) Remove(ctx context.Context, name string) error {
 // A server learns only in its handshake that it can ask for roots. So if it had none, SetRoots starts
 // it again, as [Supervisor.Apply] does a changed entry; an entry with empty Roots that are not nil avoids that.
 func (s *Supervisor) SetRoots(ctx context.Context, server string, roots ...*mcp.Root) error {
-	return public(s.servers.SetRoots(ctx, server, roots))
+	return publicError(s.servers.SetRoots(ctx, server, roots))
 }
 
 // WaitReady returns once each named server, or with no names each enabled one, is serving or has

@@ -109,7 +109,7 @@ func listAll[T any](ctx context.Context, s *Supervisor, server, method string, o
 	return all, nil
 }
 
-// Notification is one that a server sent.
+// Notification is a notification from a server.
 type Notification struct {
 	// Instance is as in [Status].
 	Server, Instance, Method string
@@ -122,7 +122,7 @@ type Notification struct {
 	Missed bool
 }
 
-// hearing adapts a function of the host's, which may be nil.
+// hearing adapts a function of the host's to the registry's type of notification. It returns nil for nil.
 func hearing(hear func(Notification)) func(server.Notification) {
 	if hear == nil {
 		return nil

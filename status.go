@@ -155,7 +155,7 @@ func addConnection(status *Status, c *dial.Connector) {
 
 // Describe returns what a server said of itself in its latest handshake, as it wrote it: the result of
 // initialize, or on protocol 2026-07-28 that of server/discover. If there has been no handshake yet,
-// and no lazy server's record has one, it waits for one as a call would.
+// and the server has no record of one, it waits for one as a call would.
 func (s *Supervisor) Describe(ctx context.Context, server string) (json.RawMessage, error) {
 	said, failure := s.servers.AwaitServerInfo(ctx, server)
 	if failure != nil {

@@ -32,7 +32,7 @@ type Tool struct {
 	ReadOnly bool `json:"read_only,omitempty"`
 	// Parallel is the entry's supports_parallel_tool_calls: the host may batch calls to it.
 	Parallel bool `json:"parallel,omitempty"`
-	// Cached is set while the definition comes from a lazy server's record and not from the server.
+	// Cached is set while the definition comes from the server's record and not from the server.
 	Cached bool `json:"cached,omitempty"`
 	// Changed is set once the title, description, schemas or annotations have changed under this name:
 	// in this run or, with a state directory, since the last.

@@ -24,7 +24,7 @@ func claimOnScheme(uri string) claim {
 	return claim(maphash.String(schemeSeed, scheme))
 }
 
-// claimOf returns the one that an item of the method's list makes.
+// claimOf returns the claim that an item of the method's list makes.
 func claimOf(method, listed string) claim {
 	if fixed, _, isTemplate := strings.Cut(listed, "{"); isTemplate && method == jsonrpc.ListTemplates {
 		return claimOnBeginning(fixed)
@@ -32,10 +32,10 @@ func claimOf(method, listed string) claim {
 	return claimOnURI(listed)
 }
 
-// claims are one list's. Both slices are sorted.
+// claims holds what one list lays claim to. Both slices are sorted.
 type claims struct {
 	all []claim
-	// lengths has those of the templates' beginnings.
+	// lengths holds the lengths of the templates' fixed beginnings.
 	lengths []int
 }
 

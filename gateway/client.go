@@ -18,7 +18,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/states/sessions"
 )
 
-// maxNotificationBytes bounds one that is passed on to the servers, so that a full outbox is small.
+// maxNotificationBytes bounds a notification that is passed on to the servers, so that a full outbox is small.
 const maxNotificationBytes = 64 << 10
 
 // A client is the peer on stdio, one legacy session on HTTP, or one modern request on HTTP. The table in
@@ -30,8 +30,8 @@ type client struct {
 	g    *Gateway
 	life context.Context
 	end  context.CancelCauseFunc
-	// allowance is shared by the modern HTTP requests that seem to be one client's. stranger and socket are those of
-	// one that names no conversation.
+	// allowance is shared by the modern HTTP requests that seem to be one client's. stranger and socket, its
+	// remote address, are set only for such a request that names no conversation.
 	allowance *allowance
 	stranger  *stranger
 	socket    string
@@ -54,13 +54,13 @@ type client struct {
 	mu           sync.Mutex
 	machine      *fsm.Machine[sessions.State, sessions.Event, sessions.Guard, sessions.Effect]
 	conversation *conversation
-	// name, listener and terms are a legacy client's.
+	// name, listener and terms are a legacy client's. Its terms are the version and the capabilities of its handshake.
 	name     string
 	listener *listener
 	terms    fit.Client
 	logLevel string
 	listed   map[string]bool
-	// requests holds the client's that are under way, and questions ours, by their ids as written.
+	// requests holds the client's requests that are under way, and questions the gateway's, by their ids as written.
 	requests      map[string]context.CancelFunc
 	questions     map[string]chan *message
 	lastQuestion  int64

@@ -14,14 +14,14 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
-// longestName bounds that of a client, and of a conversation.
+// longestName bounds a client's name, and a conversation's.
 const longestName = 256
 
 // An introduction is what the servers are told of their client.
 type introduction struct {
 	modern bool
-	// isNobodys is set in that of the clients who share a conversation.
-	isNobodys bool
+	// isAnonymous is set if it stands for all the modern HTTP clients that name no conversation.
+	isAnonymous bool
 	// version is the legacy one that the client would have.
 	version            string
 	capabilities, info json.RawMessage
@@ -41,25 +41,26 @@ func (as introduction) implementation() *mcp.Implementation {
 // mu guards the fields below it, and is never held while anything else is called.
 type conversation struct {
 	up *upstream
-	// core is nil on stdio, where the servers have no other client.
+	// core is the supervisor's conversation. It is nil on stdio, where the servers have no other client.
 	core *mcpkeep.Conversation
 	// owner is the legacy client whose it is, or nil.
 	owner *client
 	// isAnonymous is set if its clients may be different people.
 	isAnonymous bool
 	toolSummary atomic.Pointer[toolSummary]
-	// links holds the server that gave each, by its URI, and visits the server that asked for each, by its elicitationId.
+	// links holds the server that gave each resource link, by its URI. visits holds the server that sent the user to
+	// each URL, by its elicitationId.
 	links, visits recent
 
 	mu sync.Mutex
-	// callers holds those whose requests are under way, with the servers that they are for.
+	// callers holds the callers whose requests are under way, with the servers that they are for.
 	callers   map[caller]string
 	tasks     taskTable
 	strangers map[string]*stranger // by the names that they give
 }
 
 func newConversation(u *upstream, as introduction, owner *client) *conversation {
-	talk := &conversation{up: u, isAnonymous: as.isNobodys, callers: map[caller]string{}, strangers: map[string]*stranger{}}
+	talk := &conversation{up: u, isAnonymous: as.isAnonymous, callers: map[caller]string{}, strangers: map[string]*stranger{}}
 	if !as.modern {
 		talk.owner = owner
 	}
@@ -118,7 +119,7 @@ func (x *exchange) caller() *mcpkeep.Conversation {
 	return x.conversation.core
 }
 
-// request makes one of the gateway's own, on the side.
+// request sends a server a request of the gateway's own, such as for a list that is to be merged.
 func (talk *conversation) request(ctx context.Context, server, method string, params json.RawMessage) (*mcpkeep.Response, error) {
 	return talk.up.sup.Send(ctx, server, method, params, mcpkeep.WithConversation(talk.core), mcpkeep.WithProxy(mcpkeep.Proxy{}))
 }

@@ -3,6 +3,11 @@
 //
 // It passes messages on as they were written, and leaves every decision about a server's life to a
 // [mcpkeep.Supervisor]. docs/reference/gateway.md is its manual.
+//
+// Inside, an upstream holds the supervisor, and what is known of the servers. A conversation is one caller to that
+// supervisor, with its own instances and tasks. A client is one peer, whose transport (stdio.go or http.go) reads its
+// messages in order. Each request is then an exchange, which runs on a goroutine of its own. The upstream, each
+// conversation and each client guard their own fields with a lock, which is never held while the supervisor is called.
 package gateway
 
 import (
@@ -112,7 +117,7 @@ func (g *Gateway) Apply(ctx context.Context, cfg *config.Config) error {
 	return u.apply(ctx, cfg)
 }
 
-// Supervisor returns the gateway's, for its status. It is nil until the servers are started.
+// Supervisor returns the gateway's supervisor, for its status. It is nil until the servers are started.
 func (g *Gateway) Supervisor() *mcpkeep.Supervisor {
 	if u := g.upstream(); u != nil {
 		return u.sup

@@ -27,7 +27,7 @@ type list struct {
 	fetched time.Time
 }
 
-// eachItem leaves out one that lacks its key.
+// eachItem leaves out an item that lacks its key.
 func (l *list) eachItem(method string, visit func(key string, item json.RawMessage)) {
 	itemKey := jsonrpc.Lookup(method).ItemKey
 	for _, page := range l.pages {
@@ -103,14 +103,14 @@ func (talk *conversation) listsOf(method string) (keys []listKey) {
 	return keys
 }
 
-// lastList returns the main instance's, for an instance that has not been asked yet, and else an empty one.
+// lastList returns an instance's latest list. If it has none, that is the main instance's, or else an empty list.
 func (u *upstream) lastList(key listKey) *list {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return cmp.Or(u.lists[key], u.lists[listKey{key.server, "", key.method}], &list{})
 }
 
-// forgetLists drops those that isGone holds for.
+// forgetLists drops the lists that isGone holds for.
 func (u *upstream) forgetLists(isGone func(listKey) bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()

@@ -32,7 +32,7 @@ type listener struct {
 	// send never waits for a client that shares its servers.
 	send func([]byte)
 
-	// tools sums up those that the client knows of. The other two are set while it has yet to be told that a
+	// tools is a digest of the tools that the client knows of. The other two are set while it has yet to be told that a
 	// server has announced new tools, and that a server has come, gone or been started again.
 	tools                        atomic.Uint64
 	toolsAnnounced, serversMoved atomic.Bool
@@ -60,7 +60,7 @@ func (l *listener) wants(method string, concernsLegacy bool) bool {
 	return slices.Contains(l.methods, method) || l.id == nil && concernsLegacy
 }
 
-// addListener keeps it until ctx ends.
+// addListener keeps the listener until ctx ends.
 func (u *upstream) addListener(ctx context.Context, l *listener) {
 	l.tools.Store(l.conversation.toolsDigest())
 	u.mu.Lock()
@@ -73,7 +73,7 @@ func (u *upstream) addListener(ctx context.Context, l *listener) {
 	})
 }
 
-// listenersOf returns a conversation's, or all of them for nil.
+// listenersOf returns a conversation's listeners, or every listener if talk is nil.
 func (u *upstream) listenersOf(talk *conversation) (listeners []*listener) {
 	u.mu.Lock()
 	defer u.mu.Unlock()

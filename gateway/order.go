@@ -10,7 +10,6 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file keeps the order in which the client on stdio wrote its requests. Each server has a lane of its own, so
@@ -22,7 +21,7 @@ type lane struct {
 	isSubscription bool
 }
 
-// lanes holds, for each, what is closed when its latest request has left. Only the client's reader uses it.
+// lanes holds a channel for each lane, which is closed when its latest request has left. Only the client's reader uses it.
 type lanes map[lane]<-chan struct{}
 
 // A turn is one request's place in a lane.
@@ -110,6 +109,6 @@ func (t *turn) await(ctx context.Context, u *upstream) bool {
 
 func (u *upstream) isServing(server string) bool {
 	return slices.ContainsFunc(u.sup.Status(), func(status mcpkeep.Status) bool {
-		return status.Server == server && (status.State == states.Connected || status.State == states.Proven)
+		return status.Server == server && status.State.Serving()
 	})
 }

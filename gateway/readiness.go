@@ -22,7 +22,7 @@ import (
 const (
 	// firstListWait is how long after their start the servers may hold up a list, so that it is complete.
 	firstListWait = 30 * time.Second
-	// These two clients ask their models within 2 s, with or without our tools. Only the first lists them again when
+	// These two clients ask their models within 2 s, with or without our tools. Only Claude Code lists them again when
 	// told of a change. No other is answered early: many never list again, and would lose each server that is merely slow.
 	claudeCode, codex = "claude-code", "codex-mcp-client"
 	// hastyWait is within the second for which Codex waits, once it has something to ask.
@@ -40,7 +40,7 @@ func (u *upstream) awaitStart(ctx context.Context, limit time.Duration) {
 // answersEarly reports whether any client may be answered without the servers that are still starting.
 func (g *Gateway) answersEarly() bool { return !g.standsIn() && g.opts.StartWait >= 0 }
 
-// awaitStart is the upstream's, except that once there are tools to offer, it does not wait for servers that may be late.
+// awaitStart waits as upstream.awaitStart does. But once there are tools to offer, it skips the servers that may be late.
 func (x *exchange) awaitStart(limit time.Duration) {
 	u, wait := x.conversation.up, cmp.Or(x.client.g.opts.StartWait, hastyWait)
 	isAwaited := func(server string) bool { return !u.hasBeenReady(server) }
@@ -143,7 +143,7 @@ func (talk *conversation) awaitAnyServer(ctx context.Context) error {
 	return nil
 }
 
-// checkAnyIsUp takes no servers at all for no fault.
+// checkAnyIsUp fails, and says why, if every enabled server is down. A config with no such server is no failure.
 func (talk *conversation) checkAnyIsUp() error {
 	if len(talk.descriptions()) > 0 {
 		return nil

@@ -112,7 +112,8 @@ func (t *sessionTable) open(u *upstream, key sessionKey) *session {
 	return s
 }
 
-// conversationFor returns that of a name. Its instances are told what its first request said of the client.
+// conversationFor returns the conversation that modern clients have named. Its instances are told what its first request
+// said of the client.
 func (s *session) conversationFor(u *upstream, m *message) *conversation {
 	s.mu.Lock()
 	defer s.mu.Unlock()

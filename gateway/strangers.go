@@ -22,8 +22,8 @@ const (
 	maxSpareNotices = 8
 )
 
-// A stranger is all such clients of one name. A name proves nothing, so it decides only whose limits a request
-// counts against, and who is told of lost state.
+// A stranger stands for all such clients that give one clientInfo name. A name proves nothing, so it decides only whose
+// limits a request counts against, and who is told of lost state.
 type stranger struct {
 	core      *mcpkeep.Conversation
 	allowance allowance
@@ -34,11 +34,11 @@ type stranger struct {
 
 // An audience is the HTTP connections on which one server's tools have been called. Each may be another client's.
 type audience struct {
-	// connection is the server's, and current those that have had a result from it.
+	// connection is the server's latest, and current holds the sockets that have had a result from it.
 	connection uint64
 	current    map[string]bool
-	// untold have not called since the restart. Any may have come back as a new connection, so that many of those,
-	// as counted by spare, are told too.
+	// untold holds the sockets that have not called since the restart. Any of their clients may have come back on a new
+	// socket, so spare counts how many new sockets are still to be told too.
 	untold  map[string]bool
 	spare   int
 	noticed time.Time

@@ -49,7 +49,7 @@ func (x *exchange) listTools() (json.RawMessage, error) {
 	return object{"tools": rawjson.Array(definitions...)}.Encode(), nil
 }
 
-// tools returns those on offer, under the names that the clients know.
+// tools returns the tools on offer, under the names that the clients know.
 func (talk *conversation) tools(withApps bool) []mcpkeep.Tool {
 	u := talk.up
 	tools := u.sup.ToolsFor(talk.core)
@@ -121,7 +121,7 @@ func withView(meta json.RawMessage, uri string) json.RawMessage {
 
 // A toolSummary is what the gateway needs of a conversation's tools between lists. It is immutable.
 type toolSummary struct {
-	// version is the supervisor's, which also grows when only another conversation's tools change.
+	// version is the supervisor's ToolsVersion, which also grows when only another conversation's tools change.
 	version, digest uint64
 	// mirrored holds the schemas of the tools that repeat arguments in headers.
 	mirrored map[string]json.RawMessage
@@ -160,7 +160,7 @@ func (talk *conversation) summarizeTools() *toolSummary {
 
 func (talk *conversation) toolsDigest() uint64 { return talk.summarizeTools().digest }
 
-// toolsOfApps returns those that a view may mean by a name, which is its own server's for the tool.
+// toolsOfApps returns the tools that an app's view may mean by a name. A view uses its server's own names.
 func (talk *conversation) toolsOfApps(name string) (found []mcpkeep.Tool) {
 	tools, hasApp := talk.tools(true), map[string]bool{}
 	for _, t := range tools {

@@ -59,7 +59,7 @@ type upstream struct {
 	straggler *string
 	// waking holds the lazy servers that are on their way from a record to a connection.
 	waking map[string]bool
-	// calls counts the clients' that are under way, by server.
+	// calls counts the clients' calls that are under way, by server.
 	calls map[string]int
 	// lists holds each instance's latest list of each kind, which stands in while the server is away.
 	lists        map[listKey]*list
@@ -87,20 +87,20 @@ func newUpstream(g *Gateway, cfg *config.Config, sole *client, as introduction) 
 	opts.KeepRecords = opts.KeepRecords || !g.standsIn() // so that a slow server need not hold up the others
 	opts.Approve, opts.OnTransition = u.approve, u.noteTransition
 	opts.OnNotification = func(n mcpkeep.Notification) { u.hear(u.sole, n) }
-	u.entries.Store(u.fit(cfg))
+	u.entries.Store(u.supervisedConfig(cfg))
 	var err error
 	if u.sup, err = mcpkeep.New(nil, &opts); err != nil { // with no servers yet, since their functions use u.sup
 		return nil, err
 	}
 	u.life, u.end = context.WithCancel(g.life)
 	if sole == nil {
-		u.anonymous = u.begin(u.life, introduction{modern: true, isNobodys: true, capabilities: sharedCapabilities}, nil)
+		u.anonymous = u.begin(u.life, introduction{modern: true, isAnonymous: true, capabilities: sharedCapabilities}, nil)
 	}
 	return u, u.sup.Apply(u.life, u.entries.Load())
 }
 
-// fit returns the config that the supervisor is given.
-func (u *upstream) fit(cfg *config.Config) *config.Config {
+// supervisedConfig returns the config that the supervisor is given.
+func (u *upstream) supervisedConfig(cfg *config.Config) *config.Config {
 	fitted := *cfg
 	fitted.Servers = map[string]config.Server{}
 	for name, entry := range cfg.Servers {
@@ -122,7 +122,7 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 	if u.life.Err() != nil {
 		return nil
 	}
-	fitted := u.fit(cfg)
+	fitted := u.supervisedConfig(cfg)
 	u.entries.Store(fitted)
 	err := u.sup.Apply(ctx, fitted)
 	isGone := func(server string) bool {

@@ -136,7 +136,7 @@ func (b *bridge) Read(context.Context) (sdkrpc.Message, error) {
 
 func (b *bridge) Write(ctx context.Context, message sdkrpc.Message) error {
 	request, isRequest := message.(*sdkrpc.Request)
-	// Our own client has greeted the server, and tells it when a request is given up.
+	// Our own client has done the handshake, and tells it when a request is given up.
 	if !isRequest || jsonrpc.IsNotification(request.Method) && jsonrpc.Lookup(request.Method).Reserved {
 		return nil
 	}

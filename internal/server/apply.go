@@ -31,7 +31,7 @@ func (r *Registry) Apply(ctx context.Context, cfg *config.Config, removed func(n
 	return awaitGone(ctx, leaving)
 }
 
-// freshDefinitions returns one for each server that must be started, and updates the others in place.
+// freshDefinitions returns a new definition for each server that must be started, and updates the others in place.
 func (r *Registry) freshDefinitions(cfg *config.Config, names []string) (fresh []*Definition) {
 	source := new(*cfg)
 	for _, name := range names {

@@ -20,7 +20,7 @@ type call struct {
 	lease        *Lease
 	conversation *Conversation
 	request      *Request
-	// peer lacks its context and its clock, which each attempt has its own of.
+	// peer has no context and no clock. Each attempt copies it, and adds its own.
 	peer inbound.Peer
 	// interrupt is closed when the call should stop waiting for a connection.
 	interrupt <-chan struct{}
@@ -204,7 +204,7 @@ func (c *call) carryOver() (failure *fault.Error) {
 		case waited >= left:
 			failure = timeoutFailure(c.out.Timeout)
 		case s.State == states.Stopped:
-			failure = s.Refusal()
+			failure = s.refusal()
 		case s.connection != nil && c.beginAttempt(s.connection, left-waited, last.total-used-waited):
 			c.attempt.markSent(false)
 			c.ranOn = s.connection.id

@@ -36,7 +36,7 @@ type connection struct {
 	client   *client.Client
 	id       uint64
 	born     time.Time
-	gone     chan struct{} // closed once conn is
+	gone     chan struct{} // closed once live has been closed
 	tools    atomic.Pointer[fetchedTools]
 
 	breaker   *retry.Breaker

@@ -55,7 +55,7 @@ type readOnlyMark struct {
 	tool   listing.Digest
 }
 
-// NewConversation returns one that has made no call.
+// NewConversation returns a conversation that has made no call.
 func NewConversation(who Identity) *Conversation {
 	person := who.User
 	if person == "" && who.Key != "" { // the conversations of one key are one person's too
@@ -69,7 +69,7 @@ var (
 	unfitForAName      = regexp.MustCompile(`[^A-Za-z0-9._]+`)
 )
 
-// instanceName returns one that no other instance has, and that is safe to show anywhere. The hint may be a client's.
+// instanceName returns a name that no other instance has, and that is safe to show anywhere. The hint may be a client's.
 func instanceName(hint string) string {
 	const longest = 40
 	hint = unfitForAName.ReplaceAllString(hint[:min(len(hint), longest)], "-")

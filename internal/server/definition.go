@@ -25,13 +25,13 @@ type Definition struct {
 	Main    *Lease
 	Problem *fault.Error
 
-	// id is another for each definition of one name.
+	// id tells this definition from earlier ones of the same name.
 	id       uint64
 	registry *Registry
 	entry    atomic.Pointer[config.Server] // with defaults
 	source   atomic.Pointer[config.Config]
 	logger   *slog.Logger
-	// state is the main lease's, which passes from one definition to the next.
+	// state is the main lease's session state, which passes from one definition to the next.
 	state *sessionState
 
 	// personal holds the leases that are callers' own, and dials is the breaker that all their dials pass.
@@ -66,6 +66,9 @@ func (r *Registry) newDefinition(name string, entry config.Server, source *confi
 
 // Entry returns the settings, which must not be changed.
 func (d *Definition) Entry() *config.Server { return d.entry.Load() }
+
+// Warnings returns all the warnings of the config that the entry came from, whichever entry they are about.
+func (d *Definition) Warnings() []config.Problem { return d.source.Load().Warnings }
 
 // current returns the entry as its source has it now, and whether it is still enabled there.
 func (d *Definition) current() (config.Server, bool) {

@@ -14,4 +14,8 @@
 //
 // The package makes no lifecycle decision of its own. loop.go turns what happens into events, and
 // carries out the effects that the table returns.
+//
+// The registry's lock guards the definitions and their leases. Each instance's loop owns its machines, its timers and
+// its epoch, and publishes a [Snapshot] after each step. A call runs on its caller's goroutine, reads snapshots, and
+// shares only its connection's gate and health, under that connection's lock.
 package server

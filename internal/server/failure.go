@@ -12,7 +12,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
-// Failure is what package mcpkeep makes an Error of, and documents. Its texts are redacted.
+// Failure becomes an mcpkeep.Error, which documents the fields. Its texts are redacted.
 type Failure struct {
 	Server, Instance string
 	State            states.State
@@ -42,8 +42,8 @@ func Unknown(server string) *Failure {
 	return &Failure{Server: server, Cause: fault.UnknownName, Err: errors.New("no such server")}
 }
 
-// NotSent makes f the outcome of a call that never left.
-func (f *Failure) NotSent() *Failure {
+// notSent makes f the outcome of a call that never left.
+func (f *Failure) notSent() *Failure {
 	f.Outcome = fault.ErrNotSent
 	return f
 }

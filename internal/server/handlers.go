@@ -29,7 +29,8 @@ func (l *Lease) handlerOf(method string) handler {
 	return nil
 }
 
-var done = client.Reply{Result: json.RawMessage("{}")}
+// emptyReply is the success of a request that has no result to give.
+var emptyReply = client.Reply{Result: json.RawMessage("{}")}
 
 func notify(ctx context.Context, a *attempt, r *Request) client.Reply {
 	return a.client.Notify(ctx, client.Request{Method: r.Method, Params: r.Params.Rest, Meta: r.Params.Meta})
@@ -44,7 +45,7 @@ func (l *Lease) setLogLevel(ctx context.Context, a *attempt, r *Request) client.
 			"the log level %.50q is none of %v", level, jsonrpc.LogLevels)}
 	}
 	if r.Proxy != nil && r.Conversation != l.owner.conversation && l.state.bringsLogs(level) {
-		return done
+		return emptyReply
 	}
 	var reply client.Reply
 	if a.client.ServerInfo().Modern { // which is told with each request

@@ -36,14 +36,14 @@ type Host struct {
 	OnStep func(*Lease, Record)
 }
 
-// Relay is package mcpkeep's.
+// Relay has the fields of mcpkeep.Relay, which documents them.
 type Relay struct {
 	Capabilities json.RawMessage
 	PreferLegacy bool
 	Answer       func(ctx context.Context, server, method string, params json.RawMessage) (json.RawMessage, error)
 }
 
-// Approval is package mcpkeep's.
+// Approval has the fields of mcpkeep.Approval, which documents them.
 type Approval struct {
 	Server, Instance string
 	Tool             string
@@ -53,7 +53,7 @@ type Approval struct {
 	Sampling         *mcp.CreateMessageWithToolsParams
 }
 
-// Notification is package mcpkeep's.
+// Notification has the fields of mcpkeep.Notification, which documents them.
 type Notification struct {
 	Server, Instance, Method string
 	Params                   json.RawMessage
@@ -69,7 +69,7 @@ func notificationOf(server, instance string, heard inbound.Notification) Notific
 	return n
 }
 
-// functions returns the supervisor's, or a conversation's in their place if the instance is its own.
+// functions returns the supervisor's functions, with a conversation's in their place if the instance is its own.
 func (l *Lease) functions() Host {
 	host := l.registry().Host
 	if c := l.owner.conversation; c != nil {

@@ -41,7 +41,7 @@ type InstanceConfig struct {
 // and never step the machine themselves.
 type Instance struct {
 	cfg InstanceConfig
-	// connector is its world, unless that is a test's.
+	// connector is what cfg.World dials through. It is nil if the world is a test's.
 	connector *dial.Connector
 	pooling
 	policy   lifecycle.Policy
@@ -57,7 +57,7 @@ type Instance struct {
 	announcedAt atomic.Pointer[time.Time]
 	// demanded is set while a demand is in the mailbox.
 	demanded atomic.Bool
-	// called is set, for a lazy server, by a request that leaves a trace. Recycling clears it.
+	// called is set by a request that leaves a trace in the server. Recycling a lazy server clears it.
 	called atomic.Bool
 	// reviewedAt is when a dormant server's record was last looked at. It is nil during a review.
 	reviewedAt atomic.Pointer[time.Time]
@@ -91,7 +91,7 @@ type Instance struct {
 	files            watchedFiles
 }
 
-// NewInstance returns a dormant one. It does nothing until Start.
+// NewInstance returns a dormant instance. It does nothing until Start.
 func NewInstance(cfg InstanceConfig) *Instance {
 	r := cfg.Server.Retry
 	in := &Instance{cfg: cfg, done: make(chan struct{}), lastStep: time.Now(), journal: journal{logger: cfg.Logger}}

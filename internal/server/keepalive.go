@@ -11,8 +11,9 @@ import (
 	"github.com/mcpkeep/mcpkeep/states"
 )
 
-// keepalives is what the loop knows of one connection's.
+// keepalives is what the loop knows of one connection's keepalives.
 type keepalives struct {
+	// out is set while one awaits its answer.
 	out bool
 	// missed is set if the last one failed, and answersAtMiss counts the calls answered before it left.
 	missed        bool
@@ -61,8 +62,8 @@ func (conn *connection) awaitThrottle() bool {
 	return conn.epoch.ctx.Err() == nil
 }
 
-// keepalive sends one, in its turn. A silent call may hold the last slot for minutes, so it waits for
-// one no longer than it takes a call to count as silent.
+// keepalive takes a slot and sends a keepalive. A silent call may hold the last slot for minutes, so it waits for
+// the slot no longer than it takes a call to count as silent.
 func (in *Instance) keepalive(conn *connection, callIsSilent bool) {
 	if conn.keepalives.out {
 		return

@@ -16,7 +16,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/states/calls"
 )
 
-// This file has a lazy server's record stand in for it, and raises the events that check the record and stop the server.
+// This file has a server's record stand in for it. For a lazy server, it also raises the events that check the record
+// and stop the server.
 
 const (
 	// linger is how long a lazy server that nobody has called stays up.
@@ -183,7 +184,7 @@ func (c *call) answerFromRecord() (_ ending, answered bool) {
 	record := cmp.Or(s.Listing.Record, &listing.Record{})
 	c.protocol = record.Protocol
 	c.instance.recordUsed()
-	r, reply := c.request, done
+	r, reply := c.request, emptyReply
 	switch answer, isRecorded := record.Lists[r.Method]; {
 	case isRecorded && rawjson.Absent(rawjson.Get(r.Params.Rest, "cursor")):
 		reply = client.Reply{Result: json.RawMessage(answer.Result)}
@@ -199,7 +200,7 @@ func (c *call) answerFromRecord() (_ ending, answered bool) {
 		rawjson.IsSet(rawjson.Get([]byte(record.Handshake), "capabilities", "tasks", "list")):
 		reply = client.Reply{Result: json.RawMessage(`{"tasks":[]}`)}
 	case r.Method == jsonrpc.SetLogLevel:
-		return ending{done, calls.Answered}, c.keepLogLevel()
+		return ending{emptyReply, calls.Answered}, c.keepLogLevel()
 	case r.Method != jsonrpc.Ping && r.Method != jsonrpc.Unsubscribe:
 		return ending{}, false
 	}

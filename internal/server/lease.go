@@ -35,7 +35,7 @@ type Lease struct {
 	notifications    *pump.Pump[Notification] // nil if the host hears none
 	rootsUnannounced atomic.Bool
 	use              usage
-	// mayDiffer is as the definition had it at the start. dialsAtOnce is set if the owner waits for its lists.
+	// mayDiffer is what Definition.mayDiffer said when the lease began. dialsAtOnce is set if the owner waits for its lists.
 	mayDiffer, dialsAtOnce bool
 
 	// A lease ends in three steps: it is retired, and takes no new calls; it is released, which ends those
@@ -87,7 +87,7 @@ func (l *Lease) start() {
 	}
 }
 
-// newInstance returns one of which this lease is the first.
+// newInstance returns an instance whose first lease is l.
 func (l *Lease) newInstance() *Instance {
 	d, r := l.Definition, l.registry()
 	entry, current := *l.entry(), d.current

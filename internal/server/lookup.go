@@ -23,10 +23,10 @@ func (r *Registry) Lookup(ctx context.Context, name string, c *Conversation) (se
 			return server, tool, r.checkNotRemoved(server)
 		}
 		if pending == nil {
-			return "", "", refusal.NotSent()
+			return "", "", refusal.notSent()
 		}
 		if why := pending.awaitListing(ctx, start, changed); why != nil {
-			return "", "", pending.failFor(c, why).NotSent()
+			return "", "", pending.failFor(c, why).notSent()
 		}
 	}
 }
@@ -36,7 +36,7 @@ func (r *Registry) checkNotRemoved(server string) *Failure {
 	if _, failure := r.Running(server); failure == nil || failure.Cause != fault.UnknownName {
 		return nil
 	}
-	return Stopped(server, fault.New(fault.Request, fault.Removed, "the server has been removed")).NotSent()
+	return Stopped(server, fault.New(fault.Request, fault.Removed, "the server has been removed")).notSent()
 }
 
 // awaitListing returns when something has changed, or a failure once a call that began at start must give up.
@@ -77,7 +77,7 @@ func (r *Registry) suppliers(name string, c *Conversation, start time.Time) (pen
 		l.Instance.toolsUsed()
 		switch snapshot := l.Instance.Snapshot(); {
 		case snapshot.Refusing():
-			refusal = l.failFor(c, snapshot.Refusal())
+			refusal = l.failFor(c, snapshot.refusal())
 		case snapshot.awaitsTools(), l.Instance.announcementLasts(start) > 0:
 			return l, nil
 		}

@@ -49,7 +49,7 @@ func (c *outageCounter) note(r *Record) {
 	}
 }
 
-// Outages returns the instance's, so far.
+// Outages returns what has been counted so far.
 func (in *Instance) Outages() Outages {
 	in.outages.mu.Lock()
 	defer in.outages.mu.Unlock()

@@ -63,7 +63,7 @@ func (l *Lease) isStandIn() bool { return !l.owner.isSomebody && l.entry().Insta
 // The caller holds the registry's mu.
 func (d *Definition) addPersonal(o owner) (*Lease, *Failure) {
 	if main := d.Main.Instance.Snapshot(); main.Refusing() && !d.mayDiffer(o) { // its probes find out for all
-		return nil, d.Main.Fail(main.Refusal())
+		return nil, d.Main.Fail(main.refusal())
 	}
 	if limit := d.Entry().MaxInstances; len(d.personal) >= limit {
 		return nil, d.Main.Fail(fault.New(fault.Request, fault.TooManyInstances,

@@ -26,7 +26,7 @@ type pooling struct {
 	pool    *Pool
 	members []*Lease // those that are not retired, oldest first
 	leases  int      // members, and those whose calls are still finishing
-	// hosts is the members', or else the last member's. It is read without the lock, for each notification.
+	// hosts holds each member's functions, or else the last member's. It is read without the lock, for each notification.
 	hosts atomic.Pointer[[]*inbound.Host]
 }
 

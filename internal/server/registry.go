@@ -55,13 +55,13 @@ type Registry struct {
 	hasStarted atomic.Bool
 }
 
-// A place is where one instance follows another.
+// A place is a server and an owner. A new instance starts only once the previous one in its place is gone.
 type place struct {
 	server string
 	owner  owner
 }
 
-// NewRegistry returns one with no servers. The caller must Close it.
+// NewRegistry returns a registry with no servers. The caller must Close it.
 func NewRegistry(cfg Config) *Registry {
 	r := &Registry{
 		Config: cfg, table: lifecycle.NewTable(), unnamed: NewConversation(Identity{Name: "default"}),
@@ -105,7 +105,7 @@ func (r *Registry) retireAll() []*Lease {
 // IsClosed reports whether Close has been called.
 func (r *Registry) IsClosed() bool { return timing.IsClosed(r.life.Done()) }
 
-// Definitions returns all of them, by name.
+// Definitions returns every definition, sorted by name.
 func (r *Registry) Definitions() []*Definition {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -198,7 +198,7 @@ func (r *Registry) LeasesOf(c *Conversation) []*Lease {
 	return leases
 }
 
-// Tools returns those that a caller is offered. A list that has outlived its ttlMs is fetched again, in the background.
+// Tools returns the tools that a caller is offered. A list that has outlived its ttlMs is fetched again, in the background.
 func (r *Registry) Tools(c *Conversation) []catalog.Item {
 	own, leases := map[string]string{}, r.LeasesOf(c)
 	for _, l := range leases {

@@ -80,7 +80,7 @@ func (r *Registry) Send(ctx context.Context, request *Request) (Response, *Failu
 	for {
 		l, failure := r.admit(request, conversation)
 		if failure != nil {
-			return Response{}, failure.NotSent()
+			return Response{}, failure.notSent()
 		}
 		if !l.isStandIn() && (request.Conversation != nil || !jsonrpc.Lookup(request.Method).Impersonal) {
 			l.Instance.audience.add(peer.Party)

@@ -24,7 +24,7 @@ const (
 // It is safe for concurrent use.
 type sessionState struct {
 	mu sync.Mutex
-	// subscribers holds those of each URI, with whose they are. A nil one stands for Options.OnNotification.
+	// subscribers holds each URI's subscribers, with their conversations. A nil subscriber stands for Options.OnNotification.
 	subscribers map[string]map[*Subscriber]*Conversation
 	logLevel    string
 	roots       []*mcp.Root // nil unless SetRoots has replaced the entry's; only the main lease's count

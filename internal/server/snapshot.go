@@ -67,15 +67,15 @@ func (s *Snapshot) why() string {
 	return "; the last failure was: " + s.Failure.Error()
 }
 
-// Refusal says why a parked or stopped server takes no calls.
-func (s *Snapshot) Refusal() *fault.Error {
+// refusal says why a parked or stopped server takes no calls.
+func (s *Snapshot) refusal() *fault.Error {
 	if s.Failure != nil {
 		return s.Failure
 	}
 	return fault.New(fault.Request, s.Cause, "the server is stopped (%s)", s.Cause)
 }
 
-// describe keeps the since and the why, after a row has fired.
+// describe updates the state, its start and its cause, after a row has fired.
 func (s *Snapshot) describe(r *Record) {
 	state, event, cause := r.Outcome.State, r.Input.Event, r.Input.Cause
 	entered := state != s.State

@@ -43,7 +43,7 @@ func (l *Lease) subscribe(ctx context.Context, a *attempt, r *Request) client.Re
 
 func (l *Lease) unsubscribe(_ context.Context, a *attempt, r *Request) client.Reply {
 	l.dropSubscription(a.client, rawjson.TextAt(r.Params.Rest, "uri"), nil)
-	return done
+	return emptyReply
 }
 
 func (l *Lease) dropSubscription(conn *client.Client, uri string, sub *Subscriber) {
@@ -59,7 +59,7 @@ func (l *Lease) unsubscribeUnlessWanted(uri string) {
 	}
 }
 
-// bringSubscriptions asks for the lease's on an instance that it has joined in mid-life.
+// bringSubscriptions asks for the lease's subscriptions on a pooled instance that was running already.
 func (l *Lease) bringSubscriptions() {
 	conn, uris := l.Instance.Snapshot().client(), l.state.snapshot().Subscriptions
 	if conn != nil && len(uris) > 0 {

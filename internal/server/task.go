@@ -175,7 +175,7 @@ func (c *call) taskRequestFailed(reply client.Reply) calls.Event {
 	t, f := &c.task, reply.Failure
 	t.postpone(f.RetryAfter)
 	switch {
-	case mayPass(f):
+	case isTransient(f):
 		return calls.TaskUnreachable
 	case reply.Error != nil && reply.Error.Code == jsonrpc.CodeInvalidParams:
 		return c.lose("the server no longer knows the call's task: %s", f.Error())
@@ -193,8 +193,8 @@ func (c *call) taskRequestFailed(reply client.Reply) calls.Event {
 	return calls.TaskUnreachable
 }
 
-// mayPass reports whether a failure is of the way to the server, and so says nothing of the task.
-func mayPass(f *fault.Error) bool {
+// isTransient reports whether a failure happened on the way to the server, and so says nothing of the task.
+func isTransient(f *fault.Error) bool {
 	isOverloaded := f.Status >= http.StatusInternalServerError || f.Status == http.StatusTooManyRequests
 	switch f.Cause {
 	case fault.Timeout, fault.ConnectionBroken, fault.DNS, fault.TokenUnavailable:

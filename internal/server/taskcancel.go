@@ -14,7 +14,7 @@ import (
 // still be running the task when it is back.
 
 const (
-	// maxCancellations bounds those that wait for one server.
+	// maxCancellations bounds the cancellations that wait for one server.
 	maxCancellations = 256
 	// A cancellation waits this long for a connection, and is sent this often at most.
 	cancellationLife  = 10 * time.Minute
@@ -60,7 +60,7 @@ func (l *Lease) deliverCancellation(ctx context.Context, task taskRef) (delivere
 	return false
 }
 
-// awaitCancellations gives those that are on their way a moment, before the connection is closed.
+// awaitCancellations gives the cancellations that are on their way a moment, before the connection is closed.
 func (l *Lease) awaitCancellations() {
 	l.state.mu.Lock()
 	pending := slices.Collect(maps.Keys(l.state.cancellations))

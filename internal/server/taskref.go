@@ -34,7 +34,7 @@ type claim struct {
 	lost atomic.Bool
 }
 
-// taskClaims holds one instance's. Its zero value is ready, and it is safe for concurrent use.
+// taskClaims holds one instance's claims. Its zero value is ready, and it is safe for concurrent use.
 type taskClaims struct {
 	mu   sync.Mutex
 	held map[*claim]int // with the number of holders

@@ -123,7 +123,7 @@ func (c *call) readQuestions(state json.RawMessage) calls.Event {
 	})
 	t.questions, t.answers = rawjson.Without(open, answered...), stillWanted
 	if len(rawjson.Inside(t.questions)) == 0 {
-		return c.deliver()
+		return c.sendAnswers()
 	}
 	c.reply = client.Reply{Result: state}
 	return calls.NeedsInput
@@ -146,11 +146,11 @@ func (c *call) answerTask() calls.Event {
 		return calls.InputFailed
 	}
 	t.refusals = 0
-	return c.deliver()
+	return c.sendAnswers()
 }
 
-// deliver sends the answers that the server may not have. It ignores any that it has.
-func (c *call) deliver() calls.Event {
+// sendAnswers sends the answers that the server may not have. The server ignores any that it has already.
+func (c *call) sendAnswers() calls.Event {
 	t := &c.task
 	if t.answers == nil || t.delivered {
 		t.refusals = 0

@@ -88,7 +88,7 @@ func (r *Registry) WaitReadyFor(ctx context.Context, name string, c *Conversatio
 		case isCallers && snapshot.ready():
 			return nil
 		case isCallers && snapshot.State == states.Parked:
-			return l.failFor(c, snapshot.Refusal())
+			return l.failFor(c, snapshot.refusal())
 		case ctx.Err() != nil:
 			return l.failFor(c, fault.New(fault.Request, fault.NotReady, "not ready: %w%s", ctx.Err(), snapshot.why()))
 		}

@@ -85,7 +85,7 @@ func (c *call) awaitConnection() (snapshot *Snapshot, failure *fault.Error) {
 			c.interrupted = true
 			failure = fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
 		case s.Refusing():
-			failure = s.Refusal()
+			failure = s.refusal()
 		default:
 			if s.State == states.Dormant && throttled == 0 {
 				in.demand()
@@ -133,7 +133,7 @@ func (r *Registry) WaitReady(ctx context.Context, name string) *Failure {
 		case snapshot.ready():
 			return nil
 		case snapshot.Refusing() && !l.isRetired():
-			return l.Fail(snapshot.Refusal())
+			return l.Fail(snapshot.refusal())
 		case ctx.Err() != nil:
 			return l.Fail(fault.New(fault.Request, fault.NotReady, "not ready: %w%s", ctx.Err(), snapshot.why()))
 		}
@@ -145,7 +145,7 @@ func (r *Registry) AwaitServerInfo(ctx context.Context, name string) (json.RawMe
 	for {
 		d, failure := r.Running(name)
 		if failure != nil {
-			return nil, failure.NotSent()
+			return nil, failure.notSent()
 		}
 		l := d.Main
 		l.Instance.awaitRecord(ctx, l.retired)
@@ -154,7 +154,7 @@ func (r *Registry) AwaitServerInfo(ctx context.Context, name string) (json.RawMe
 		}
 		c := &call{instance: l.Instance, ctx: ctx, interrupt: l.retired}
 		if _, why := c.awaitConnection(); why != nil && !c.interrupted {
-			return nil, l.Fail(why).NotSent()
+			return nil, l.Fail(why).notSent()
 		}
 	}
 }

@@ -25,7 +25,7 @@ type World interface {
 	AwaitLogin(ctx context.Context) bool
 	// Explain returns a failure as it may be shown: redacted, and with what would help.
 	Explain(*fault.Error) *fault.Error
-	// Close follows the last connection's.
+	// Close is called once the last connection has been closed.
 	Close()
 }
 
@@ -49,7 +49,7 @@ type Live interface {
 	Unwrap() *client.Client
 }
 
-// world is the real one. recorder is nil if the entry has no record.
+// world is the real World. recorder is nil if the entry has no record.
 type world struct {
 	*dial.Connector
 	recorder *dial.Recorder
