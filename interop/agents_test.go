@@ -30,17 +30,19 @@ type endpoint struct {
 // An agent is a coding agent that takes one turn, with no person there.
 type agent struct {
 	name string
+	// file is the user's own config, from their home.
+	file string
 	// setUp writes the agent's config, and returns its command and the variables that it needs.
-	setUp func(t *testing.T, home, modelURL string, server endpoint) (command, env []string)
+	setUp func(t *testing.T, file, modelURL string, server endpoint) (command, env []string)
 	// What the model is given for its second call after the server was killed, without mcpkeep.
 	aloneAfterKill string
 }
 
 var agents = []agent{
-	{"claude-code", setUpClaudeCode, "call number"}, // it starts the server again, though the first call may fail
-	{"codex", setUpCodex, "Transport closed"},
-	{"gemini-cli", setUpGeminiCLI, "Not connected"},
-	{"opencode", setUpOpencode, "unavailable tool"},
+	{"claude-code", ".claude.json", setUpClaudeCode, "call number"}, // it starts the server again, though the first call may fail
+	{"codex", ".codex/config.toml", setUpCodex, "Transport closed"},
+	{"gemini-cli", ".gemini/settings.json", setUpGeminiCLI, "Not connected"},
+	{"opencode", ".config/opencode/opencode.json", setUpOpencode, "unavailable tool"},
 }
 
 func agentProgram(t *testing.T, name string) string {
@@ -56,21 +58,21 @@ func (e endpoint) entry() object {
 	return object{"command": e.command[0], "args": e.command[1:]}
 }
 
-func setUpClaudeCode(t *testing.T, home, modelURL string, server endpoint) (command, env []string) {
-	file := writeFile(t, filepath.Join(home, "mcp.json"), encode(t, object{"mcpServers": object{agentsServerName: server.entry()}}))
-	return []string{agentProgram(t, "claude"), "-p", "Count.", "--mcp-config", file, "--allowedTools", "mcp__" + agentsServerName},
+func setUpClaudeCode(t *testing.T, file, modelURL string, server endpoint) (command, env []string) {
+	writeFile(t, file, encode(t, object{"mcpServers": object{agentsServerName: server.entry()}}))
+	return []string{agentProgram(t, "claude"), "-p", "Count.", "--allowedTools", "mcp__" + agentsServerName},
 		[]string{
 			"ANTHROPIC_BASE_URL=" + modelURL, "ANTHROPIC_API_KEY=scripted", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 			"ENABLE_TOOL_SEARCH=false", // or the model would have to ask for the tools first
 		}
 }
 
-func setUpCodex(t *testing.T, home, modelURL string, server endpoint) (command, env []string) {
+func setUpCodex(t *testing.T, file, modelURL string, server endpoint) (command, env []string) {
 	address := fmt.Sprintf("url = %q", server.url)
 	if server.url == "" {
 		address = fmt.Sprintf("command = %q\nargs = %s", server.command[0], encode(t, server.command[1:]))
 	}
-	writeFile(t, filepath.Join(home, ".codex/config.toml"), fmt.Sprintf(`
+	writeFile(t, file, fmt.Sprintf(`
 model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
@@ -90,10 +92,10 @@ default_tools_approval_mode = "approve"
 	return []string{agentProgram(t, "codex"), "exec", "--skip-git-repo-check", "Count."}, nil
 }
 
-func setUpGeminiCLI(t *testing.T, home, modelURL string, server endpoint) (command, env []string) {
+func setUpGeminiCLI(t *testing.T, file, modelURL string, server endpoint) (command, env []string) {
 	entry := server.entry()
 	entry["trust"] = true
-	writeFile(t, filepath.Join(home, ".gemini/settings.json"), encode(t, object{
+	writeFile(t, file, encode(t, object{
 		"mcpServers": object{agentsServerName: entry},
 		"security":   object{"auth": object{"selectedType": "gemini-api-key"}},
 		"privacy":    object{"usageStatisticsEnabled": false},
@@ -103,12 +105,12 @@ func setUpGeminiCLI(t *testing.T, home, modelURL string, server endpoint) (comma
 		[]string{"GOOGLE_GEMINI_BASE_URL=" + modelURL, "GEMINI_API_KEY=scripted", "GEMINI_CLI_TRUST_WORKSPACE=true"}
 }
 
-func setUpOpencode(t *testing.T, home, modelURL string, server endpoint) (command, env []string) {
+func setUpOpencode(t *testing.T, file, modelURL string, server endpoint) (command, env []string) {
 	entry := object{"type": "local", "command": server.command, "timeout": 60_000}
 	if server.url != "" {
 		entry = object{"type": "remote", "url": server.url, "timeout": 60_000}
 	}
-	writeFile(t, filepath.Join(home, ".config/opencode/opencode.json"), encode(t, object{
+	writeFile(t, file, encode(t, object{
 		"mcp":        object{agentsServerName: entry},
 		"autoupdate": false,
 		"provider": object{"scripted": object{
@@ -119,19 +121,27 @@ func setUpOpencode(t *testing.T, home, modelURL string, server endpoint) (comman
 		[]string{"OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_DEFAULT_PLUGINS=1", "npm_config_offline=true"}
 }
 
+func (a agent) configPath() string { return filepath.Join(os.Getenv("HOME"), a.file) }
+
 // run returns the results of the tool calls, as the model was given them.
 func (a agent) run(t *testing.T, server endpoint, script func(results []string) string) []string {
 	t.Helper()
 	model := startModel(t, script)
-	command, env := a.setUp(t, os.Getenv("HOME"), model.url, server)
+	command, env := a.setUp(t, a.configPath(), model.url, server)
+	a.takeTurn(t, t.TempDir(), command, env)
+	t.Logf("The model was given:\n%s", strings.Join(model.given(), "\n"))
+	return model.given()
+}
+
+func (a agent) takeTurn(t *testing.T, folder string, command, env []string) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
 	process := exec.CommandContext(ctx, command[0], command[1:]...)
-	process.Dir, process.Env, process.WaitDelay = t.TempDir(), append(os.Environ(), env...), 10*time.Second
+	process.Dir, process.Env, process.WaitDelay = folder, append(os.Environ(), env...), 10*time.Second
 	output, err := process.CombinedOutput()
-	t.Logf("%s wrote:\n%s\nThe model was given:\n%s", a.name, output, strings.Join(model.given(), "\n"))
+	t.Logf("%s wrote:\n%s", a.name, output)
 	must(t, err)
-	return model.given()
 }
 
 // A counter is the folder of a counter-server.mjs.
