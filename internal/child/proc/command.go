@@ -2,6 +2,7 @@ package proc
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,7 +71,17 @@ func find(command, dir, searchPath string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", missing("command %q was not found on PATH (%s)%s", command, cmp.Or(searchPath, "empty"), hint)
+	return "", missing("command %q was not found on PATH (%s)%s", command, describePath(searchPath), hint)
+}
+
+// describePath spells out a short PATH, such as a desktop app's, which is often the cause. A shell's would bury the
+// error, and tell a model where all the user's programs are.
+func describePath(searchPath string) string {
+	const longestShown = 80
+	if folders := len(filepath.SplitList(searchPath)); folders > 1 && len(searchPath) > longestShown {
+		return fmt.Sprintf("%d folders", folders)
+	}
+	return cmp.Or(searchPath, "empty")
 }
 
 func findAt(file, hint string) (string, error) {
