@@ -21,7 +21,11 @@ import (
 	"github.com/mcpkeep/mcpkeep/render"
 )
 
-const maxArgumentBytes = 64 << 20
+const (
+	maxArgumentBytes = 64 << 20
+	// namePrefix begins each name that the supervisor gives a tool. serve leaves it out.
+	namePrefix = "mcp__"
+)
 
 func (a *app) callCommand() *cobra.Command {
 	var approve bool
@@ -73,11 +77,30 @@ func readArguments(args []string) (json.RawMessage, error) {
 
 // fullName puts back the prefix that serve leaves out, unless the name could be a server's as it stands.
 func fullName(cfg *config.Config, tool string) string {
-	for _, name := range []string{tool, "mcp__" + tool} {
+	for _, name := range []string{tool, namePrefix + tool} {
 		for server := range cfg.Servers {
-			if catalog.CouldSupply(server, name) {
+			if couldSupply(server, name) {
 				return name
 			}
+		}
+	}
+	return tool
+}
+
+func couldSupply(server, tool string) bool {
+	return catalog.CouldSupply(server, tool) || catalog.CouldSupplyShortened(server, tool)
+}
+
+// lengthen returns the supervisor's name for a tool whose name serve has shortened, and any other name as it is.
+func lengthen(ctx context.Context, sup *mcpkeep.Supervisor, tool string) string {
+	if !catalog.LooksShortened(tool) {
+		return tool
+	}
+	_ = sup.WaitReady(ctx) // the call says what is wrong
+	short := strings.TrimPrefix(tool, namePrefix)
+	for _, t := range sup.Tools() {
+		if catalog.Shorten(strings.TrimPrefix(t.Name, namePrefix), len(short)) == short {
+			return t.Name
 		}
 	}
 	return tool
@@ -86,7 +109,7 @@ func fullName(cfg *config.Config, tool string) string {
 // onlySuppliers disables the servers that cannot have the tool. They stay, since names depend on them.
 func onlySuppliers(cfg *config.Config, tool string) *config.Config {
 	for name, server := range cfg.Servers {
-		if !catalog.CouldSupply(name, tool) {
+		if !couldSupply(name, tool) {
 			cfg.Servers[name] = config.Server{Disabled: true}
 		} else if server.Retry.FirstRetries == nil {
 			server.Retry.FirstRetries = new(1) // somebody is waiting
@@ -105,7 +128,7 @@ func (a *app) call(ctx context.Context, cfg *config.Config, tool string, args js
 		return nil
 	}
 	return supervise(ctx, cfg, opts, func(sup *mcpkeep.Supervisor) error {
-		result, err := sup.Call(ctx, tool, args, mcpkeep.WithProgress(a.showProgress))
+		result, err := sup.Call(ctx, lengthen(ctx, sup, tool), args, mcpkeep.WithProgress(a.showProgress))
 		if detail, ok := errors.AsType[*mcpkeep.Error](err); ok {
 			return a.callFailed(detail)
 		}
