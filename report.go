@@ -54,7 +54,7 @@ func (r *Report) addEntry(d *server.Definition) {
 	}
 	r.Endpoint = endpointOf(d.Entry())
 	if r.Error != "" {
-		r.Fix = advice.For(r.Cause, r.Error, d.Entry())
+		r.Fix = advice.For(advice.Failure{Cause: r.Cause, Error: r.Error, Step: r.Step, Transport: r.Transport}, d.Entry())
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 // Doctor's own tests cover the causes that a first dial can have.
 func TestAdviceForWhatGoesWrongLater(t *testing.T) {
-	forStatus := func(cause string) string { return advice.For(cause, "", &config.Server{}) }
+	forStatus := func(cause string) string { return advice.For(advice.Failure{Cause: cause}, &config.Server{}) }
 	forCall := func(cause string) string { return new(app).callAdvice(&mcpkeep.Error{Cause: cause}) }
 	for _, c := range []struct{ advice, want string }{
 		{forStatus("set_up_failed"), "the set-up that follows"},

@@ -44,13 +44,10 @@ It also names each deviation from the protocol that was tolerated, which another
 }
 
 func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
-	for name, entry := range cfg.Servers { // a gateway in between would answer from its record, and hide the cause
-		cfg.Servers[name] = wrap.Inner(entry)
-	}
 	dials := &dialTimer{to: a.errs, began: map[string]time.Time{}, took: map[string]time.Duration{}}
 	opts := a.options()
 	opts.OnTransition = dials.observe
-	_, statuses, _ := mcpkeep.Probe(ctx, cfg, opts) // the statuses hold its errors
+	_, statuses, _ := mcpkeep.Probe(ctx, unwrapped(cfg), opts) // the statuses hold its errors
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -60,7 +57,8 @@ func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
 		d := diagnosis{Status: status, OK: status.Error == "", Seconds: dials.took[status.Server].Seconds()}
 		switch {
 		case !d.OK:
-			d.Fix, result = advice.For(status.Cause, status.Error, new(cfg.Servers[status.Server])), failure{}
+			why := advice.Failure{Cause: d.Cause, Error: d.Error, Step: d.Step, Transport: d.Transport}
+			d.Fix, result = advice.For(why, new(cfg.Servers[d.Server])), failure{}
 		case len(d.Withheld) > 0:
 			d.Fix = a.withheldAdvice(d.Server)
 		}
@@ -76,6 +74,15 @@ func (a *app) doctor(ctx context.Context, cfg *config.Config) error {
 		a.errs.line(cell(cfg.Path) + " has no servers")
 	}
 	return result
+}
+
+// unwrapped gives each wrapped entry its own command again. A gateway in between would answer from its record,
+// and hide why the server fails.
+func unwrapped(cfg *config.Config) *config.Config {
+	for name, entry := range cfg.Servers {
+		cfg.Servers[name] = wrap.Inner(entry)
+	}
+	return cfg
 }
 
 // A dialTimer tells of each dial as it goes, and times it without its wait for a turn.

@@ -158,3 +158,39 @@ func TestADialIsTimedWithoutItsWaitForATurn(t *testing.T) {
 	must(t, err)
 	contains(t, string(text), "s: queued", "s: connected after 1s\n")
 }
+
+func TestDoctorSuspectsAProxyThatHoldsBackAnEventStream(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/messages":
+			w.WriteHeader(http.StatusAccepted)
+		case r.Method != http.MethodGet:
+			http.NotFound(w, r)
+		case r.URL.Path == "/sse": // not even the headers get through
+			<-r.Context().Done()
+		default:
+			w.Header().Set("Content-Type", "text/event-stream")
+			fmt.Fprint(w, "event: endpoint\ndata: /messages\n\n")
+			_ = http.NewResponseController(w).Flush()
+			if r.URL.Path == "/held" {
+				<-r.Context().Done()
+			}
+		}
+	}))
+	t.Cleanup(proxy.Close)
+	u := newUser(t,
+		"silent: {url: '"+proxy.URL+"/sse', connect_timeout: 1}",
+		"held: {url: '"+proxy.URL+"/held', transport: sse, connect_timeout: 1}",
+		"cut: {url: '"+proxy.URL+"/cut', skip_preflight: true}")
+	for server, d := range u.diagnose(exitFailed) {
+		if !strings.Contains(d.Fix, "proxy_buffering off") {
+			t.Errorf("%s: got %+v", server, d)
+		}
+	}
+}
+
+func TestToolsDialsTheServerInsideAWrappedEntry(t *testing.T) {
+	u := newUser(t, "db: {command: /no/mcpkeep, args: [run, --lazy, --name, db, --, no-such-mcp-server]}")
+	_, stderr := u.run(exitFailed, "tools")
+	contains(t, stderr, `"no-such-mcp-server" was not found`)
+}

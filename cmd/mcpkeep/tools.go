@@ -31,7 +31,7 @@ fails is reported, and the others are still listed. --json adds the whole descri
 			if err != nil {
 				return err
 			}
-			tools, statuses, probeErr := mcpkeep.Probe(cmd.Context(), cfg, a.options())
+			tools, statuses, probeErr := mcpkeep.Probe(cmd.Context(), unwrapped(cfg), a.options())
 			if cmd.Context().Err() != nil {
 				return probeErr
 			}

@@ -10,16 +10,27 @@ import (
 	"github.com/mcpkeep/mcpkeep/transport"
 )
 
-// For says what to try about a server that is not serving, given the cause and the text of its failure.
-func For(cause, failure string, server *config.Server) string {
-	message, _ := fault.CutStderr(failure)
+// A Failure is what a server's status says of why it is not serving.
+type Failure struct {
+	Cause, Error string
+	// Step is that of the dial that failed. It is empty if the server had connected.
+	Step      string
+	Transport config.Transport
+}
+
+// For says what to try about the failure of a server.
+func For(failure Failure, server *config.Server) string {
+	message, _ := fault.CutStderr(failure.Error)
 	switch {
 	case strings.Contains(message, httpnet.ProxyAtFault):
 		return "Check the proxy's address and credentials, or put the server's host in NO_PROXY."
 	case strings.Contains(message, transport.NoAffinity):
 		return "Have the load balancer keep each Mcp-Session-Id on one replica, or run the server without sessions."
+	case mayBeBuffered(failure, server):
+		return "An answer never came on the SSE stream. If a proxy is in front of the server, turn its buffering off " +
+			"(in nginx, proxy_buffering off). If the server is only slow, raise connect_timeout."
 	}
-	switch cause {
+	switch failure.Cause {
 	case fault.InvalidConfig:
 		return "Correct the entry at that line. For a variable, export it, or give a default as in ${NAME:-value}."
 	case fault.CommandMissing:
@@ -48,11 +59,20 @@ func For(cause, failure string, server *config.Server) string {
 	case fault.Stalled:
 		return Stalled
 	case fault.Unauthorized, fault.LoginNeeded, fault.InsufficientScope, fault.Forbidden:
-		return forCredentials(cause, failure, server)
+		return forCredentials(failure.Cause, failure.Error, server)
 	case fault.RateLimited, fault.HTTPServerError, fault.TokenUnavailable:
 		return "The service is in trouble or is throttling you. Try again later."
 	}
 	return "Look in the server's own log. With --verbose, mcpkeep logs every step."
+}
+
+// mayBeBuffered reports whether a dial over SSE waited until we, or a proxy, gave up. The transport is known to be SSE
+// only once the stream has begun, so the URL is asked too.
+func mayBeBuffered(failure Failure, server *config.Server) bool {
+	if failure.Cause == fault.ConnectionBroken {
+		return failure.Transport == config.SSE && failure.Step != ""
+	}
+	return failure.Cause == fault.ConnectTimeout && (failure.Transport == config.SSE || strings.HasSuffix(server.URL, "/sse"))
 }
 
 // Stalled is for a server, and for a call to it.
