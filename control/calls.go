@@ -98,7 +98,7 @@ func (r *recentCalls) shown(label string) []calllog.Call {
 	return shown
 }
 
-// failures counts the recent ones by label.
+// failures counts the calls that have failed recently, by their instance's label.
 func (r *recentCalls) failures() map[string]int {
 	r.mu.Lock()
 	defer r.mu.Unlock()

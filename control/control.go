@@ -5,6 +5,9 @@
 //
 // The program then answers HTTP on a socket in the state directory, which no other user can reach, and keeps a log
 // of its calls there. It opens no port, and neither part wakes an idle program. docs/reference/commands.md is the manual.
+//
+// A call is noted on its caller's goroutine, in memory alone. The log is written from a timer, and each request to the
+// socket has a goroutine of its own.
 package control
 
 import (
@@ -102,11 +105,11 @@ func Attach(opts *mcpkeep.Options, own Options) *Host {
 		}
 		h.log = calllog.NewWriter(h.stateDir, h.id)
 	}
-	hosts := opts.OnCall
+	next := opts.OnCall
 	opts.OnCall = func(ctx context.Context, record mcpkeep.CallRecord) {
 		h.note(record)
-		if hosts != nil {
-			hosts(ctx, record)
+		if next != nil {
+			next(ctx, record)
 		}
 	}
 	return h

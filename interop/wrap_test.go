@@ -41,7 +41,7 @@ func TestAgentsUseAWrappedFile(t *testing.T) {
 				assert.Contains(t, typed(t, "wrap", a.configPath()), "wrapped 1 server")
 
 				project := t.TempDir()
-				for range 2 { // the second turn gets its tools from the record that the first has left
+				for range 2 { // the second turn finds what the first has stored
 					a.takeTurn(t, project, command, env)
 					if len(statuses) == 0 {
 						t.Fatal("the agent called no tool")

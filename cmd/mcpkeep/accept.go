@@ -35,7 +35,7 @@ func (a *app) acceptCommand() *cobra.Command {
 		Short: "Show how pinned tools have changed, and accept them",
 		Long: `Dial each server that has tools.pin, show how each withheld tool differs from its pin, and ask whether
 to accept it. With --id or --json nothing is asked. The exit status is 1 if any tool is still withheld.
-Programs that use the same config file, state folder and profile follow within seconds.`,
+Programs that use the same config file, state directory and profile follow within seconds.`,
 		Example: `  mcpkeep accept
   mcpkeep accept github --json
   mcpkeep accept github --id 5f0c2a9e7b314d6688a1c07e`,

@@ -74,7 +74,7 @@ func (a *app) loadConfig(only ...string) (*config.Config, error) {
 
 func (a *app) warnAbout(cfg *config.Config) {
 	for _, warning := range cfg.Warnings {
-		a.errs.line(a.errs.paint(yellow, "warning: ") + block(warning.Error()))
+		a.errs.warn(block(warning.Error()))
 	}
 }
 

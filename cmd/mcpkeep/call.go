@@ -18,6 +18,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 	"github.com/mcpkeep/mcpkeep/render"
 )
 
@@ -34,7 +35,7 @@ func (a *app) callCommand() *cobra.Command {
 		Short: "Call one tool",
 		Long: `Call a tool by the name that "mcpkeep tools" or "mcpkeep serve" shows. Its arguments are a JSON
 object, or - to read one from stdin. "mcpkeep tools --json" shows which arguments each tool takes.
-Images and other binary content are saved in the state folder.`,
+Images and other binary content are saved in the state directory.`,
 		Example: `  mcpkeep call mcp__everything__echo '{"message": "hi"}'
   mcpkeep call mcp__files__write_file - < arguments.json`,
 		Args: takes(1, 2),
@@ -166,13 +167,8 @@ func (a *app) printResult(result *mcp.CallToolResult, stateDir string) {
 
 func (a *app) callFailed(err *mcpkeep.Error) error {
 	if a.json {
-		outcome := "server_error"
-		if errors.Is(err, mcpkeep.ErrNotSent) {
-			outcome = "not_sent"
-		} else if errors.Is(err, mcpkeep.ErrOutcomeUnknown) {
-			outcome = "unknown"
-		}
-		report := map[string]string{"error": err.Error(), "cause": err.Cause, "outcome": outcome}
+		outcome := mcpkeep.OutcomeOf(jsonrpc.CallTool, nil, err)
+		report := map[string]string{"error": err.Error(), "cause": err.Cause, "outcome": string(outcome)}
 		if err := printJSON(a.out, report, "  "); err != nil {
 			return err
 		}

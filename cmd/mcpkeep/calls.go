@@ -40,7 +40,7 @@ Exit status: 0 success, 1 --failed found some, 3 there is no such server and no 
 	return cmd
 }
 
-// calledServers returns those of the latest calls.
+// calledServers returns the servers of the latest calls.
 func calledServers(stateDir string) (names []string) {
 	const latest = 1000
 	calls, _ := calllog.NewReader(stateDir).Next(latest, func(c calllog.Call) bool { return c.Server != "" }) // only a hint
@@ -71,7 +71,7 @@ func (a *app) calls(ctx context.Context, names []string, flags callsFlags) error
 		return err
 	}
 	if log.Newer > 0 {
-		a.errs.line(a.errs.paint(yellow, "warning: ") + "left out " + counted(log.Newer, "call") + " that a newer mcpkeep wrote")
+		a.errs.warn("left out " + counted(log.Newer, "call") + " that a newer mcpkeep wrote")
 	}
 	var widths columns
 	a.printCalls(calls, &widths)
@@ -95,7 +95,7 @@ func (a *app) calls(ctx context.Context, names []string, flags callsFlags) error
 
 // calledName returns the running server that a person means, or else one that the log has.
 func (a *app) calledName(ctx context.Context, stateDir, typed string) (string, error) {
-	gateways, _ := a.gateways(ctx, 0, briefWait) // the log does without them
+	gateways, _ := a.gateways(ctx, 0, briefWait) // the log can be read though none is running
 	running := labelsIn(gateways)
 	if name, err := resolve(typed, running); err != nil || slices.Contains(running, name) {
 		return name, err
@@ -116,7 +116,7 @@ func (a *app) calledName(ctx context.Context, stateDir, typed string) (string, e
 	return "", noSuch("there are no calls to a server", typed, append(running, logged...))
 }
 
-// printCalls puts a heading before the first that it ever prints.
+// printCalls puts a heading before the first call that it ever prints.
 func (a *app) printCalls(calls []calllog.Call, widths *columns) {
 	if a.json {
 		for _, call := range calls {
@@ -158,11 +158,11 @@ func callCells(c calllog.Call) []string {
 	name := func(text string) string { return cmp.Or(pins.Visible(text), "-") }
 	return []string{
 		at.Format(layout), name(c.Client), name(c.Label()), name(cmp.Or(c.Tool, c.Method)),
-		took, size(c.ParamsBytes), size(c.ResultBytes), cell(outcomeOf(c)),
+		took, byteSize(c.ParamsBytes), byteSize(c.ResultBytes), cell(outcomeOf(c)),
 	}
 }
 
-func size(bytes int) string {
+func byteSize(bytes int) string {
 	switch {
 	case bytes < 1<<10:
 		return fmt.Sprintf("%d B", bytes)

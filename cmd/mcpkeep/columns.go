@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// columns has the widths of a table's. They only grow, so that lines which come later still line up.
+// columns has the widths of a table's columns. They only grow, so that lines which come later still line up.
 // A cell over maxNameWidth only pushes its own line along.
 type columns []int
 

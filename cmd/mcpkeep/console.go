@@ -48,6 +48,9 @@ func (c *console) line(text string) {
 	fmt.Fprintln(c.file, text)
 }
 
+func (c *console) warn(text string) { c.line(c.paint(yellow, "warning: ") + text) }
+func (c *console) fail(text string) { c.line(c.paint(red, "error: ") + text) }
+
 func (c *console) paint(with color, text string) string {
 	if !c.colored {
 		return text

@@ -144,7 +144,7 @@ In a client's config, put "mcpkeep run --" in front of the server's command.`,
 
 // configToRun returns a config, and the name of the entry in it that run's arguments mean.
 func (a *app) configToRun(server string, args, headers []string) (_ *config.Config, name string, err error) {
-	isURL := len(args) > 0 && (strings.HasPrefix(args[0], "http://") || strings.HasPrefix(args[0], "https://"))
+	isURL := len(args) > 0 && isWebAddress(args[0])
 	var entry config.Server
 	switch {
 	case len(headers) > 0 && !isURL:
@@ -163,6 +163,10 @@ func (a *app) configToRun(server string, args, headers []string) (_ *config.Conf
 		name, entry = nameOfCommand(args), commandEntry(args)
 	}
 	return &config.Config{Servers: map[string]config.Server{name: entry}}, name, err
+}
+
+func isWebAddress(word string) bool {
+	return strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://")
 }
 
 // callsAtOnce is as many as the gateway lets one client have under way.

@@ -102,7 +102,7 @@ func (a *app) gatewayToken(ctx context.Context) (token, source string, _ error) 
 	}
 	dir := a.options().StateDir
 	if dir == "" {
-		return "", "", fmt.Errorf("there is no state folder to keep a token in: set %s or --state-dir", tokenVariable)
+		return "", "", fmt.Errorf("there is no state directory to keep a token in: set %s or --state-dir", tokenVariable)
 	}
 	path := filepath.Join(dir, tokenFile)
 	if err := statefile.Create(ctx, path, []byte(rand.Text()+"\n")); err != nil && !errors.Is(err, fs.ErrExist) {

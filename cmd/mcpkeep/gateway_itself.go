@@ -26,8 +26,7 @@ func (a *app) withoutItself(cfg *config.Config) *config.Config {
 		if served := fileServedBy(&entry); !entry.Disabled && served != nil && os.SameFile(own, served) {
 			entry.Disabled = true
 			kept.Servers[name] = entry
-			a.errs.line(a.errs.paint(yellow, "warning: ") +
-				fmt.Sprintf("the server %q is skipped, since it runs mcpkeep serve on this same file, %s", name, cell(cfg.Path)))
+			a.errs.warn(fmt.Sprintf("the server %q is skipped, since it runs mcpkeep serve on this same file, %s", name, cell(cfg.Path)))
 		}
 	}
 	return &kept

@@ -15,7 +15,7 @@ import (
 // In between it has no timer.
 func releaseMemoryWhenIdle(ctx context.Context) {
 	for awaitQuiet(ctx) {
-		runtime.GC() // a pool is emptied only by the second
+		runtime.GC() // a sync.Pool is emptied only by a second collection
 		debug.FreeOSMemory()
 		awaitWork(ctx)
 	}

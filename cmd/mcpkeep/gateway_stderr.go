@@ -18,7 +18,7 @@ type sharedStderr struct {
 
 	mu sync.Mutex
 	// midLine is whoever has begun a line and not ended it, or nil.
-	midLine *speaker
+	midLine *stderrWriter
 }
 
 // shareStderr sends all that this process writes to stderr the same way, since the children may now fill the pipe.
@@ -35,7 +35,7 @@ func (a *app) shareStderr(named bool) (_ *sharedStderr, restore func(), _ error)
 	copying.Go(func() {
 		defer reader.Close()
 		onlyReader := struct{ io.Reader }{reader} // or the file would bring a buffer of 32 KiB
-		_, _ = io.CopyBuffer(&speaker{to: shared}, onlyReader, make([]byte, 4<<10))
+		_, _ = io.CopyBuffer(&stderrWriter{to: shared}, onlyReader, make([]byte, 4<<10))
 	})
 	redirect := func(to *os.File) {
 		a.errs.mu.Lock()
@@ -54,20 +54,20 @@ func (a *app) shareStderr(named bool) (_ *sharedStderr, restore func(), _ error)
 // ofChild is Options.Stderr.
 func (s *sharedStderr) ofChild(server string) io.Writer {
 	if s.named {
-		return &speaker{to: s, prefix: "[" + cell(server) + "] "}
+		return &stderrWriter{to: s, prefix: "[" + cell(server) + "] "}
 	}
-	return &speaker{to: s}
+	return &stderrWriter{to: s}
 }
 
-// A speaker never shares a line with another. If one interrupts it, it goes on in a new line.
-type speaker struct {
+// A stderrWriter is one child's, or our own. It never shares a line with another: once interrupted, it goes on in a new line.
+type stderrWriter struct {
 	to     *sharedStderr
 	prefix string
 	// interrupted is set if another has ended its line for it. The lock of to guards it.
 	interrupted bool
 }
 
-func (w *speaker) Write(data []byte) (int, error) {
+func (w *stderrWriter) Write(data []byte) (int, error) {
 	s := w.to
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -32,7 +32,7 @@ func (a *app) addWatch(cfg *config.Config, name string, patterns []string, words
 		return fmt.Errorf("--watch: %w", err)
 	}
 	for _, warning := range filewatch.Warnings("", entry.Watch) {
-		a.errs.line(a.errs.paint(yellow, "warning: ") + "--watch: " + block(warning))
+		a.errs.warn("--watch: " + block(warning))
 	}
 	cfg.Servers[name] = entry
 	return nil

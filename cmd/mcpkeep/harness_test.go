@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A user has a folder to work in, with a config file and a state folder.
+// A user has a folder to work in, with a config file and a state directory.
 type user struct {
 	t   *testing.T
 	dir string

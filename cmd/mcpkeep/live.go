@@ -81,7 +81,7 @@ func (a *app) followFile(ctx context.Context, cfg *config.Config, m *monitor, ap
 func (a *app) reportInvalid(sup *mcpkeep.Supervisor) {
 	for _, status := range sup.Status() {
 		if status.Cause == fault.InvalidConfig && status.Dials == 0 {
-			a.errs.line(a.errs.paint(red, "error: ") + block(status.Error))
+			a.errs.fail(block(status.Error))
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (a *app) newMonitor(ctx context.Context, debugAddr string, opts *mcpkeep.Op
 // A socket that cannot be had is only a warning, since the servers work without it.
 func (m *monitor) show(ctx context.Context, supervisor func() *mcpkeep.Supervisor) {
 	if err := m.host.Listen(ctx, supervisor); err != nil && m.hasStateDir && ctx.Err() == nil {
-		m.errs.line(m.errs.paint(yellow, "warning: ") + "mcpkeep status and restart cannot reach this process: " + block(err.Error()))
+		m.errs.warn("mcpkeep status and restart cannot reach this process: " + block(err.Error()))
 	}
 	if m.page != nil {
 		m.serving.Go(func() { m.page.serve(ctx, m.host) })
@@ -126,7 +126,7 @@ func (m *monitor) close(ctx context.Context) {
 	}
 	m.serving.Wait()
 	if err := m.host.Close(context.WithoutCancel(ctx)); err != nil {
-		m.errs.line(m.errs.paint(yellow, "warning: ") + block(err.Error()))
+		m.errs.warn(block(err.Error()))
 	}
 }
 

@@ -25,7 +25,7 @@ func (a *app) loginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "login {SERVER | URL}",
 		Short: "Log in to a server that uses OAuth",
-		Long: `Log in, and store the token in the state folder. The entry needs only a url. Programs that use the
+		Long: `Log in, and store the token in the state directory. The entry needs only a url. Programs that use the
 same folder pick the token up within seconds, even if they have parked the server.
 A URL needs no config, and is the login for "mcpkeep run URL".`,
 		Example: "  mcpkeep login linear\n  mcpkeep login https://example.com/mcp\n  mcpkeep login linear --device\n" +
@@ -66,7 +66,7 @@ func (a *app) configToLogIn(target string, headers []string) (_ *config.Config, 
 	if target == "" {
 		return nil, "", errors.New("give a server's name or a URL")
 	}
-	if isURL := strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://"); isURL && a.configPath == "" {
+	if isWebAddress(target) && a.configPath == "" {
 		return a.configToRun("", []string{target}, headers)
 	}
 	return a.configToRun(target, nil, headers)
@@ -116,7 +116,7 @@ func (w loginWarnings) Handle(_ context.Context, record slog.Record) error {
 		}
 		return true
 	})
-	w.to.line(w.to.paint(yellow, "warning: ") + block(text))
+	w.to.warn(block(text))
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (a *app) logs(ctx context.Context, typed string, flags tailFlags) error {
 		return err
 	}
 	gateways, err := a.gateways(ctx, flags.pid, briefWait)
-	if err != nil && flags.pid != 0 { // otherwise the files do without them
+	if err != nil && flags.pid != 0 { // without --gateway, a stored log can be found though none is running
 		return err
 	}
 	server, path, err := a.runningLog(gateways, typed)
@@ -127,7 +127,7 @@ func (a *app) runningLog(gateways []fleet.Gateway, typed string) (server, path s
 			slices.ContainsFunc(fitting, func(other fleet.Row) bool { return other.Log == rows[0].Log }) {
 			continue
 		}
-		if fitting = append(fitting, rows[0]); isWorkingDirectory(g.Folder) {
+		if fitting = append(fitting, rows[0]); sameFile(".", g.Folder) {
 			own = append(own, rows[0])
 		}
 	}
@@ -147,12 +147,6 @@ func (a *app) runningLog(gateways []fleet.Gateway, typed string) (server, path s
 		a.errs.line(a.errs.paint(dim, "the log of "+pins.Visible(row.Server)+", "+whose(row)))
 	}
 	return row.Server, row.Log, nil
-}
-
-func isWorkingDirectory(folder string) bool {
-	here, _ := os.Stat(".")
-	there, _ := os.Stat(folder)
-	return os.SameFile(here, there)
 }
 
 // storedLog finds the log of a server whose gateway has gone.

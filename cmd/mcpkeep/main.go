@@ -1,4 +1,8 @@
-// Command mcpkeep lists, calls, watches and diagnoses the MCP servers of a config file.
+// Command mcpkeep keeps MCP servers working for any client. It runs them behind a gateway (run, serve, wrap), looks into
+// the gateways that are running (status, restart, logs, calls), and lists, calls and diagnoses the servers of a config.
+//
+// Each command has a file, and is a method of app. Everything that a command prints goes through a console, which any
+// goroutine may write to.
 package main
 
 import (
@@ -62,15 +66,17 @@ func run() int {
 func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "mcpkeep",
-		Short: "Keep MCP servers working: list, call, watch and diagnose them",
-		Long: `mcpkeep connects to the MCP servers of a config file, its own or another client's.
+		Short: "Keep MCP servers working",
+		Long: `mcpkeep keeps MCP servers working: it restarts those that die or hang, for any MCP client.
+It also lists, calls and diagnoses the servers of a config file, its own or another client's.
 
 Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable config,
 3 no running gateway or log fits.`,
 		Example: `  mcpkeep demo
+  mcpkeep wrap .mcp.json
+  mcpkeep status
   mcpkeep doctor -c .vscode/mcp.json
-  mcpkeep call mcp__files__list_directory '{"path": "."}'
-  mcpkeep status`,
+  mcpkeep call mcp__files__list_directory '{"path": "."}'`,
 		Version: version.Get(), SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -85,7 +91,7 @@ Exit status: 0 success, 1 a server or a call failed, 2 bad usage or an unusable 
 	flags.Lookup("input").DefValue = "" // or the help would show "[]"
 	flags.StringVar(&a.stateDir, "state-dir", "",
 		"`folder` for tokens, pins, tool caches and logs\n"+
-			"(default: $MCPKEEP_STATE_DIR, or mcpkeep in the user's state folder)")
+			"(default: $MCPKEEP_STATE_DIR, or on Linux ~/.local/state/mcpkeep)")
 	flags.StringVar(&a.profile, "profile", "", "the profile's `name`, for identity headers and separate logins")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step to stderr")

@@ -65,7 +65,7 @@ func (a *app) toRestart(gateways []fleet.Gateway, name string, all bool) (target
 	}
 	for _, g := range gateways {
 		if g.Error != "" || g.Waiting && len(targets) == 0 {
-			a.errs.line(a.errs.paint(yellow, "warning: ") + cell(g.Title()+": "+g.Notes()[0]))
+			a.errs.warn(cell(g.Title() + ": " + g.Notes()[0]))
 		}
 	}
 	switch {
@@ -109,7 +109,7 @@ func (a *app) restart(ctx context.Context, targets []fleet.Gateway, name string,
 	return result
 }
 
-// restartIn gives any error as that of the server's first row.
+// restartIn restarts the server in one gateway. If the request fails, it returns the server's first row with that error.
 func restartIn(ctx context.Context, f fleet.Fleet, g fleet.Gateway, name string) []fleet.Row {
 	first := g.Servers[0]
 	rows, err := f.Restart(ctx, g.ID, name)

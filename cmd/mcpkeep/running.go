@@ -31,12 +31,12 @@ type notFound struct{ error }
 func (a *app) fleet() (fleet.Fleet, error) {
 	dir := a.options().StateDir
 	if dir == "" {
-		return fleet.Fleet{}, errors.New("there is no state folder to look in: give --state-dir")
+		return fleet.Fleet{}, errors.New("there is no state directory to look in: give --state-dir")
 	}
 	return fleet.Fleet{StateDir: dir}, nil
 }
 
-// gateways returns those that are running or, unless pid is zero, that one. It is an error if there is none.
+// gateways returns the running gateways or, unless pid is zero, the one with that id. It is an error if there is none.
 func (a *app) gateways(ctx context.Context, pid int, patience time.Duration) ([]fleet.Gateway, error) {
 	f, err := a.fleet()
 	if err != nil {
@@ -47,7 +47,7 @@ func (a *app) gateways(ctx context.Context, pid int, patience time.Duration) ([]
 	case err != nil:
 		return nil, err
 	case len(all) == 0:
-		return all, notFound{fmt.Errorf("no gateway is running with the state folder %s", f.StateDir)}
+		return all, notFound{fmt.Errorf("no gateway is running with the state directory %s", f.StateDir)}
 	}
 	if all = slices.DeleteFunc(all, func(g fleet.Gateway) bool { return pid != 0 && g.PID != pid }); len(all) == 0 {
 		return all, notFound{fmt.Errorf("no gateway has the process id %d; mcpkeep status lists them", pid)}

@@ -115,38 +115,34 @@ func (a *app) printTools(tools []sizedTool) {
 }
 
 func sumOf(tools []sizedTool) string {
-	size, tokens, noun := 0, 0, "tools"
+	size, tokens := 0, 0
 	for _, tool := range tools {
 		size, tokens = size+tool.Bytes, tokens+tool.Tokens
 	}
-	if len(tools) == 1 {
-		noun = "tool"
-	}
-	return fmt.Sprintf("%d %s, %d bytes, ~%d tokens", len(tools), noun, size, tokens)
+	return fmt.Sprintf("%s, %d bytes, ~%d tokens", counted(len(tools), "tool"), size, tokens)
 }
 
 func (a *app) reportDoubts(tools []mcpkeep.Tool, statuses []mcpkeep.Status) {
-	warning := a.errs.paint(yellow, "warning: ")
 	for _, status := range statuses {
 		for _, reason := range status.Dropped {
-			a.errs.line(fmt.Sprintf("%sserver %q: dropped %s", warning, status.Server, cell(reason)))
+			a.errs.warn(fmt.Sprintf("server %q: dropped %s", status.Server, cell(reason)))
 		}
 		if len(status.Withheld) > 0 {
-			a.errs.line(fmt.Sprintf("%sserver %q: withheld %s. %s", warning, status.Server,
+			a.errs.warn(fmt.Sprintf("server %q: withheld %s. %s", status.Server,
 				cell(strings.Join(status.Withheld, ", ")), block(a.withheldAdvice(status.Server))))
 		}
 		a.reportWarnings(status)
 	}
 	for _, tool := range tools {
 		for _, finding := range tool.Findings {
-			a.errs.line(warning + tool.Name + ": " + finding)
+			a.errs.warn(tool.Name + ": " + finding)
 		}
 	}
 }
 
 func (a *app) reportWarnings(status mcpkeep.Status) {
 	for _, text := range status.Warnings {
-		a.errs.line(fmt.Sprintf("%sserver %q: %s", a.errs.paint(yellow, "warning: "), status.Server, cell(text)))
+		a.errs.warn(fmt.Sprintf("server %q: %s", status.Server, cell(text)))
 	}
 }
 
@@ -163,7 +159,7 @@ func (a *app) reportErrors(err error) {
 		}
 		return
 	}
-	a.errs.line(a.errs.paint(red, "error: ") + block(strings.TrimPrefix(err.Error(), "mcpkeep: ")))
+	a.errs.fail(block(strings.TrimPrefix(err.Error(), "mcpkeep: ")))
 }
 
 // namesItsPlace reports whether an error's cause gives the file, the line and the server by itself.

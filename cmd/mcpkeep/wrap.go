@@ -124,7 +124,7 @@ func (a *app) showOutcomes(path string, outcomes []wrap.Outcome, summary string)
 		case o.After == nil:
 			lines = append(lines, head+" is left alone: "+cell(o.Why))
 		default:
-			lines = append(lines, head, a.out.paint(red, "  - "+commandLine(o.Before)), a.out.paint(green, "  + "+commandLine(o.After)))
+			lines = append(lines, head, a.out.paint(red, "  - "+shellLine(o.Before)), a.out.paint(green, "  + "+shellLine(o.After)))
 		}
 	}
 	if a.json {
@@ -134,7 +134,7 @@ func (a *app) showOutcomes(path string, outcomes []wrap.Outcome, summary string)
 	return result
 }
 
-func commandLine(words []string) string { return block(strings.Join(mapped(words, shell.Word), " ")) }
+func shellLine(words []string) string { return block(strings.Join(mapped(words, shell.Word), " ")) }
 
 func mapped(words []string, change func(string) string) (changed []string) {
 	for _, word := range words {

@@ -14,7 +14,7 @@ const programName = "mcpkeep"
 // A project's file is shared with people who have mcpkeep somewhere else, and so needs the bare name.
 func launcherFor(path string) (name, note string) {
 	onPath, notOnPath := exec.LookPath(programName)
-	if isProjects(path) {
+	if isProjectFile(path) {
 		note = "this is a project's file, so it names mcpkeep without a path. Whoever uses the file needs mcpkeep on " +
 			"their client's PATH; --command names it another way"
 		if notOnPath != nil {
@@ -34,9 +34,9 @@ func launcherFor(path string) (name, note string) {
 	return self, ""
 }
 
-// isProjects reports whether a file may be shared through a project: it is not one of the user's own, and
+// isProjectFile reports whether a file may be shared through a project: it is not one of the user's own, and
 // either has the name of a project's file or lies in a Git checkout.
-func isProjects(path string) bool {
+func isProjectFile(path string) bool {
 	if slices.ContainsFunc(filesIn(userPlaces()), func(own string) bool { return sameFile(own, path) }) {
 		return false
 	}

@@ -39,7 +39,7 @@ type Row struct {
 	// Gateway is the gateway's process id, and Folder its working directory.
 	Gateway int    `json:"gateway"`
 	Folder  string `json:"folder,omitempty"`
-	// FailedCalls counts those that are [Recent].
+	// FailedCalls counts the calls that have failed within [Recent].
 	FailedCalls int `json:"failed_calls,omitempty"`
 	// Retry is the command that restarts it.
 	Retry string `json:"retry,omitempty"`
