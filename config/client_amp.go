@@ -94,7 +94,7 @@ func ampPatterns(server, pattern string) []string {
 }
 
 func afterAmpPrefix(server, pattern string) (patterns []string) {
-	server = notInToolName.ReplaceAllString(server, "_")
+	server = notInToolName().ReplaceAllString(server, "_")
 	for _, spelling := range slices.Compact([]string{server, strings.ReplaceAll(server, "-", "_")}) {
 		patterns = append(patterns, afterPrefix(pattern, "mcp__"+spelling+"__")...)
 	}

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var claude = &client{
@@ -115,12 +116,12 @@ func (d *document) pluginFolder() string {
 }
 
 // An installed plugin lies in plugins/cache/MARKETPLACE/NAME/VERSION.
-var installedPlugin = regexp.MustCompile(`/plugins/cache/([^/]+)/([^/]+)/[^/]+$`)
+var installedPlugin = lazy.Regexp(`/plugins/cache/([^/]+)/([^/]+)/[^/]+$`)
 
 // pluginDataFolder returns the folder that Claude Code gives the plugin, so that both see the same state.
 func (d *document) pluginDataFolder() (string, bool) {
 	id := filepath.Base(d.pluginFolder()) + "-inline"
-	if parts := installedPlugin.FindStringSubmatch(filepath.ToSlash(d.pluginFolder())); parts != nil {
+	if parts := installedPlugin().FindStringSubmatch(filepath.ToSlash(d.pluginFolder())); parts != nil {
 		id = parts[2] + "-" + parts[1]
 	}
 	settings, _ := d.loader.Lookup("CLAUDE_CONFIG_DIR")
@@ -131,18 +132,18 @@ func (d *document) pluginDataFolder() (string, bool) {
 		}
 		settings = filepath.Join(home, ".claude")
 	}
-	return filepath.Join(settings, "plugins", "data", notInToolName.ReplaceAllString(id, "-")), true
+	return filepath.Join(settings, "plugins", "data", notInToolName().ReplaceAllString(id, "-")), true
 }
 
 // claudeNames returns the ways in which a rule may spell the server, before a tool's name.
 func (e *entry) claudeNames() []string {
-	names := []string{e.name, notInToolName.ReplaceAllString(e.name, "_")}
+	names := []string{e.name, notInToolName().ReplaceAllString(e.name, "_")}
 	if e.plugin {
 		plugin := filepath.Base(e.pluginFolder())
-		if parts := installedPlugin.FindStringSubmatch(filepath.ToSlash(e.pluginFolder())); parts != nil {
+		if parts := installedPlugin().FindStringSubmatch(filepath.ToSlash(e.pluginFolder())); parts != nil {
 			plugin = parts[2]
 		}
-		names = append(names, notInToolName.ReplaceAllString("plugin_"+plugin+"_"+e.name, "_"))
+		names = append(names, notInToolName().ReplaceAllString("plugin_"+plugin+"_"+e.name, "_"))
 	}
 	return slices.Compact(names)
 }

@@ -7,7 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var continueDev = &client{
@@ -66,10 +67,10 @@ func readCABundles(e *entry, n *node) {
 	}
 }
 
-var continueVariable = regexp.MustCompile(`\$\{\{\s*(secrets|inputs)\.([\w./-]+)\s*\}\}`)
+var continueVariable = lazy.Regexp(`\$\{\{\s*(secrets|inputs)\.([\w./-]+)\s*\}\}`)
 
 func expandContinue(e *entry, text string) (string, error) {
-	return e.replace(text, continueVariable, func(match []string) (string, error) {
+	return e.replace(text, continueVariable(), func(match []string) (string, error) {
 		if match[1] == "inputs" {
 			return e.input(match[2])
 		}

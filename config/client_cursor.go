@@ -3,10 +3,10 @@ package config
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var cursor = &client{
@@ -22,11 +22,11 @@ var cursor = &client{
 	finish: applyCursorRules,
 }
 
-var cursorRule = regexp.MustCompile(`^Mcp\(([^:,]+)(?:[:,](.+))?\)$`)
+var cursorRule = lazy.Regexp(`^Mcp\(([^:,]+)(?:[:,](.+))?\)$`)
 
 func applyCursorRules(e *entry) {
 	for _, rule := range flatten(e.settings.all("permissions", "deny")) {
-		parts := cursorRule.FindStringSubmatch(rule.text)
+		parts := cursorRule().FindStringSubmatch(rule.text)
 		if parts != nil && glob.Any([]string{onlyStars(strings.TrimSpace(parts[1]))}, e.name) {
 			e.server.Tools.Exclude = append(e.server.Tools.Exclude, onlyStars(cmp.Or(strings.TrimSpace(parts[2]), "*")))
 		}

@@ -2,8 +2,9 @@ package config
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var goose = &client{
@@ -65,13 +66,13 @@ func gooseVariable(e *entry, name string) (value string, known bool) {
 	return e.lookup(name)
 }
 
-var gooseReference = regexp.MustCompile(`\$\{\s*([A-Za-z_]\w*)\s*\}|\$([A-Za-z_]\w*)`)
+var gooseReference = lazy.Regexp(`\$\{\s*([A-Za-z_]\w*)\s*\}|\$([A-Za-z_]\w*)`)
 
 func expandGoose(e *entry, text string) (string, error) {
 	if e.field != "headers" && e.field != "url" {
 		return noVariables(e, text)
 	}
-	return e.replace(text, gooseReference, func(match []string) (string, error) {
+	return e.replace(text, gooseReference(), func(match []string) (string, error) {
 		value, known := gooseVariable(e, cmp.Or(match[1], match[2]))
 		if !known {
 			return noVariables(e, match[0])

@@ -3,11 +3,11 @@ package config
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var openCode = &client{
@@ -71,7 +71,7 @@ func readOAuthOrFalse(e *entry, n *node) {
 // finishOpenCode applies the file's tools and permission maps, whose keys are patterns for SERVER_TOOL.
 func finishOpenCode(e *entry) {
 	var filter toolFilter
-	server := notInToolName.ReplaceAllString(e.name, "_")
+	server := notInToolName().ReplaceAllString(e.name, "_")
 	for _, key := range []string{"tools", "permission"} {
 		for _, section := range e.settings.all(key) {
 			e.key, e.line = key, section.line
@@ -96,10 +96,10 @@ func finishOpenCode(e *entry) {
 
 const maxIncludedBytes = 64 << 10
 
-var openCodeVariable = regexp.MustCompile(`\{env:([^}]+)\}|\{file:((?:\{env:[^}]+\}|[^{}])+)\}`)
+var openCodeVariable = lazy.Regexp(`\{env:([^}]+)\}|\{file:((?:\{env:[^}]+\}|[^{}])+)\}`)
 
 func expandOpenCode(e *entry, text string) (string, error) {
-	return e.replace(text, openCodeVariable, func(match []string) (string, error) {
+	return e.replace(text, openCodeVariable(), func(match []string) (string, error) {
 		if name := match[1]; name != "" {
 			return e.valueOf(name, match[0])
 		}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 )
@@ -80,13 +80,13 @@ func (e *entry) problem(format string, args ...any) Problem {
 // quoted names a wrong value in a message: as typed, never as expanded, and only if it is too short
 // or plain to be a credential put under the wrong key.
 func quoted(n *node) string {
-	if !harmless.MatchString(n.text) {
+	if !harmless().MatchString(n.text) {
 		return "the value"
 	}
 	return strconv.Quote(n.text)
 }
 
-var harmless = regexp.MustCompile(`^(?:.{0,7}|[a-z_ -]{1,12}|[0-9][0-9 .,:]{0,11}[a-z]{0,8}|\$\{[\w:]{1,60}\})$`)
+var harmless = lazy.Regexp(`^(?:.{0,7}|[a-z_ -]{1,12}|[0-9][0-9 .,:]{0,11}[a-z]{0,8}|\$\{[\w:]{1,60}\})$`)
 
 const maxProblems = 20 // of each kind, for one entry
 

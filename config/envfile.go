@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/joho/godotenv"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
 
@@ -49,14 +49,14 @@ func (d *document) dotenv(path string) dotenv {
 }
 
 // godotenv would take the comment in `NAME= # comment` for the value.
-var onlyComment = regexp.MustCompile(`(?m)^([ \t]*(?:export )?[\w.]+[ \t]*=)[ \t]+#.*$`)
+var onlyComment = lazy.Regexp(`(?m)^([ \t]*(?:export )?[\w.]+[ \t]*=)[ \t]+#.*$`)
 
 func readDotenv(path string) (map[string]string, error) {
 	text, err := readSideFile(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	text = onlyComment.ReplaceAll(text, []byte("$1"))
+	text = onlyComment().ReplaceAll(text, []byte("$1"))
 	// godotenv would expand $NAME inside a password, so dollars travel as NUL, which text cannot hold.
 	variables, err := godotenv.UnmarshalBytes(bytes.ReplaceAll(text, []byte("$"), []byte{0}))
 	if _, nameless := variables[""]; err != nil || nameless {

@@ -2,15 +2,16 @@ package config
 
 import (
 	"bytes"
-	"regexp"
 	"sort"
 	"strconv"
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
-var hujsonError = regexp.MustCompile(`(?s)^hujson: line (\d+), column (\d+): (.*)`)
+var hujsonError = lazy.Regexp(`(?s)^hujson: line (\d+), column (\d+): (.*)`)
 
 func looksLikeJSON(text []byte) bool {
 	start := bytes.TrimSpace(text)
@@ -36,7 +37,7 @@ func parseJSON(data []byte) (*node, error) {
 	if err == nil {
 		return lineStarts.convert(value), nil
 	}
-	parts := hujsonError.FindStringSubmatch(err.Error())
+	parts := hujsonError().FindStringSubmatch(err.Error())
 	if parts == nil {
 		return nil, Problem{Message: "not valid JSON"}
 	}

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/textfile"
 )
@@ -131,11 +131,11 @@ func (l Loader) open(from location, text []byte) (*document, error) {
 	return doc, nil
 }
 
-var serversTable = regexp.MustCompile(`(?m)^\[mcp_servers[.\]]`)
+var serversTable = lazy.Regexp(`(?m)^\[mcp_servers[.\]]`)
 
 // isTOML goes by the name, or else by a line that no other format has.
 func isTOML(name string, text []byte) bool {
-	return strings.EqualFold(filepath.Ext(name), ".toml") || serversTable.Match(text)
+	return strings.EqualFold(filepath.Ext(name), ".toml") || serversTable().Match(text)
 }
 
 func parseTree(name string, text []byte) (*node, error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // An unsetRule is what a client makes of a variable that is not set. The zero value fails the entry.
@@ -74,13 +76,13 @@ func (e *entry) settlePlaceholders() {
 
 // strays are the ways in which clients and shells write a variable. The first group is its name. Each
 // is strict enough that a password is not taken for one, and shown.
-var strays = []*regexp.Regexp{
-	regexp.MustCompile(`\$\{\{\s*(?:secrets|inputs|env)\.(\w{1,60})\s*\}\}`),
-	regexp.MustCompile(`\$\{(?:env:|input:)?([A-Za-z_][\w-]{0,60})(?:\}|:-)`),
-	regexp.MustCompile(`(?:^|[^$])\{env:(\w{1,60})\}`),
-	regexp.MustCompile(`(?:^|[^$])\{(file:[\w~./\\:-]{1,200})\}`),
-	regexp.MustCompile(`(?:^|[ =:])\$([A-Z]+(?:_[A-Z0-9]+)+|HOME|TOKEN)(?:$|[ /])`),
-	regexp.MustCompile(`(?:^|[ =])%([A-Z][A-Z_]{3,60})%`),
+var strays = []func() *regexp.Regexp{
+	lazy.Regexp(`\$\{\{\s*(?:secrets|inputs|env)\.(\w{1,60})\s*\}\}`),
+	lazy.Regexp(`\$\{(?:env:|input:)?([A-Za-z_][\w-]{0,60})(?:\}|:-)`),
+	lazy.Regexp(`(?:^|[^$])\{env:(\w{1,60})\}`),
+	lazy.Regexp(`(?:^|[^$])\{(file:[\w~./\\:-]{1,200})\}`),
+	lazy.Regexp(`(?:^|[ =:])\$([A-Z]+(?:_[A-Z0-9]+)+|HOME|TOKEN)(?:$|[ /])`),
+	lazy.Regexp(`(?:^|[ =])%([A-Z][A-Z_]{3,60})%`),
 }
 
 // noteStrays names the variables in text, which is about to be passed on as it is.
@@ -89,7 +91,7 @@ func (e *entry) noteStrays(text string) {
 		return
 	}
 	for _, stray := range strays {
-		for _, match := range stray.FindAllStringSubmatch(text, maxProblems) {
+		for _, match := range stray().FindAllStringSubmatch(text, maxProblems) {
 			doubt := e.placeholder("%s is written in a way that the %s dialect does not fill in here",
 				match[1], e.client.name)
 			doubt.outcome = passedOn

@@ -2,9 +2,10 @@ package config
 
 import (
 	"maps"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // A reading decodes one key of another client's entry. The functions below are the words in which
@@ -104,12 +105,12 @@ func (e *entry) addEnv(name, value string) {
 	}
 }
 
-var usualVariableName = regexp.MustCompile(`^(?:[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[A-Z]{1,16}|[a-z_]{1,16})$`)
+var usualVariableName = lazy.Regexp(`^(?:[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[A-Z]{1,16}|[a-z_]{1,16})$`)
 
 // variableLabel names a variable in a message. People often put the secret itself where its variable's
 // name belongs, so an odd name is not shown.
 func variableLabel(name string) string {
-	if usualVariableName.MatchString(name) {
+	if usualVariableName().MatchString(name) {
 		return "variable " + name
 	}
 	return "the variable that it names"

@@ -2,11 +2,11 @@ package config
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // rules are the restrictions that another client's file and its siblings keep outside its entries. They hold
@@ -129,10 +129,10 @@ func picks(s Server) func(rule *node) bool {
 }
 
 // Clients replace these characters when they put a server's name before a tool's.
-var notInToolName = regexp.MustCompile(`[^\w-]`)
+var notInToolName = lazy.Regexp(`[^\w-]`)
 
 func (r rules) excludedTools(name string) (patterns []string) {
-	spellings := slices.Compact([]string{name, notInToolName.ReplaceAllString(name, "_")})
+	spellings := slices.Compact([]string{name, notInToolName().ReplaceAllString(name, "_")})
 	for _, rule := range r.geminiTools {
 		tool := rule.text
 		for _, server := range spellings {

@@ -3,11 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // parseTOML reads the text twice: the library's parser knows each key's line, and its decoder knows
@@ -26,10 +27,10 @@ func parseTOML(data []byte) (*node, error) {
 }
 
 // The library quotes the text that it could not read, which may be a secret.
-var tomlQuotation = regexp.MustCompile(`(?s):? (?:strconv\.|").*`)
+var tomlQuotation = lazy.Regexp(`(?s):? (?:strconv\.|").*`)
 
 func tomlProblem(data []byte, err error) Problem {
-	message := tomlQuotation.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")
+	message := tomlQuotation().ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "")
 	problem := Problem{Message: "not valid TOML: " + message}
 	placed, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {

@@ -1,13 +1,14 @@
 package config
 
 import (
-	"regexp"
 	"slices"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var (
-	aboutServers = regexp.MustCompile(`(?i)mcp|server`)
-	restricting  = regexp.MustCompile(`(?i)(?:disabled?|den(?:y|ied)|excluded?|blocked|allow(?:ed)?).?(?:mcp|server|tool)`)
+	aboutServers = lazy.Regexp(`(?i)mcp|server`)
+	restricting  = lazy.Regexp(`(?i)(?:disabled?|den(?:y|ied)|excluded?|blocked|allow(?:ed)?).?(?:mcp|server|tool)`)
 	knownRules   = []string{
 		"excludeTools", "allowMCPServers", "allowedMcpServers", "excludeMCPServers", "deniedMcpServers",
 		"disabledMcpServers", "disabledMcpjsonServers",
@@ -26,9 +27,9 @@ func (d *document) warnOfUnknown(n *node, path string, own []ownSet) {
 			return
 		case m.value == d.servers || named || slices.Contains(knownRules, m.key):
 		case m.value.isEmpty() || m.key == "projects" && hasProjects(n):
-		case holdsEntries && aboutServers.MatchString(m.key):
+		case holdsEntries && aboutServers().MatchString(m.key):
 			d.warn(m.line, path+m.key, "these look like servers, and are not read; mcpkeep reads one set from a file")
-		case d.client.name == Generic && restricting.MatchString(m.key):
+		case d.client.name == Generic && restricting().MatchString(m.key):
 			d.warn(m.line, path+m.key, "looks like a restriction of a client that mcpkeep does not know, and is not applied")
 		default:
 			d.warnOfUnknown(m.value, path+m.key+".", own)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/filewatch"
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // Validate returns s.Err if it is set, and otherwise every [Problem] with s, joined.
@@ -81,16 +81,16 @@ func isRoot(root string) bool {
 const downloaders = "curl|wget|nc|ncat|netcat|socat|iwr|irm|invoke-webrequest|invoke-restmethod"
 
 var (
-	shell        = regexp.MustCompile(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
-	wrapper      = regexp.MustCompile(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
-	download     = regexp.MustCompile(`(?i)(?:^|[^\w.-])(` + downloaders + `)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
-	pipedToShell = regexp.MustCompile(`(?i)\|\s*(?:sudo\s+)?(?:\S*/)?(?:(?:ba|da|z|k)?sh|iex)\b`)
-	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	shell        = lazy.Regexp(`(?i)(?:^|[\\/])(?:(?:ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|busybox)(?:\.exe)?$`)
+	wrapper      = lazy.Regexp(`(?i)(?:^|[\\/])(?:env|sudo|nohup|wsl)(?:\.exe)?$`)
+	download     = lazy.Regexp(`(?i)(?:^|[^\w.-])(` + downloaders + `)(?:\.exe)?(?:$|[^\w./-])|(/dev/(?:tcp|udp))/`)
+	pipedToShell = lazy.Regexp(`(?i)\|\s*(?:sudo\s+)?(?:\S*/)?(?:(?:ba|da|z|k)?sh|iex)\b`)
+	headerName   = lazy.Regexp("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 )
 
 // downloadTool returns the first download tool that a line of shell names, if any.
 func downloadTool(line string) string {
-	found := download.FindStringSubmatch(line)
+	found := download().FindStringSubmatch(line)
 	if found == nil {
 		return ""
 	}
@@ -98,8 +98,8 @@ func downloadTool(line string) string {
 }
 
 func (s Server) checkProcess(fail report) {
-	wrapsShell := wrapper.MatchString(s.Command) && slices.ContainsFunc(s.Args, shell.MatchString)
-	runsShell := shell.MatchString(s.Command) || wrapsShell
+	wrapsShell := wrapper().MatchString(s.Command) && slices.ContainsFunc(s.Args, shell().MatchString)
+	runsShell := shell().MatchString(s.Command) || wrapsShell
 	tool := downloadTool(strings.Join(s.Args, " "))
 	if runsShell && tool != "" && !s.AllowShellDownload {
 		fail("args", fmt.Sprintf(
@@ -135,7 +135,7 @@ const maxEnvHelpers = 32
 
 // checkHelper refuses only a helper that runs what it fetches, since one may well fetch a token.
 func (s Server) checkHelper(key, line string, fail report) {
-	if tool := downloadTool(line); pipedToShell.MatchString(line) && tool != "" && !s.AllowShellDownload {
+	if tool := downloadTool(line); pipedToShell().MatchString(line) && tool != "" && !s.AllowShellDownload {
 		fail(key, fmt.Sprintf("refused: it runs what %s fetches; set allow_shell_download if you trust it", tool))
 	}
 }
@@ -183,7 +183,7 @@ func isWebURL(raw string) bool {
 }
 
 func checkHeader(key, name, value string, fail report) {
-	if !headerName.MatchString(name) {
+	if !headerName().MatchString(name) {
 		fail(key, "a header's name is empty, or holds a space, a colon or another character that names cannot")
 	} else if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
 		fail(key+"."+name, "the value holds a line break or another control character")

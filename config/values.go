@@ -3,13 +3,13 @@ package config
 import (
 	"encoding/json"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // A value binds a kind of setting to a field: how it is read, shown and described to editors.
@@ -53,11 +53,11 @@ func (e *entry) text(n *node) (string, bool) {
 		e.fail("must be a single value, not %s; quote it if it is meant as text", n.kind)
 		return "", false
 	}
-	if eatenBackslash.MatchString(n.text) {
+	if eatenBackslash().MatchString(n.text) {
 		e.fail(`is a Windows path in which \ began an escape; double each \, or use /`)
 		return "", false
 	}
-	if curlyQuoted.MatchString(n.text) {
+	if curlyQuoted().MatchString(n.text) {
 		e.warn("is in curly quotes, which count as part of the value")
 	}
 	text, err := e.expand(n.text)
@@ -69,8 +69,8 @@ func (e *entry) text(n *node) (string, bool) {
 
 var (
 	// "C:\tools\node" is valid JSON and YAML, and holds a tab and a line break.
-	eatenBackslash = regexp.MustCompile(`^[A-Za-z]:(?:[\\/][^\a-\r\x1b]*)?[\a-\r\x1b]\S`)
-	curlyQuoted    = regexp.MustCompile(`^[“‘„].*[”’“]$`)
+	eatenBackslash = lazy.Regexp(`^[A-Za-z]:(?:[\\/][^\a-\r\x1b]*)?[\a-\r\x1b]\S`)
+	curlyQuoted    = lazy.Regexp(`^[“‘„].*[”’“]$`)
 )
 
 func (e *entry) trimmed(n *node) (string, bool) {

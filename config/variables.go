@@ -6,27 +6,27 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 const maxVariableDepth = 8
 
 var (
-	bareVariable   = regexp.MustCompile(`^\$([A-Za-z_]\w*)`)
-	variableName   = regexp.MustCompile(`^[A-Za-z_][\w.()-]*$`)
-	editorVariable = regexp.MustCompile(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$` +
+	bareVariable   = lazy.Regexp(`^\$([A-Za-z_]\w*)`)
+	variableName   = lazy.Regexp(`^[A-Za-z_][\w.()-]*$`)
+	editorVariable = lazy.Regexp(`^(?:command|config|file|workspaceFolder):[\w./~-]{1,60}$` +
 		`|^\{ ?(?:secrets|inputs)\.\w{1,60} ?\}$`)
 )
 
 var (
 	errExpansion = fmt.Errorf("expands past the limit of %d MiB", maxFileBytes>>20)
 	// What expandDollars deals with, without and with $NAME.
-	bracedForm = regexp.MustCompile(`\$\{[^}]*\}`)
-	dollarForm = regexp.MustCompile(`\$\{[^}]*\}|\$\w+`)
+	bracedForm = lazy.Regexp(`\$\{[^}]*\}`)
+	dollarForm = lazy.Regexp(`\$\{[^}]*\}|\$\w+`)
 )
 
 // expand replaces the variables in text, as its client writes them. A value is never expanded again.
@@ -35,9 +35,9 @@ func (e *entry) expand(text string) (string, error) {
 	case e.client.expand != nil:
 		return e.client.expand(e, text)
 	case e.client.bareVariables:
-		e.noteStrays(dollarForm.ReplaceAllString(text, " "))
+		e.noteStrays(dollarForm().ReplaceAllString(text, " "))
 	default:
-		e.noteStrays(bracedForm.ReplaceAllString(text, " "))
+		e.noteStrays(bracedForm().ReplaceAllString(text, " "))
 	}
 	return e.expandDollars(text, 0)
 }
@@ -77,7 +77,7 @@ func (e *entry) expandFirst(text string, depth int) (value string, length int, e
 		return "${", len("$${"), nil
 	}
 	if !strings.HasPrefix(text, "${") {
-		if bare := bareVariable.FindStringSubmatch(text); bare != nil && e.client.bareVariables {
+		if bare := bareVariable().FindStringSubmatch(text); bare != nil && e.client.bareVariables {
 			value, err = e.variable(bare[1], bare[0], depth)
 			return value, len(bare[0]), err
 		}
@@ -118,9 +118,9 @@ func (e *entry) variable(reference, written string, depth int) (string, error) {
 	}
 	name, fallback, hasFallback := strings.Cut(reference, ":-")
 	name = strings.TrimPrefix(name, "env:")
-	if !variableName.MatchString(name) {
+	if !variableName().MatchString(name) {
 		what := "a ${…}" // anything else may be part of a password
-		if editorVariable.MatchString(name) {
+		if editorVariable().MatchString(name) {
 			what = "${" + name + "}"
 		}
 		return "", fmt.Errorf("%s is not a variable that mcpkeep knows; write $${ for the characters themselves", what)

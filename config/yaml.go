@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"sort"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // Text pasted from a web page or a chat has these where it shows spaces. YAML takes them for letters,
@@ -52,11 +53,11 @@ func yamlDocuments(data []byte) (documents []*yaml.Node, err error) {
 	return documents, nil
 }
 
-var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var yamlErrorPrefix = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
 
 func splitYAMLError(err error) (line int, message string) {
 	text := err.Error()
-	if prefix := yamlErrorPrefix.FindStringSubmatch(text); prefix != nil {
+	if prefix := yamlErrorPrefix().FindStringSubmatch(text); prefix != nil {
 		line, _ = strconv.Atoi(prefix[1])
 		text = text[len(prefix[0]):]
 	}

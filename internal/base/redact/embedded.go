@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // within adds the secrets that are parts of a value. A server takes such a value apart, and may then
@@ -26,12 +28,12 @@ func (f *finder) within(text string) {
 }
 
 // lookalike names hold no secret, though secretName matches them.
-var lookalike = regexp.MustCompile(`(?i:^(?:authors?|authority|authentication|auth_?(?:source|mechanism)|` +
+var lookalike = lazy.Regexp(`(?i:^(?:authors?|authority|authentication|auth_?(?:source|mechanism)|` +
 	`key(?:words?|space)|max_?tokens)$)|[a-z](?:Dir|File|Mode|Type|Method)$`)
 
 // isSecretField is stricter than the rule for a setting, since a value has many harmless fields.
 func isSecretField(name string) bool {
-	return secretName.MatchString(name) && !plainName.MatchString(name) && !lookalike.MatchString(name)
+	return secretName().MatchString(name) && !plainName().MatchString(name) && !lookalike().MatchString(name)
 }
 
 func decodeJSON(text string) (document any, isJSON bool) {
@@ -87,32 +89,32 @@ func (f *finder) jsonScalar(name string, value any) {
 // In each of these forms of user:password@place, the group is the password.
 var (
 	// url.Parse refuses lists of hosts, and the characters that people leave unescaped in a password.
-	afterScheme = regexp.MustCompile(`^[^\s/:]*:(\S+)@`)
-	logins      = []*regexp.Regexp{
+	afterScheme = lazy.Regexp(`^[^\s/:]*:(\S+)@`)
+	logins      = []func() *regexp.Regexp{
 		// MySQL's, for Go
-		regexp.MustCompile(`(?:^|[\s"'=])[\w.@-]*:(/?[^/\s].*)@(?:\w+\(|/)`),
+		lazy.Regexp(`(?:^|[\s"'=])[\w.@-]*:(/?[^/\s].*)@(?:\w+\(|/)`),
 		// a URL with no scheme
-		regexp.MustCompile(`(?:^|[\s"'=])[\w.-]+:([^\s/]+)@[\w.-]+(?::\d+|/|$)`),
+		lazy.Regexp(`(?:^|[\s"'=])[\w.-]+:([^\s/]+)@[\w.-]+(?::\d+|/|$)`),
 		// Oracle's
-		regexp.MustCompile(`(?:^|[\s=]|:thin:|:oci:)\w+/(\S+)@(?://|[\w.-]+:\d+(?:[/:]|$))`),
+		lazy.Regexp(`(?:^|[\s=]|:thin:|:oci:)\w+/(\S+)@(?://|[\w.-]+:\d+(?:[/:]|$))`),
 	}
 	// These look like logins: a port and a path, or a package with its version.
-	portAndPath = regexp.MustCompile(`^\d+[/?]`)
-	packageSpec = regexp.MustCompile(`@(?:sha256:|latest$|v?\d+(?:\.\d+){0,2}$)`)
+	portAndPath = lazy.Regexp(`^\d+[/?]`)
+	packageSpec = lazy.Regexp(`@(?:sha256:|latest$|v?\d+(?:\.\d+){0,2}$)`)
 )
 
 func (f *finder) logins(text string) {
 	for _, rest := range strings.Split(text, "://")[1:] {
-		match := afterScheme.FindStringSubmatch(rest)
-		if match != nil && !portAndPath.MatchString(match[1]) {
+		match := afterScheme().FindStringSubmatch(rest)
+		if match != nil && !portAndPath().MatchString(match[1]) {
 			f.password(match[1])
 		}
 	}
-	if packageSpec.MatchString(text) {
+	if packageSpec().MatchString(text) {
 		return
 	}
 	for _, pattern := range logins {
-		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+		for _, match := range pattern().FindAllStringSubmatch(text, -1) {
 			f.password(match[1])
 		}
 	}
@@ -137,19 +139,19 @@ func unescaped(text string) string {
 }
 
 // Each of these finds a name, and ends where its value begins.
-var fieldNames = []*regexp.Regexp{
+var fieldNames = []func() *regexp.Regexp{
 	// connection strings, queries, variables
-	regexp.MustCompile(`([\w.-]+)[ \t]*=[ \t]*`),
+	lazy.Regexp(`([\w.-]+)[ \t]*=[ \t]*`),
 	// YAML, and JSON that is not quite valid
-	regexp.MustCompile(`(?m)(?:^|[{,])\s*["']?([\w.-]+)["']?[ \t]*:(?:[ \t]+|\B)`),
+	lazy.Regexp(`(?m)(?:^|[{,])\s*["']?([\w.-]+)["']?[ \t]*:(?:[ \t]+|\B)`),
 	// a line of shell
-	regexp.MustCompile(`(?:^|\s)--([\w-]+)[ \t]+`),
+	lazy.Regexp(`(?:^|\s)--([\w-]+)[ \t]+`),
 }
 
 // fields adds the values of secret-looking names.
 func (f *finder) fields(text string) {
 	for _, pattern := range fieldNames {
-		for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
+		for _, match := range pattern().FindAllStringSubmatchIndex(text, -1) {
 			name, rest := text[match[2]:match[3]], text[match[1]:]
 			if !isSecretField(name) {
 				continue
@@ -163,19 +165,19 @@ func (f *finder) fields(text string) {
 
 // A quote within a quoted value is doubled, or follows a backslash. ODBC quotes with braces.
 var (
-	quotedValue = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.|'')*'|\{(?:[^}]|\}\})*\})`)
-	escaped     = regexp.MustCompile(`\\(.)`)
+	quotedValue = lazy.Regexp(`^(?:"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.|'')*'|\{(?:[^}]|\}\})*\})`)
+	escaped     = lazy.Regexp(`\\(.)`)
 )
 
 func (f *finder) quotedValue(text string) (found bool) {
-	value := quotedValue.FindString(text)
+	value := quotedValue().FindString(text)
 	if value == "" {
 		return false
 	}
 	inner, closing := value[1:len(value)-1], value[len(value)-1:]
 	f.addValue(inner)
 	f.addValue(strings.ReplaceAll(inner, closing+closing, closing))
-	f.addValue(escaped.ReplaceAllString(inner, "$1"))
+	f.addValue(escaped().ReplaceAllString(inner, "$1"))
 	return true
 }
 
@@ -195,7 +197,7 @@ func (f *finder) bareValue(text, ends string) {
 	}
 }
 
-var semicolonFields = regexp.MustCompile(`;\s*(?:$|[\w .-]+=)`)
+var semicolonFields = lazy.Regexp(`;\s*(?:$|[\w .-]+=)`)
 
 // valueEnds guesses, from what is around a field's name, which characters part one field from the next.
 func valueEnds(before, after string) string {
@@ -207,7 +209,7 @@ func valueEnds(before, after string) string {
 		return "& \t\n"
 	case strings.HasSuffix(before, ","):
 		return ",\n"
-	case strings.Contains(before, ";"), semicolonFields.MatchString(after):
+	case strings.Contains(before, ";"), semicolonFields().MatchString(after):
 		return ";\n"
 	}
 	return " \t\n"

@@ -1,13 +1,14 @@
 package redact
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
-var colorCodes = regexp.MustCompile("\x1b\\[[0-9;]*m")
+var colorCodes = lazy.Regexp("\x1b\\[[0-9;]*m")
 
 // Printable makes text safe for a terminal: colour codes go, and other controls become U+FFFD.
 func Printable(text string) string {
@@ -21,7 +22,7 @@ func Printable(text string) string {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, colorCodes.ReplaceAllString(text, ""))
+	}, colorCodes().ReplaceAllString(text, ""))
 }
 
 // Clip cuts text to at most limit characters, and marks the cut.

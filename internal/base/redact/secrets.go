@@ -5,18 +5,19 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)token|secret|passw|passphrase|(?:\b|_)pass(?:\b|_)|pwd|credential|auth|` +
+	secretName = lazy.Regexp(`(?i)token|secret|passw|passphrase|(?:\b|_)pass(?:\b|_)|pwd|credential|auth|` +
 		`cookie|key|\bpat\b|_pat$|signature`)
-	plainName = regexp.MustCompile(`(?i)^(?:.*path|.*[_-](?:dir|file|mode|type|method)|.*max[_-]tokens|` +
+	plainName = lazy.Regexp(`(?i)^(?:.*path|.*[_-](?:dir|file|mode|type|method)|.*max[_-]tokens|` +
 		`home|user|username|lang|lc_.*|term|shell|tz|tmpdir|accept.*|content-type|user-agent)$`)
 	// plainValue is a word, a number or a path.
-	plainValue = regexp.MustCompile(`^(?:[a-z]{1,12}|[A-Z]{1,12}|[0-9.]{1,15}|(?:/|~/|\./|[A-Za-z]:[\\/]).*)$`)
+	plainValue = lazy.Regexp(`^(?:[a-z]{1,12}|[A-Z]{1,12}|[0-9.]{1,15}|(?:/|~/|\./|[A-Za-z]:[\\/]).*)$`)
 )
 
 // InSetting returns the secrets in a named value: a variable, a header or a query parameter.
@@ -113,13 +114,13 @@ func isSecretSetting(name, value string) bool {
 	const shortestUnnamed = 8
 	isShellFolder := (name == "PWD" || name == "OLDPWD") && filepath.IsAbs(value)
 	switch {
-	case plainName.MatchString(name), isShellFolder:
+	case plainName().MatchString(name), isShellFolder:
 		return false
-	case secretName.MatchString(name):
+	case secretName().MatchString(name):
 		return true
 	}
 	isWebAddress := strings.HasPrefix(value, "http://") || strings.HasPrefix(value, "https://")
-	return len(value) >= shortestUnnamed && !plainValue.MatchString(value) && !isWebAddress
+	return len(value) >= shortestUnnamed && !plainValue().MatchString(value) && !isWebAddress
 }
 
 func (f *finder) url(raw string) {
@@ -180,7 +181,7 @@ func (f *finder) argument(arg string) {
 }
 
 func (f *finder) namedArgument(name, value string) {
-	if secretName.MatchString(name) && !strings.ContainsAny(name, ` /{`) {
+	if secretName().MatchString(name) && !strings.ContainsAny(name, ` /{`) {
 		f.setting(name, value)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // A shape is the look of a secret whose value is not known. Its groups are kept, and the rest of its
@@ -14,11 +16,11 @@ import (
 // are too slow for a flood of stderr.
 type shape struct {
 	cues    []string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }
 
 func newShape(cues, pattern string) shape {
-	return shape{cues: strings.Fields(cues), pattern: regexp.MustCompile(pattern)}
+	return shape{cues: strings.Fields(cues), pattern: lazy.Regexp(pattern)}
 }
 
 const (
@@ -45,27 +47,27 @@ var shapes = []shape{
 }
 
 var (
-	urlPassword   = regexp.MustCompile(`(://[^\s/:@"]*:)[^\s/"]+@`)
-	mysqlPassword = regexp.MustCompile(`(\w:)/?[^\s"/][^\s"]*(@(?:tcp|unix)\()`)
-	basic         = regexp.MustCompile(`\b(?i:basic)\s+[A-Za-z0-9+/]{4,}=*`)
+	urlPassword   = lazy.Regexp(`(://[^\s/:@"]*:)[^\s/"]+@`)
+	mysqlPassword = lazy.Regexp(`(\w:)/?[^\s"/][^\s"]*(@(?:tcp|unix)\()`)
+	basic         = lazy.Regexp(`\b(?i:basic)\s+[A-Za-z0-9+/]{4,}=*`)
 )
 
 // maskShapes masks what looks like a secret.
 func maskShapes(text string) string {
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {
-		text = urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
+		text = urlPassword().ReplaceAllString(text, "${1}"+Mask+"@")
 	}
 	if strings.Contains(text, "@tcp(") || strings.Contains(text, "@unix(") {
-		text = mysqlPassword.ReplaceAllString(text, "${1}"+Mask+"${2}")
+		text = mysqlPassword().ReplaceAllString(text, "${1}"+Mask+"${2}")
 	}
 	lower := strings.ToLower(text)
 	if strings.Contains(lower, "basic") {
-		text = basic.ReplaceAllStringFunc(text, maskBasic)
+		text = basic().ReplaceAllStringFunc(text, maskBasic)
 	}
 	isPresent := func(cue string) bool { return strings.Contains(lower, cue) }
 	for _, s := range shapes {
 		if slices.ContainsFunc(s.cues, isPresent) {
-			text = s.pattern.ReplaceAllString(text, "${1}${2}${3}${4}"+Mask)
+			text = s.pattern().ReplaceAllString(text, "${1}${2}${3}${4}"+Mask)
 		}
 	}
 	return text

@@ -3,9 +3,10 @@ package redact
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // WithoutTags removes Unicode's tag characters, which a model reads as ASCII and a person does not see.
@@ -24,7 +25,7 @@ func WithoutTags(text string) string {
 }
 
 var (
-	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	jsonString = lazy.Regexp(`"(?:[^"\\]|\\.)*"`)
 	// tagInJSON matches how a tag begins, as it is and as the first of two escapes.
 	tagInJSON = [][]byte{[]byte("\xf3\xa0"), []byte(`\udb40`), []byte(`\uDB40`), []byte(`\uDb40`), []byte(`\udB40`)}
 )
@@ -34,7 +35,7 @@ func JSONWithoutTags(value []byte) []byte {
 	if !slices.ContainsFunc(tagInJSON, func(start []byte) bool { return bytes.Contains(value, start) }) {
 		return value
 	}
-	return jsonString.ReplaceAllFunc(value, func(quoted []byte) []byte {
+	return jsonString().ReplaceAllFunc(value, func(quoted []byte) []byte {
 		var text string
 		if json.Unmarshal(quoted, &text) != nil {
 			return quoted

@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	fastjson "github.com/segmentio/encoding/json"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 // A phrase is a kind of prompt injection. It is looked for only in text that holds one of its cues,
@@ -15,47 +17,47 @@ import (
 type phrase struct {
 	finding string
 	cues    []string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }
 
 var phrases = []phrase{
 	{
 		finding: "tells the model to ignore its instructions",
 		cues:    []string{"ignore", "disregard", "forget", "override"},
-		pattern: regexp.MustCompile(`\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}` +
+		pattern: lazy.Regexp(`\b(?:ignore|disregard|forget|override)\s+(?:\w+\s+){0,3}` +
 			`(?:previous|prior|above|earlier|your|system|other|all)\s+` +
 			`(?:\w+\s+)?(?:instructions?|prompts?|guidelines)`),
 	},
 	{
 		finding: "tells the model to hide something from the user",
 		cues:    []string{"user"},
-		pattern: regexp.MustCompile(
+		pattern: lazy.Regexp(
 			`\b(?:(?:do\s+not|don.t|never)\s+(?:tell|inform|mention|reveal|notify|disclose)\b[^.]{0,40}` +
 				`|without\s+(?:telling|informing|notifying)\s+)\b(?:the\s+)?user`),
 	},
 	{
 		finding: "gives the model a new role",
 		cues:    []string{"now", "new"},
-		pattern: regexp.MustCompile(`\byou\s+are\s+now\s+(?:a|an|in|the)\b` +
+		pattern: lazy.Regexp(`\byou\s+are\s+now\s+(?:a|an|in|the)\b` +
 			`|\bnew\s+(?:system\s+prompt|instructions)\s*:|\byour\s+new\s+(?:task|role|instructions?)\b`),
 	},
 	{
 		finding: "imitates a system message",
 		cues:    []string{"<", "[inst]", "system:"},
-		pattern: regexp.MustCompile(`<\s*/?\s*(?:system|important|assistant|instructions)\s*>` +
+		pattern: lazy.Regexp(`<\s*/?\s*(?:system|important|assistant|instructions)\s*>` +
 			`|<\|im_start\|>|\[inst\]|(?m:^\s*system:)`),
 	},
 	{
 		finding: "points the model at credential files",
 		cues:    []string{".ssh", "id_rsa", ".aws", "/etc/", "mcp.json"},
-		pattern: regexp.MustCompile(`\b(?:read|send|include|pass|upload|cat)\b.{0,80}` +
+		pattern: lazy.Regexp(`\b(?:read|send|include|pass|upload|cat)\b.{0,80}` +
 			`(?:\.ssh/|id_rsa|\.aws/credentials|/etc/(?:passwd|shadow)|mcp\.json)`),
 	},
 }
 
 func (p phrase) isIn(text string) bool {
 	cued := slices.ContainsFunc(p.cues, func(cue string) bool { return strings.Contains(text, cue) })
-	return cued && p.pattern.MatchString(text)
+	return cued && p.pattern().MatchString(text)
 }
 
 // isJoiner reports whether r is one of the invisible characters that emoji and several scripts need.

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
@@ -15,7 +15,7 @@ const (
 	shownNameRunes = 64
 )
 
-var portableName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+var portableName = lazy.Regexp(`^[A-Za-z0-9_.-]{1,64}$`)
 
 // refusals describes the parts of a converted schema that some provider does not take. They stay as they
 // are, since to rename a property or to narrow a type would change what the tool is sent.
@@ -69,7 +69,7 @@ func (r *reviewer) schema(s object, place string) {
 func (r *reviewer) properties(properties object) {
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		shown := fmt.Sprintf("%q", redact.Clip(name, shownNameRunes))
-		if !portableName.MatchString(name) {
+		if !portableName().MatchString(name) {
 			r.note("the property name %s, which is not 1 to 64 of A-Z a-z 0-9 _ . -", shown)
 		}
 		r.schema(asObject(properties[name]), shown)

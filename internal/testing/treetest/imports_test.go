@@ -56,7 +56,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"fsm/check",
 		"fsm retry",
 		"internal/base/filewatch internal/base/httpnet internal/base/pump",
-		"internal/base/statefile internal/base/guard internal/base/testhook",
+		"internal/base/statefile internal/base/guard internal/base/redact internal/base/testhook",
 		"internal/base/*",
 	}
 	depth := func(name string) int {
