@@ -37,17 +37,17 @@ func geminiRuleFiles(d *document) (files []ruleFile) {
 	return append(files, ruleFile{filepath.Join(user, "mcp-server-enablement.json"), under("enablement")})
 }
 
-// under keeps a file's content apart from the settings, under a key of its own.
+// under files a document as {sideFiles: {key: document}}, so that none of its keys is taken for a setting.
 func under(key string) func(*node) *node {
 	return func(root *node) *node {
-		return &node{kind: mapping, members: []member{{key: apart, value: &node{
+		return &node{kind: mapping, members: []member{{key: sideFiles, value: &node{
 			kind: mapping, members: []member{{key: key, value: root}},
 		}}}}
 	}
 }
 
-// apart is a key that no text file holds.
-const apart = "\x00"
+// sideFiles is a key that no text file holds.
+const sideFiles = "\x00"
 
 // applyGeminiPolicies reads rules of which the highest priority wins, and of equals the first.
 // No folder's rule lifts another folder's.
@@ -55,7 +55,7 @@ func applyGeminiPolicies(e *entry) {
 	e.key, e.line = "policies", 0
 	folders := map[string][]*node{}
 	var order []string
-	for _, file := range e.settings.all(apart) {
+	for _, file := range e.settings.all(sideFiles) {
 		m := file.members[0]
 		if anyFlag(m.value.all(e.switchName(e.name), "enabled"), false) {
 			e.server.Disabled = true

@@ -68,10 +68,7 @@ func (s Server) clone() Server {
 	s.Roots = slices.Clone(s.Roots)
 	s.Env, s.Headers, s.Tools.Timeouts = cloneMap(s.Env), cloneMap(s.Headers), cloneMap(s.Tools.Timeouts)
 	s.EnvHelper = cloneMap(s.EnvHelper)
-	if s.OAuth != nil {
-		s.OAuth = s.OAuth.clone()
-	}
-	s.Retry.Jitter = clonePointer(s.Retry.Jitter)
+	s.OAuth, s.Retry.Jitter = clonePointer(s.OAuth), clonePointer(s.Retry.Jitter)
 	for _, count := range []**int{&s.Retry.FirstRetries, &s.Retry.Retries, &s.Sampling.MaxToolRounds} {
 		*count = clonePointer(*count)
 	}

@@ -25,7 +25,7 @@ func (l Loader) locationOf(name string) (location, error) {
 	return location{name: name, absolute: absolute, project: cmp.Or(project, filepath.Dir(absolute))}, nil
 }
 
-func (o location) folder() string { return filepath.Dir(o.absolute) }
+func (l location) folder() string { return filepath.Dir(l.absolute) }
 
 // findWorkspace returns the folder that the file's relative paths and ${workspaceFolder} refer to.
 func (d *document) findWorkspace() string {

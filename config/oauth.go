@@ -139,11 +139,6 @@ func (o *OAuth) fillDefaults() {
 	o.Timeout = cmp.Or(o.Timeout, 300*time.Second)
 }
 
-// clone returns a copy that shares nothing with o.
-func (o *OAuth) clone() *OAuth {
-	return clonePointer(o)
-}
-
 // secrets returns the values that must never be shown.
 func (o *OAuth) secrets() []string {
 	secrets := []string{o.ClientSecret, o.IDPClientSecret}

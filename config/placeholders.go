@@ -23,20 +23,20 @@ func (e *entry) valueOf(name, written string) (string, error) {
 	if value, set := e.lookup(name); set {
 		return value, nil
 	}
-	doubt := e.placeholder("variable %s is not set", name)
+	p := e.placeholder("variable %s is not set", name)
 	isPlain := strings.Trim(written, "${}") == name
 	if e.field == "args" && isPlain {
-		doubt.forChild = name
+		p.forChild = name
 	}
 	switch rule := e.client.unset[e.field]; {
 	case rule == emptied:
-		doubt.outcome, written = "it counts as empty", ""
+		p.outcome, written = "it counts as empty", ""
 	case rule == leftAsWritten:
-		doubt.outcome = passedOn
-	case doubt.forChild == "":
-		return "", errors.New(doubt.message)
+		p.outcome = passedOn
+	case p.forChild == "":
+		return "", errors.New(p.message)
 	}
-	e.placeholders = append(e.placeholders, doubt)
+	e.placeholders = append(e.placeholders, p)
 	return written, nil
 }
 
@@ -92,13 +92,13 @@ func (e *entry) noteStrays(text string) {
 	}
 	for _, stray := range strays {
 		for _, match := range stray().FindAllStringSubmatch(text, maxProblems) {
-			doubt := e.placeholder("%s is written in a way that the %s dialect does not fill in here",
+			p := e.placeholder("%s is written in a way that the %s dialect does not fill in here",
 				match[1], e.client.name)
-			doubt.outcome = passedOn
+			p.outcome = passedOn
 			if e.field == "args" && strings.Contains(match[0], "$") {
-				doubt.forChild = match[1]
+				p.forChild = match[1]
 			}
-			e.placeholders = append(e.placeholders, doubt)
+			e.placeholders = append(e.placeholders, p)
 		}
 	}
 }

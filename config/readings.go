@@ -8,8 +8,8 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
-// A reading decodes one key of another client's entry. The functions below are the words in which
-// a client's keys are described.
+// A reading decodes one key of another client's entry. The functions below make the readings
+// in each client's table of keys.
 type reading func(*entry, *node)
 
 // as reads the value as that of a native key.

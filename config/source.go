@@ -28,7 +28,7 @@ type source struct {
 	ruleFiles []ruleFile
 	view      view // as loaded, for Watch to start from
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the two below, which Refresh keeps; the rest never changes
 	seenText []byte
 	lastGood map[string]Server
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
 	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 // A value binds a kind of setting to a field: how it is read, shown and described to editors.
@@ -23,11 +24,8 @@ type value struct {
 }
 
 func marshal[T any](v T) json.RawMessage {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // strings, numbers and collections of them
-	return json.RawMessage(strings.TrimSpace(b.String()))
+	encoded, _ := rawjson.Encode(v) // strings, numbers and collections of them
+	return encoded
 }
 
 func showUnlessZero[T comparable](field *T) func() json.RawMessage {
