@@ -2,6 +2,7 @@ package keeptest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -137,26 +138,19 @@ func (s storeCheck) refreshes(ctx context.Context) error {
 				own.Go(func() { errs[i] = refresh(ctx, store, key) })
 			}
 			own.Wait()
-			if failures[user] = firstOf(errs); failures[user] == nil {
+			if failures[user] = cmp.Or(errs...); failures[user] == nil {
 				want := bytes.Repeat([]byte("1"), len(replicas))
 				failures[user] = errors.Join(expectRecord(ctx, s.b, key, want), s.b.Delete(ctx, key))
 			}
 		})
 	}
 	all.Wait()
-	err := firstOf(failures)
+	err := cmp.Or(failures...)
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w; if each lock holds a connection, the pool needs one more than there are locks: "+
 			"see mcpkeep.TokenLockLimiter", err)
 	}
 	return err
-}
-
-func firstOf(errs []error) error {
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
 }
 
 // refresh makes a record one digit longer.

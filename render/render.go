@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 // StateLostNotice is the sentence that begins the text of a result for which [mcpkeep.StateLost] holds.
@@ -127,13 +128,11 @@ func (d *draft) addResource(resource *mcp.ResourceContents) {
 }
 
 func encode[T any](value T) string {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	encoded, err := rawjson.Encode(value)
+	if err != nil {
 		return "[content that is not JSON]"
 	}
-	return strings.TrimSpace(b.String())
+	return string(encoded)
 }
 
 func decode(text string) (value any, ok bool) {

@@ -96,17 +96,12 @@ func (r *record) isOffered() bool {
 	return false
 }
 
-// New returns an empty catalog that stores nothing.
-func New() *Catalog {
-	return &Catalog{servers: map[string]*serverTools{}, names: map[string]*record{}, prefixes: map[string][]string{}}
-}
-
 // Set replaces the tools of one instance of a declared server, in one step. A nil list withdraws them.
 // What is new or changed, and looks wrong, is logged.
 func (c *Catalog) Set(key Key, entry *config.Server, list *listing.Listing, logger *slog.Logger) {
-	var o *filteredList
+	var f *filteredList
 	if list != nil {
-		o = filter(key.Server, entry, list) // the costly part, so outside the lock
+		f = filter(key.Server, entry, list) // the costly part, so outside the lock
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,18 +113,18 @@ func (c *Catalog) Set(key Key, entry *config.Server, list *listing.Listing, logg
 		s.views[key.Instance] = &view{digest: s.views[""].digest} // which its caller has seen until now
 	}
 	v := s.views[key.Instance]
-	if o == nil {
+	if f == nil {
 		c.withdraw(v)
 		return
 	}
 	if key.Instance == "" || s.logger == nil {
 		s.logger = logger
 	}
-	c.giveNames(s, o, key.Instance == "")
-	c.noteChanges(s, o, key.Instance == "")
-	s.reportFlaws(o)
-	c.applyPinning(s, v, o)
-	c.publish(s, v, o)
+	c.giveNames(s, f, key.Instance == "")
+	c.noteChanges(s, f, key.Instance == "")
+	s.reportFlaws(f)
+	c.applyPinning(s, v, f)
+	c.publish(s, v, f)
 }
 
 // Drop forgets the list of a caller's own instance, so that the caller sees everybody's again.
@@ -148,18 +143,18 @@ func (c *Catalog) withdraw(v *view) {
 }
 
 // publish offers the tools that neither a filter nor a pin holds back.
-func (c *Catalog) publish(s *serverTools, v *view, o *filteredList) {
-	items := make([]Item, 0, len(o.candidates))
+func (c *Catalog) publish(s *serverTools, v *view, f *filteredList) {
+	items := make([]Item, 0, len(f.candidates))
 	hash := sha256.New()
-	for i := range o.candidates {
-		tool := &o.candidates[i]
+	for i := range f.candidates {
+		tool := &f.candidates[i]
 		r := s.records[tool.Name]
 		if !tool.forModel || v.withheld[tool.Name] != nil || r == nil {
 			continue
 		}
 		items = append(items, Item{
 			Name: r.name, Server: s.server, Tool: tool.shown,
-			Changed: r.changed || tool.differsFrom(r, o), Cached: o.list.Cached, Parallel: o.parallel,
+			Changed: r.changed || tool.differsFrom(r, f), Cached: f.list.Cached, Parallel: f.parallel,
 		})
 		hash.Write(tool.digests.Whole[:])
 	}
@@ -182,14 +177,14 @@ func (c *Catalog) replaceItems(v *view, items []Item, digest listing.Digest) {
 }
 
 // reportFlaws logs what is wrong with a list or its filters, once and not at each listing.
-func (s *serverTools) reportFlaws(o *filteredList) {
-	if len(o.list.Dropped) > 0 && !slices.Equal(o.list.Dropped, s.dropped) {
-		s.logger.Warn("tools were dropped", "reasons", strings.Join(o.list.Dropped, "; "))
+func (s *serverTools) reportFlaws(f *filteredList) {
+	if len(f.list.Dropped) > 0 && !slices.Equal(f.list.Dropped, s.dropped) {
+		s.logger.Warn("tools were dropped", "reasons", strings.Join(f.list.Dropped, "; "))
 	}
-	if len(o.warnings) > 0 && !slices.Equal(o.warnings, s.filterWarnings) {
-		s.logger.Warn("a filter may be misspelt", "warnings", strings.Join(o.warnings, "; "))
+	if len(f.warnings) > 0 && !slices.Equal(f.warnings, s.filterWarnings) {
+		s.logger.Warn("a filter may be misspelt", "warnings", strings.Join(f.warnings, "; "))
 	}
-	s.dropped, s.filterWarnings = o.list.Dropped, o.warnings
+	s.dropped, s.filterWarnings = f.list.Dropped, f.warnings
 }
 
 // Lookup returns the tool that a model knows by name, even if it is withdrawn or withheld.

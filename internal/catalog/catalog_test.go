@@ -36,7 +36,7 @@ func configOf(servers ...string) *config.Config {
 }
 
 func declared(servers ...string) *Catalog {
-	c := New()
+	c := Open("", "")
 	c.DeclareFrom(configOf(servers...))
 	return c
 }

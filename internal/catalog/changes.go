@@ -15,14 +15,14 @@ type contract [16]byte
 
 // noteChanges compares each tool with what was last seen under its name, in this run or an earlier one.
 // Only everybody's list is remembered, or else two callers' lists would each be a change from the other.
-func (c *Catalog) noteChanges(s *serverTools, o *filteredList, isEverybodys bool) {
+func (c *Catalog) noteChanges(s *serverTools, f *filteredList, isEverybodys bool) {
 	learnt := false
-	for _, tool := range o.candidates {
+	for _, tool := range f.candidates {
 		if !tool.forModel {
 			continue
 		}
 		r := s.records[tool.Name]
-		firstSight, changed := r.contract == contract{}, isEverybodys && tool.differsFrom(r, o)
+		firstSight, changed := r.contract == contract{}, isEverybodys && tool.differsFrom(r, f)
 		if changed {
 			r.changed, r.reported = true, false
 			s.logger.Warn("a tool's definition changed", "tool", r.name)
@@ -47,8 +47,8 @@ func (t *candidate) contract() contract { return contract(t.digests.Contract[:le
 // differsFrom reports whether a tool of the list is not as it was last seen. The cache may be older than that,
 // so only the live server can show a change. A utility tool differs from one release of ours to the next,
 // which is no news of the server.
-func (t *candidate) differsFrom(r *record, o *filteredList) bool {
-	return r.contract != contract{} && r.contract != t.contract() && !o.list.Cached && !t.utility
+func (t *candidate) differsFrom(r *record, f *filteredList) bool {
+	return r.contract != contract{} && r.contract != t.contract() && !f.list.Cached && !t.utility
 }
 
 const (

@@ -33,7 +33,7 @@ type disk struct {
 // Open returns an empty catalog that keeps what must outlast it in stateDir, unless that is empty.
 // Until Close, it also keeps that folder within its bounds.
 func Open(stateDir, profile string) *Catalog {
-	c := New()
+	c := &Catalog{servers: map[string]*serverTools{}, names: map[string]*record{}, prefixes: map[string][]string{}}
 	if stateDir != "" {
 		c.disk = &disk{stateDir: stateDir, profile: profile, newContracts: map[string]bool{}}
 		c.disk.passes = pump.New(1, func(struct{}, int) { c.pass() })

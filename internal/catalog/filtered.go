@@ -23,20 +23,20 @@ type candidate struct {
 }
 
 func filter(server string, entry *config.Server, list *listing.Listing) *filteredList {
-	o := &filteredList{
+	f := &filteredList{
 		list: list, filters: entry.Tools, parallel: entry.ParallelCalls,
 		warnings: misspelt(server, entry.Tools, list),
 	}
 	tools := withUtilities(entry.Tools, list)
-	o.candidates = make([]candidate, len(tools))
+	f.candidates = make([]candidate, len(tools))
 	for i, tool := range tools {
-		o.candidates[i] = candidate{
+		f.candidates[i] = candidate{
 			Tool: tool, shown: tool.WithoutTags(), digests: tool.Digests(),
 			utility:  i >= len(list.Tools),
 			forModel: Allowed(entry.Tools, tool.Name) && !tool.AppOnly,
 		}
 	}
-	return o
+	return f
 }
 
 // withUtilities returns a list's tools, and then the utility tools that go with it.

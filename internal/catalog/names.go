@@ -38,9 +38,9 @@ func prefixOf(server string) string { return "mcp" + separator + legal(server) +
 
 // giveNames names each tool that a model may see and that has no name yet. The plain names go out
 // first, in the list's order, so that a hashed one never displaces one.
-func (c *Catalog) giveNames(s *serverTools, o *filteredList, isEverybodys bool) {
+func (c *Catalog) giveNames(s *serverTools, f *filteredList, isEverybodys bool) {
 	var needHashes []*record
-	for _, tool := range o.candidates {
+	for _, tool := range f.candidates {
 		r := s.records[tool.Name]
 		if r == nil && tool.forModel {
 			r = &record{owner: s, remote: tool.Name}
@@ -65,7 +65,7 @@ func (c *Catalog) giveNames(s *serverTools, o *filteredList, isEverybodys bool) 
 		c.assign(r, c.hashedName(s.server, r.remote))
 	}
 	if len(s.records) > maxRemembered {
-		c.forgetUnlisted(s, o)
+		c.forgetUnlisted(s, f)
 	}
 }
 
@@ -74,9 +74,9 @@ func (c *Catalog) assign(r *record, name string) {
 	c.names[name] = r
 }
 
-func (c *Catalog) forgetUnlisted(s *serverTools, o *filteredList) {
-	listed := make(map[string]*record, len(o.candidates))
-	for _, tool := range o.candidates {
+func (c *Catalog) forgetUnlisted(s *serverTools, f *filteredList) {
+	listed := make(map[string]*record, len(f.candidates))
+	for _, tool := range f.candidates {
 		if r := s.records[tool.Name]; r != nil {
 			listed[tool.Name] = r
 		}

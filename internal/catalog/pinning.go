@@ -20,20 +20,20 @@ const pinLockWait = 5 * time.Second
 var ErrUnknownServer = errors.New("no such server")
 
 // applyPinning decides which of a new list's tools are withheld.
-func (c *Catalog) applyPinning(s *serverTools, v *view, o *filteredList) {
-	if !o.filters.Pin {
+func (c *Catalog) applyPinning(s *serverTools, v *view, f *filteredList) {
+	if !f.filters.Pin {
 		v.pinned, v.withheld = nil, nil
 		return
 	}
 	// The first list is taken on trust, as ssh takes a new host's key. It must be the live server's,
 	// and an empty one does not count, since some servers begin with that.
-	firstUse := s.pins == nil && !o.list.Cached && len(o.list.Tools) > 0
+	firstUse := s.pins == nil && !f.list.Cached && len(f.list.Tools) > 0
 	if firstUse {
-		s.pinFirstList(o.list.Tools)
+		s.pinFirstList(f.list.Tools)
 		c.passSoon()
 	}
 	wasWatched := s.isPinned()
-	v.pinned = o
+	v.pinned = f
 	if trouble := c.pinTrouble(s); trouble != "" && !wasWatched {
 		s.logger.Warn(trouble)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 // This file repairs what PHP and Lua servers write. Their languages have one type for both lists
@@ -38,14 +40,10 @@ func follows(text []byte, first, next string) bool {
 	}
 }
 
-func isNull(value []byte) bool { return string(value) == "null" }
-
 func isEmptyList(value []byte) bool {
 	inside, opens := bytes.CutPrefix(value, []byte("["))
 	return opens && string(bytes.TrimSpace(inside)) == "]"
 }
-
-func isObject(value []byte) bool { return bytes.HasPrefix(value, []byte("{")) }
 
 // mend repairs the parts of a tool, and reports whether any needed it.
 func (t *Tool) mend() (mended bool) {
@@ -70,14 +68,14 @@ func mendSchema(schema []byte, depthLeft int) []byte {
 	if isEmptyList(schema) {
 		return []byte(emptyObject)
 	}
-	if depthLeft == 0 || !isObject(schema) {
+	if depthLeft == 0 || !rawjson.IsObject(schema) {
 		return schema
 	}
 	mendInner := func(_ string, inner []byte) []byte { return mendSchema(inner, depthLeft-1) }
 	return replaceValues(schema, func(keyword string, value []byte) []byte {
 		switch keyword {
 		case "properties", "patternProperties", "$defs", "definitions":
-			if isEmptyList(value) || isNull(value) {
+			if isEmptyList(value) || rawjson.Absent(value) {
 				return []byte(emptyObject)
 			}
 			return replaceValues(value, mendInner)
@@ -95,10 +93,10 @@ func mendSchema(schema []byte, depthLeft int) []byte {
 
 // mendRequired also takes {"0":"a","2":"b"}, which is how PHP writes a list with a gap in it.
 func mendRequired(value []byte) []byte {
-	if isNull(value) {
+	if rawjson.Absent(value) {
 		return []byte(emptyList)
 	}
-	if !isObject(value) {
+	if !rawjson.IsObject(value) {
 		return value
 	}
 	var names [][]byte
@@ -120,7 +118,7 @@ func replaceValues(container []byte, replace func(key string, value []byte) []by
 	copied := 0
 	for decoder.More() {
 		var key string
-		if isObject(container) {
+		if rawjson.IsObject(container) {
 			token, err := decoder.Token()
 			if err != nil {
 				return container

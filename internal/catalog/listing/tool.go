@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	fastjson "github.com/segmentio/encoding/json"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 // Limits on one tool.
@@ -73,7 +75,7 @@ func (t *Tool) parse(raw []byte) (mended bool, err error) {
 		return false, fmt.Errorf("its name is empty, or longer than the limit of %d bytes", maxNameBytes)
 	}
 	for _, part := range t.jsonParts() {
-		if isNull(*part) {
+		if rawjson.Absent(*part) {
 			*part = nil
 		} else if !utf8.Valid(*part) { // a provider would refuse the whole request
 			*part = bytes.ToValidUTF8(*part, []byte("\uFFFD"))

@@ -1,13 +1,13 @@
 package pins
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
@@ -56,20 +56,13 @@ type object struct {
 // parseObject returns nil for what is no object, and for one that repeats a key: that must be shown
 // whole, or one of the values would go unseen.
 func parseObject(value json.RawMessage) *object {
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	if opener, _ := decoder.Token(); opener != json.Delim('{') {
-		return nil
-	}
 	parsed := &object{values: map[string]json.RawMessage{}}
-	for decoder.More() {
-		token, _ := decoder.Token()
-		key, isKey := token.(string)
-		var member json.RawMessage
-		if !isKey || parsed.values[key] != nil || decoder.Decode(&member) != nil {
-			return nil
-		}
-		parsed.keys = append(parsed.keys, key)
-		parsed.values[key] = member
+	_, isObject := rawjson.Members(value, func(key, member []byte) {
+		parsed.keys = append(parsed.keys, string(key))
+		parsed.values[string(key)] = member
+	})
+	if !isObject || len(parsed.values) < len(parsed.keys) {
+		return nil
 	}
 	return parsed
 }

@@ -3,13 +3,13 @@
 package pins
 
 import (
-	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"io/fs"
 	"maps"
 	"slices"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 )
 
@@ -91,9 +91,6 @@ func (s *Set) Definition(name string) json.RawMessage {
 
 // Encode returns a tool's definition as the protocol writes it, on one line.
 func Encode(tool *listing.Tool) json.RawMessage {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(tool) // a listed tool's parts are valid JSON
-	return bytes.TrimSpace(encoded.Bytes())
+	encoded, _ := rawjson.Encode(tool) // a listed tool's parts are valid JSON
+	return encoded
 }

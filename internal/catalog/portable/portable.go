@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 )
 
 type object = map[string]any
@@ -54,11 +56,8 @@ func convert(schema json.RawMessage) (root object, differences []string) {
 }
 
 func encode(value any) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it holds only decoded JSON
-	return bytes.TrimSpace(out.Bytes())
+	encoded, _ := rawjson.Encode(value) // it holds only decoded JSON
+	return encoded
 }
 
 func (c *converter) note(text string) {
