@@ -104,12 +104,12 @@ func TestEveryRowHasATrace(t *testing.T) {
 
 func TestMismatchNamesTheLine(t *testing.T) {
 	for steps, want := range map[string]conformance.Mismatch{
-		"+0s start => connecting: dial": {2, "start", "connecting: dial", "connecting: dial_attended"},
+		"+0s start => connecting: dial": {Line: 2, Input: "start", Expected: "connecting: dial", Actual: "connecting: dial_attended"},
 		"+0s start => connecting: dial_attended\n\n+0s lost => degraded: drop charge after=2s": {
-			4, "lost", "degraded: drop charge after=2s", "degraded: drop charge after=1s"},
-		"+0s tick => ignored": {2, "tick", "ignored", "fsm: tick in dormant: no row matches"},
+			Line: 4, Input: "lost", Expected: "degraded: drop charge after=2s", Actual: "degraded: drop charge after=1s"},
+		"+0s tick => ignored": {Line: 2, Input: "tick", Expected: "ignored", Actual: "fsm: tick in dormant: no row matches"},
 		"checkpoint degraded\n+0s budget_exhausted => parked: withdraw arm_probe": {
-			3, "budget_exhausted", "parked: withdraw arm_probe", "no charge has found the budget empty"},
+			Line: 3, Input: "budget_exhausted", Expected: "parked: withdraw arm_probe", Actual: "no charge has found the budget empty"},
 	} {
 		tr, err := conformance.Parse(strings.NewReader("mcpkeep-trace 1\n" + steps))
 		if err != nil {
@@ -130,7 +130,7 @@ func (stayingPut) Step(conformance.Input) (conformance.Outcome, error) {
 
 func TestAnIgnoredOutcomeMustBeEmpty(t *testing.T) {
 	unparsed := &conformance.Trace{Steps: []conformance.Step{{Input: conformance.Input{Event: states.Tick}, Outcome: conformance.Outcome{Ignored: true}}}}
-	want := conformance.Mismatch{0, "tick", "ignored", "ignored, but with a state, a guard or effects"}
+	want := conformance.Mismatch{Line: 0, Input: "tick", Expected: "ignored", Actual: "ignored, but with a state, a guard or effects"}
 	if got, _ := errors.AsType[*conformance.Mismatch](conformance.Replay(unparsed, stayingPut{conformance.Reference()})); got == nil || *got != want {
 		t.Errorf("got %v, want %v", got, &want)
 	}

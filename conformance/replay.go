@@ -5,7 +5,7 @@
 // and a running supervisor records its own steps in it. To check another implementation, give
 // [Replay] an [Implementation]. It is all built on package [check], which does the same for any table.
 //
-// This package's tests also replay the corpus through the real driver, explore every reachable
+// This package's tests also replay the corpus through the supervisor's loop, explore every reachable
 // configuration to prove the invariants, mutate the table to show that those checks can fail, and
 // simulate the whole supervisor under random faults.
 package conformance
@@ -36,13 +36,7 @@ type Implementation interface {
 }
 
 // Mismatch is the first step on which an implementation departed from a trace.
-type Mismatch struct {
-	Line int
-	// These are in the trace's own notation. Actual is the error's text, if there was one.
-	Input, Expected, Actual string
-}
-
-func (m *Mismatch) Error() string { return (*check.Mismatch)(m).Error() }
+type Mismatch = check.Mismatch
 
 // Replay feeds a trace to impl, and returns a [*Mismatch] for the first decision that differs.
 // A delay is compared only where the trace gives one.
@@ -60,9 +54,8 @@ func Replay(t *Trace, impl Implementation) error {
 		}
 		return toKit(Step{Outcome: outcome}), err
 	})
-	if mismatch, ok := errors.AsType[*check.Mismatch](err); ok {
+	if mismatch, ok := errors.AsType[*Mismatch](err); ok {
 		mismatch.Line = last.Line // which is zero in a trace that was not parsed
-		return (*Mismatch)(mismatch)
 	}
 	return err
 }

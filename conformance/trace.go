@@ -66,7 +66,7 @@ type Step struct {
 	Outcome Outcome
 }
 
-// Timers are the settings that say when a driver raises tick and expire. No decision reads them.
+// Timers are the settings that say when a supervisor raises tick and expire. No decision reads them.
 type Timers struct {
 	Keepalive, Idle, Lifetime time.Duration
 }

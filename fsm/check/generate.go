@@ -37,12 +37,12 @@ func (a *atlas[S, E, G, F]) tours() (walks [][]uint32) {
 	for {
 		var walk []uint32
 		for at, limit := uint32(0), math.MaxInt; ; limit = longTrace - len(walk) {
-			leg := w.walk(at, limit, func(edge) bool { return true }, func(e edge) bool { return isMissing(e.label) })
-			if leg == nil {
+			next := w.walk(at, limit, func(edge) bool { return true }, func(e edge) bool { return isMissing(e.label) })
+			if next == nil {
 				break
 			}
-			count(labels(leg), 1)
-			walk, at = append(walk, labels(leg)...), leg[len(leg)-1].node
+			count(labels(next), 1)
+			walk, at = append(walk, labels(next)...), next[len(next)-1].node
 		}
 		if walk == nil {
 			break

@@ -1,5 +1,5 @@
-// Package lifecycle joins the table to the retry budget and the grace register. The driver, the
-// replayer and the explorer all step this one type, so they cannot disagree about a decision.
+// Package lifecycle joins the table to the retry budget and the grace after an auth error. An instance's
+// loop, the replayer and the explorer all step this one type, so they cannot disagree about a decision.
 package lifecycle
 
 import (
@@ -28,47 +28,47 @@ func NewTable() *Table {
 	return table
 }
 
-// Policy holds every number that a decision depends on.
-type Policy struct {
-	retry.Policy
-	// MinRedial is the least time from the start of one dial to a free redial.
-	MinRedial time.Duration
-	// AuthGrace is the wait before the redial that follows an auth error.
-	AuthGrace time.Duration
-}
+// These four convert to package conformance's types of the same names, which explain each field. Those are written
+// out again so that the public documentation shows them, and the compiler holds the two sets to one shape.
+type (
+	// Policy holds every number that a decision depends on.
+	Policy struct {
+		retry.Policy
+		MinRedial, AuthGrace time.Duration
+	}
+	// Input is an event and what comes with it.
+	Input struct {
+		Elapsed    time.Duration
+		Event      states.Event
+		Facts      []states.Guard
+		Stale      bool
+		RetryAfter time.Duration
+		Cause      string
+	}
+	// Outcome is the decision on an input.
+	Outcome struct {
+		Ignored bool
+		State   states.State
+		Guard   states.Guard
+		Effects []states.Effect
+		Delay   *time.Duration
+	}
+	// Checkpoint is all that a Core remembers.
+	Checkpoint struct {
+		State      states.State
+		GraceSpent bool
+		Ledger     retry.Ledger
+		RedialIn   time.Duration
+	}
+)
 
 // DefaultPolicy returns the documented defaults.
 func DefaultPolicy() Policy {
-	return Policy{Policy: retry.DefaultPolicy(), MinRedial: time.Second, AuthGrace: time.Second}
+	waits := timing.Default()
+	return Policy{Policy: retry.DefaultPolicy(), MinRedial: waits.MinRedial, AuthGrace: waits.AuthGrace}
 }
 
-// Input is an event and what comes with it.
-type Input struct {
-	// Elapsed is the time since the previous input.
-	Elapsed time.Duration
-	Event   states.Event
-	// Facts lists the guards that hold, other than the grace.
-	Facts []states.Guard
-	// Stale marks an event from an earlier connection or a cancelled timer.
-	Stale bool
-	// RetryAfter is what is left of a delay that the server asked for.
-	RetryAfter time.Duration
-	// Cause is a cause code. It explains the event and decides nothing.
-	Cause string
-}
-
-// Outcome is the decision on an input.
-type Outcome struct {
-	// Ignored is set for a stale event or a declared no-op; the other fields are then empty.
-	Ignored bool
-	State   states.State
-	Guard   states.Guard
-	Effects []states.Effect
-	// Delay, before jitter, is set if the effects armed the retry or probe timer.
-	Delay *time.Duration
-}
-
-// Decision is an Outcome with what only a driver or a checker needs.
+// Decision is an Outcome with what only an instance's loop or a checker needs.
 type Decision struct {
 	Outcome
 	// Row is the index of the row that fired, or -1.
@@ -77,15 +77,6 @@ type Decision struct {
 	Wait time.Duration
 	// Exhausted means that budget_exhausted must be the next input.
 	Exhausted bool
-}
-
-// Checkpoint is all that a Core remembers.
-type Checkpoint struct {
-	State      states.State
-	GraceSpent bool
-	Ledger     retry.Ledger
-	// RedialIn is the time left until a free redial may begin.
-	RedialIn time.Duration
 }
 
 // Core decides. It has no clock and does no I/O, and it is not safe for concurrent use.
@@ -169,7 +160,7 @@ func (c *Core) apply(effect states.Effect) (delay retry.Delay, armed bool) {
 		c.graceSpent = true
 	case states.Regrace:
 		c.graceSpent = false
-	default: // the driver's work
+	default: // the loop's work
 	}
 	return retry.Delay{}, false
 }

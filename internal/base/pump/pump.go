@@ -1,4 +1,5 @@
 // Package pump hands items to a consumer in order, without ever blocking the producer.
+// Any goroutine may push. The consumer runs on the pump's own goroutine, with no lock held.
 package pump
 
 import (

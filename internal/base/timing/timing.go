@@ -1,4 +1,5 @@
-// Package timing holds every fixed wait, so that tests with real processes can shorten them.
+// Package timing holds every fixed wait, so that tests with real processes can shorten them. It also has
+// the ways to wait: on a channel, and under a deadline whose clock stops while a person is being asked.
 package timing
 
 import "time"
