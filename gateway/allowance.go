@@ -38,7 +38,7 @@ func (a *allowance) admit(size int) *jsonrpc.Error {
 	case a.requests >= maxRequests:
 		return notRun("the client has the limit of %d requests under way", maxRequests)
 	case a.requestBytes+size > maxRequestBytes:
-		return notRun("the client's requests under way would be over the limit of %d MiB", maxRequestBytes>>20)
+		return notRun("the client's requests, and the results that wait for it, would be over the limit of %d MiB", maxRequestBytes>>20)
 	}
 	a.requests++
 	a.requestBytes += size

@@ -39,9 +39,10 @@ type heldCall struct {
 	// hadBegun is as the request that made the call had it. The rounds that the gateway adds do not count.
 	hadBegun  bool
 	allowance *allowance
-	cancel    context.CancelFunc
-	waiting   atomic.Pointer[exchange]
-	questions chan *question
+	// cancel stops the call, and forget says that its outcome is no longer kept.
+	cancel, forget context.CancelFunc
+	waiting        atomic.Pointer[exchange]
+	questions      chan *question
 	// done is closed once result and err are set.
 	done   chan struct{}
 	result json.RawMessage
@@ -92,10 +93,12 @@ func (h *heldCall) ask(ctx context.Context, method string, params json.RawMessag
 
 // hold makes a request that may outlast the exchange.
 func (x *exchange) hold(server string) (json.RawMessage, error) {
-	ctx, cancel := context.WithCancel(x.conversation.up.life)
+	kept, forget := context.WithCancel(x.conversation.up.life)
+	ctx, cancel := context.WithCancel(kept)
 	h := &heldCall{
 		subject: x.subject, server: server, terms: x.terms, hadBegun: x.hasBegun, allowance: x.client.allowance,
-		cancel: cancel, machine: heldcalls.Table.Start(), questions: make(chan *question), done: make(chan struct{}),
+		cancel: cancel, forget: forget, machine: heldcalls.Table.Start(),
+		questions: make(chan *question), done: make(chan struct{}),
 	}
 	h.terms.Capabilities = bytes.Clone(h.terms.Capabilities) // or a call that has ended would keep its whole request
 	h.waiting.Store(x)
@@ -105,9 +108,13 @@ func (x *exchange) hold(server string) (json.RawMessage, error) {
 		h.allowance.add(0, x.size) // the request is kept for as long as the call
 		defer h.allowance.add(0, -x.size)
 		h.result, h.err = x.request(ctx, server, h)
+		if size := len(h.result); h.current() == nil { // the result waits for a client that may never come back
+			h.allowance.add(0, size)
+			context.AfterFunc(kept, func() { h.allowance.add(0, -size) })
+		}
 	})
 	if !started {
-		cancel()
+		forget()
 		return nil, notRun("%v", errClosed)
 	}
 	return x.follow(h, x.awaitEvent(h))
@@ -205,6 +212,9 @@ func (h *heldCall) fire(event heldcalls.Event) ([]heldcalls.Effect, error) {
 	}
 	if err != nil || slices.Contains(step.Effects, heldcalls.Cancel) {
 		h.cancel()
+	}
+	if err != nil || h.machine.State().Final() {
+		h.forget()
 	}
 	return step.Effects, err
 }

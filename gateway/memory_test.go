@@ -42,14 +42,20 @@ func TestASubscriptionDoesNotKeepItsRequest(t *testing.T) {
 	})
 }
 
+// impatient returns a server that asks a question, and gives that result a second later without the answer.
+func impatient(result string) *rawServer {
+	server := &rawServer{}
+	server.reply = func(r *rawRequest) string {
+		server.say(`"id":"q` + string(r.ID) + `","method":"elicitation/create","params":{"message":"Who?","requestedSchema":{"type":"object"}}`)
+		time.Sleep(time.Second)
+		return result
+	}
+	return server
+}
+
 func TestAHeldCallThatHasEndedDoesNotKeepItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := &rawServer{}
-		server.reply = func(r *rawRequest) string {
-			server.say(`"id":"q` + string(r.ID) + `","method":"elicitation/create","params":{"message":"Who?","requestedSchema":{"type":"object"}}`)
-			time.Sleep(time.Second)
-			return `{"content":[]}`
-		}
+		server := impatient(`{"content":[]}`)
 		p, _ := connect(t, standIn(t, config.Server{}, server.dial), modern, `{"elicitation":{}}`)
 		keepsNoRequest(t, func(_ int, padding string) {
 			contains(t, p.request("tools/call", `"name":"t"`, padding), "input_required")
@@ -58,5 +64,23 @@ func TestAHeldCallThatHasEndedDoesNotKeepItsRequest(t *testing.T) {
 			defer server.mu.Unlock()
 			server.heard = nil
 		})
+	})
+}
+
+func TestAResultThatWaitsForItsClientCountsAgainstItsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const result = `{"content":[{"type":"text","text":"done"}]}`
+		g := standIn(t, config.Server{}, impatient(result).dial)
+		p, _ := connect(t, g, modern, `{"elicitation":{}}`)
+		contains(t, p.call("t"), "input_required")
+		counted := g.BytesOfAnAskedClient()
+		time.Sleep(2 * time.Second)
+		if got := counted(); got != len(result) {
+			t.Errorf("%d bytes count while the result waits, want %d", got, len(result))
+		}
+		time.Sleep(10 * time.Minute)
+		if got := counted(); got != 0 {
+			t.Errorf("%d bytes count once it has expired", got)
+		}
 	})
 }
