@@ -70,7 +70,8 @@ type Server struct {
 	// Each runs at each dial, as a HeadersHelper does.
 	EnvHelper map[string]string
 	// Watch restarts the child, or wakes a parked one, when files change that match one of these patterns.
-	// They may use *, **, ?, [a-z] and {a,b}, and a relative one starts from Cwd.
+	// They may use *, **, ?, [a-z] and {a,b}, and a relative one starts from Cwd. A folder stands for all that is in it,
+	// and ** follows no link to a folder.
 	Watch []string
 	// Cwd is the child's working directory. Empty means the host's.
 	Cwd string

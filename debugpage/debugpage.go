@@ -36,7 +36,7 @@ const loadsNothingElse = "default-src 'none'; script-src 'self'; style-src 'self
 //	history.json?server=NAME an array of mcpkeep.Transition
 //	trace?server=NAME        the server's trace
 //	program.json             the program's clock as "now", any "config_error", and the config's "warnings"
-//	calls.json?server=NAME   null; package control's page has the recent calls here
+//	calls.json?server=NAME   on a command's page or package control's, up to 20 good calls and 20 failed; else null
 func Handler(sup *mcpkeep.Supervisor) http.Handler { return Page{Supervisor: sup} }
 
 // Page is [Handler] for a program that watches its config file.

@@ -200,7 +200,7 @@ func (c *client) receive(m *message) {
 	case m.Method == jsonrpc.Initialized:
 		_ = c.fire(sessions.Initialized, nil) // only a request is refused
 	case m.Method == jsonrpc.Cancelled && cancel != nil:
-		cancel()
+		cancel() // the client's reason is not passed on
 	case m.Method == jsonrpc.Cancelled, m.Method == jsonrpc.Progress: // a question's token means nothing after a restart
 	case jsonrpc.IsNotification(m.Method) && m.size <= maxNotificationBytes:
 		m.Params = bytes.Clone(m.Params) // it may be part of a large batch

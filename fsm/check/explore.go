@@ -65,7 +65,8 @@ type Report[S, E, G, F ~string] struct {
 	// Blocked counts the steps that had to wait for room in a queue. If it is zero, longer queues would
 	// change nothing.
 	Blocked int
-	// Counterexample is a shortest trace that shows the failure, if there was one.
+	// Counterexample is a shortest trace that shows the failure, if there was one. But the lap of an [Eventually] may
+	// not be the shortest, and [Ends] stops seeking a shorter cycle after 33 million moves.
 	Counterexample *Trace[S, E, G, F]
 
 	explored *atlas[S, E, G, F]

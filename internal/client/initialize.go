@@ -103,7 +103,8 @@ func invitesRetry(refusal *jsonrpc.Error) bool {
 		slices.Contains(versionsIn(rawjson.Get(refusal.Data, "supported")), jsonrpc.ModernVersion)
 }
 
-// awaitProbe gives the probe its time, which starts only once the server has read it.
+// awaitProbe gives the probe its time, which starts only once the server has read it. Only Linux shows that, so
+// elsewhere a child that is slow to start is first offered the older protocol.
 func (h *handshake) awaitProbe() (answered bool) {
 	done := h.probe.done
 	if h.expectsModern() {
