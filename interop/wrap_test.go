@@ -5,6 +5,7 @@ package interop_test
 import (
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mcpkeep/mcpkeep/internal/testing/assert"
@@ -25,15 +26,16 @@ func TestAgentsUseAWrappedFile(t *testing.T) {
 	for _, a := range agents {
 		t.Run(a.name, func(t *testing.T) {
 			sandbox(t, func(t *testing.T) {
-				statuses := make(chan string, 1)
+				var mu sync.Mutex
+				var beforeCall, afterCall string // what status has printed
 				model := startModel(t, func(results []string) string {
+					mu.Lock()
+					defer mu.Unlock()
 					if len(results) == 0 {
+						beforeCall = typed(t, "status")
 						return "count"
 					}
-					select {
-					case statuses <- typed(t, "status"):
-					default:
-					}
+					afterCall = typed(t, "status")
 					return ""
 				})
 				command, env := a.setUp(t, a.configPath(), model.url, endpoint{command: counter(t.TempDir()).command(t)})
@@ -41,14 +43,15 @@ func TestAgentsUseAWrappedFile(t *testing.T) {
 				assert.Contains(t, typed(t, "wrap", a.configPath()), "wrapped 1 server")
 
 				project := t.TempDir()
-				for range 2 { // the second turn finds what the first has stored
+				for range 2 {
 					a.takeTurn(t, project, command, env)
-					if len(statuses) == 0 {
-						t.Fatal("the agent called no tool")
-					}
-					assert.Contains(t, model.given()[0], "call number 1.")
-					assert.Contains(t, <-statuses, agentsServerName, "proven")
+					assert.Contains(t, strings.Join(model.given(), "\n"), "call number 1.")
 				}
+				mu.Lock()
+				defer mu.Unlock()
+				// The second turn has its tools from the first one's record, whatever the agent says of its session in variables.
+				assert.Contains(t, beforeCall, agentsServerName, "dormant")
+				assert.Contains(t, afterCall, agentsServerName, "proven")
 				if calls := typed(t, "calls", agentsServerName); strings.Count(calls, " count ") != 2 {
 					t.Errorf("the log does not have both calls:\n%s", calls)
 				}
