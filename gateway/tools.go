@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"hash/maphash"
 	"regexp"
 	"slices"
@@ -11,7 +10,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
-	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
+	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -78,15 +77,12 @@ func (talk *conversation) tools(withApps bool) []mcpkeep.Tool {
 
 func (g *Gateway) longestToolName() int { return cmp.Or(g.opts.MaxNameLength, usualNameLength) }
 
-// shorten ends a name that is too long with a hash of the whole, which is the same in every run.
+// shorten fits a name to the limit, and remembers the whole of one that it cuts.
 func (u *upstream) shorten(name string) string {
-	const hashLength = 8
-	longest := u.g.longestToolName()
-	if len(name) <= longest {
-		return name
+	short := catalog.Shorten(name, u.g.longestToolName())
+	if short != name {
+		u.longNames.put(short, name)
 	}
-	short := fmt.Sprintf("%s_%s", name[:longest-hashLength-1], statefile.Digest(name)[:hashLength])
-	u.longNames.put(short, name)
 	return short
 }
 
