@@ -3,8 +3,6 @@ package config
 import (
 	"slices"
 	"strings"
-
-	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 )
 
 var amp = &client{
@@ -60,7 +58,7 @@ func ampRuleMatches(conditions *node, s Server) (matches, understood bool) {
 			return false, true
 		case condition.value.kind != scalar || isRegexp:
 			understood = false
-		case !glob.Any([]string{onlyStars(pattern)}, fact):
+		case !matchesStars(pattern, fact):
 			return false, true
 		}
 	}

@@ -30,6 +30,7 @@ func claudeRuleFiles(d *document) []ruleFile {
 	system := systemFolder("/etc/claude-code", "/Library/Application Support/ClaudeCode", `C:\Program Files\ClaudeCode`)
 	files := ruleFilesAt(filepath.Join(d.userFolder("CLAUDE_CONFIG_DIR", ".claude"), "settings.json"),
 		filepath.Join(project, ".claude", "settings.json"), filepath.Join(project, ".claude", "settings.local.json"),
+		filepath.Join(fromRepository(project)[0], ".claude", "settings.local.json"),
 		filepath.Join(system, "managed-settings.json"), filepath.Join(system, "managed-settings.d", "*.json"))
 	if !d.isProjectFile() {
 		for i := range files {
@@ -40,7 +41,7 @@ func claudeRuleFiles(d *document) []ruleFile {
 	state := filepath.Join(d.userFolder("CLAUDE_CONFIG_DIR", ""), ".claude.json")
 	return append(files, ruleFile{state, func(root *node) *node {
 		switches := &node{kind: mapping}
-		for _, block := range blocksOf(root, project) {
+		for _, block := range blocksInRepository(root, project) {
 			for _, m := range block.members {
 				if m.key == "disabledMcpServers" || m.key == "disabledMcpjsonServers" {
 					switches.members = append(switches.members, m)
@@ -182,6 +183,14 @@ func blocksOf(root *node, project string) (blocks []*node) {
 		}
 	}
 	return blocks
+}
+
+// blocksInRepository adds the blocks of the project's repository, whose switches hold in all its folders.
+func blocksInRepository(root *node, project string) []*node {
+	if !root.has("projects") {
+		return nil
+	}
+	return slices.Concat(blocksOf(root, project), blocksOf(root, fromRepository(project)[0]))
 }
 
 func samePath(a, b string) bool {

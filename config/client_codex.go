@@ -2,7 +2,7 @@ package config
 
 import (
 	"cmp"
-	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -27,11 +27,16 @@ var codex = &client{
 		"default_tools_approval_mode": ignored, // see finishCodex
 		"tools":                       ignored,
 	},
-	ruleFiles: func(d *document) []ruleFile {
-		return ruleFilesAt(filepath.Join(d.userFolder("CODEX_HOME", ".codex"), "config.toml"),
-			filepath.Join(d.projectInUse(".codex"), ".codex", "config.toml"))
-	},
-	finish: finishCodex,
+	ruleFiles:    codexRuleFiles,
+	joinsEntries: true,
+	finish:       finishCodex,
+}
+
+func codexRuleFiles(d *document) []ruleFile {
+	return slices.Concat(
+		ruleFilesIn([]string{"/etc/codex", d.userFolder("CODEX_HOME", ".codex")}, "config.toml"),
+		ruleFilesIn(fromRepository(d.projectInUse(".codex")), ".codex/config.toml"),
+	)
 }
 
 func finishCodex(e *entry) {

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
@@ -27,7 +26,7 @@ var cursorRule = lazy.Regexp(`^Mcp\(([^:,]+)(?:[:,](.+))?\)$`)
 func applyCursorRules(e *entry) {
 	for _, rule := range flatten(e.settings.all("permissions", "deny")) {
 		parts := cursorRule().FindStringSubmatch(rule.text)
-		if parts != nil && glob.Any([]string{onlyStars(strings.TrimSpace(parts[1]))}, e.name) {
+		if parts != nil && matchesStars(strings.TrimSpace(parts[1]), e.name) {
 			e.server.Tools.Exclude = append(e.server.Tools.Exclude, onlyStars(cmp.Or(strings.TrimSpace(parts[2]), "*")))
 		}
 	}

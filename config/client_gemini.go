@@ -5,6 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
 var gemini = &client{
@@ -15,7 +18,7 @@ var gemini = &client{
 	variable:      geminiVariable,
 	unset:         map[string]unsetRule{"args": leftAsWritten, "url": leftAsWritten, "env": emptied},
 	ruleFiles:     geminiRuleFiles,
-	finish:        applyGeminiPolicies,
+	finish:        finishGemini,
 }
 
 // geminiVariable knows those of an extension's manifest.
@@ -28,13 +31,60 @@ func geminiRuleFiles(d *document) (files []ruleFile) {
 	if d.guessed { // others have copied its keys
 		return nil
 	}
-	user := filepath.Join(d.userFolder("GEMINI_CLI_HOME", ""), ".gemini")
+	if filepath.Base(d.absolute) == "gemini-extension.json" { // any settings override an extension's
+		files = ruleFilesAt(d.absolute)
+	}
+	user, project := filepath.Join(d.userFolder("GEMINI_CLI_HOME", ""), ".gemini"), filepath.Join(d.projectInUse(".gemini"), ".gemini")
 	system := systemFolder("/etc/gemini-cli", "/Library/Application Support/GeminiCli", `C:\ProgramData\gemini-cli`)
-	for _, folder := range []string{user, filepath.Join(d.projectInUse(".gemini"), ".gemini"), system} {
-		files = append(files, ruleFile{path: filepath.Join(folder, "settings.json")},
-			ruleFile{filepath.Join(folder, "policies", "*.toml"), under(folder)})
+	managed := cmp.Or(d.variablePath("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), filepath.Join(system, "settings.json"))
+	defaults := cmp.Or(d.variablePath("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"), filepath.Join(filepath.Dir(managed), "system-defaults.json"))
+	settings := ruleFilesAt(defaults, filepath.Join(user, "settings.json"), filepath.Join(project, "settings.json"), managed)
+	files = slices.Concat(files, settings, namedPolicies(d, settings))
+	for _, folder := range []string{user, project, system} {
+		files = append(files, ruleFile{filepath.Join(folder, "policies", "*.toml"), under(folder)})
 	}
 	return append(files, ruleFile{filepath.Join(user, "mcp-server-enablement.json"), under("enablement")})
+}
+
+// namedPolicies lists the further files and folders of policies that the settings name.
+func namedPolicies(d *document, settings []ruleFile) (files []ruleFile) {
+	roots := []*node{d.root}
+	for _, file := range settings {
+		if samePath(file.path, d.absolute) {
+			continue
+		}
+		if root, err := file.read(); err == nil { // readRuleFiles reports an error
+			roots = append(roots, root)
+		}
+	}
+	for _, root := range roots {
+		for _, key := range []string{"policyPaths", "adminPolicyPaths"} {
+			for _, item := range flatten(root.all(key)) {
+				path := d.inProject(item.text)
+				if filepath.Ext(path) != ".toml" {
+					path = filepath.Join(path, "*.toml")
+				}
+				files = append(files, ruleFile{path, under(key)})
+			}
+		}
+	}
+	return files
+}
+
+func finishGemini(e *entry) {
+	tools := &e.server.Tools
+	for _, tool := range flatten(e.overrides.all("mcpServers", e.name, "excludeTools")) {
+		tools.Exclude = withNames(tools.Exclude, wildcards(tool.text))
+	}
+	for _, list := range e.overrides.all("mcpServers", e.name, "includeTools") {
+		names, _ := e.names(list)
+		tools.Include = inBoth(tools.Include, names)
+	}
+	e.key, e.line = "tools.confirmationRequired", 0
+	for _, tool := range flatten(e.settings.all("tools", "confirmationRequired")) {
+		e.enforce(toolFilter{asked: afterGeminiPrefix(tool.text, e.name)})
+	}
+	applyGeminiPolicies(e)
 }
 
 // under files a document as {sideFiles: {key: document}}, so that none of its keys is taken for a setting.
@@ -79,9 +129,12 @@ func applyGeminiPolicies(e *entry) {
 				continue
 			}
 			// A rule with a condition counts for every call if it restricts, and for none if it allows.
-			conditional := rule.has("argsPattern", "modes", "interactive", "subagent", "toolAnnotations")
-			if v := e.verdictOf(decision); v != allow || !conditional {
-				filter.add(v, patterns...)
+			// So does a wildcard for part of a tool's name, which Gemini does not match.
+			switch v := e.verdictOf(decision); {
+			case v != allow:
+				filter.add(v, withPunctuation(patterns)...)
+			case !rule.has("argsPattern", "modes", "interactive", "subagent", "toolAnnotations"):
+				filter.add(v, slices.DeleteFunc(patterns, func(p string) bool { return p != "*" && strings.ContainsAny(p, "*?") })...)
 			}
 		}
 		e.enforce(filter)
@@ -100,7 +153,20 @@ func geminiPatterns(rule *node, server string) (patterns []string) {
 		if named != "" {
 			patterns = append(patterns, wildcards(tool.text))
 		} else {
-			patterns = slices.Concat(patterns, afterPrefix(tool.text, "mcp_"+server+"_"), afterPrefix(tool.text, server+"__"))
+			patterns = append(patterns, afterGeminiPrefix(tool.text, server)...)
+		}
+	}
+	return patterns
+}
+
+var notInGeminiName = lazy.Regexp(`[^\w.:-]`)
+
+// afterGeminiPrefix returns the server's tools that a pattern for full names covers. Those are mcp_SERVER_TOOL,
+// with no second mcp_ for a server whose name begins so, and were SERVER__TOOL in earlier releases.
+func afterGeminiPrefix(pattern, server string) (patterns []string) {
+	for _, name := range []string{server, notInGeminiName().ReplaceAllString(server, "_"), notInToolName().ReplaceAllString(server, "_")} {
+		for _, prefix := range []string{"mcp_" + name + "_", "mcp_" + strings.TrimPrefix(name+"_", "mcp_"), name + "__"} {
+			patterns = withNames(patterns, afterPrefix(pattern, prefix)...)
 		}
 	}
 	return patterns

@@ -24,11 +24,24 @@ var openCode = &client{
 		"oauth":       readOAuthOrFalse,
 		"timeout":     readOpenCodeTimeout,
 	},
-	ruleFiles: func(d *document) []ruleFile {
-		inProject := ruleFilesAt(filepath.Join(d.workspace, "opencode.json"), filepath.Join(d.workspace, "opencode.jsonc"))
-		return slices.Insert(userAndProject(d, "opencode", "opencode.json", "opencode.jsonc"), 2, inProject...)
-	},
-	finish: finishOpenCode,
+	ruleFiles:    openCodeRuleFiles,
+	joinsEntries: true,
+	finish:       finishOpenCode,
+}
+
+func openCodeRuleFiles(d *document) []ruleFile {
+	user, project := filepath.Join(d.userFolder("XDG_CONFIG_HOME", ".config"), "opencode"), fromRepository(d.workspace)
+	var ownFolders []string
+	for _, folder := range slices.Backward(project) {
+		ownFolders = append(ownFolders, filepath.Join(folder, ".opencode"))
+	}
+	ownFolders = append(ownFolders, homeFolder(".opencode"), d.variablePath("OPENCODE_CONFIG_DIR"),
+		systemFolder("/etc/opencode", "/Library/Application Support/opencode", `C:\ProgramData\opencode`))
+	return slices.Concat(
+		ruleFilesIn([]string{user}, "config.json", "opencode.json", "opencode.jsonc"),
+		ruleFilesAt(d.variablePath("OPENCODE_CONFIG")),
+		ruleFilesIn(slices.Concat(project, ownFolders), "opencode.json", "opencode.jsonc"),
+	)
 }
 
 func readOpenCodeTimeout(e *entry, n *node) {
@@ -72,26 +85,49 @@ func readOAuthOrFalse(e *entry, n *node) {
 func finishOpenCode(e *entry) {
 	var filter toolFilter
 	server := notInToolName().ReplaceAllString(e.name, "_")
+	for _, rule := range openCodeRules(e.settings) {
+		e.key, e.line = rule.section, rule.line
+		patterns := afterPrefix(rule.pattern, server+"_")
+		if rule.pattern == e.name { // as opencode's manual writes it
+			patterns = []string{"*"}
+		}
+		if len(patterns) > 0 {
+			filter.add(e.verdictOf(rule.action), withPunctuation(patterns)...)
+		}
+	}
+	e.enforce(filter)
+}
+
+type openCodeRule struct {
+	section, pattern string
+	line             int
+	action           *node
+}
+
+// openCodeRules joins the maps of all the files, as opencode does: a key that is given again has its last
+// value, in its first place. The place matters, since the last rule that matches wins.
+func openCodeRules(settings *node) (rules []openCodeRule) {
+	places := map[string]int{}
 	for _, key := range []string{"tools", "permission"} {
-		for _, section := range e.settings.all(key) {
-			e.key, e.line = key, section.line
+		for _, section := range settings.all(key) {
+			members := section.members
 			if section.kind == scalar {
-				filter.add(e.verdictOf(section), "*")
+				members = []member{{key: "*", value: section}}
 			}
-			for _, rule := range section.members {
-				patterns := afterPrefix(rule.key, server+"_")
-				if rule.key == e.name { // as opencode's manual writes it
-					patterns = []string{"*"}
-				}
+			for _, m := range members {
 				// A mapping tells inputs apart, and an MCP tool's input is always *.
-				action := cmp.Or(rule.value.get("*"), rule.value)
-				if len(patterns) > 0 && action.kind == scalar {
-					filter.add(e.verdictOf(action), withPunctuation(patterns)...)
+				rule := openCodeRule{key, m.key, section.line, cmp.Or(m.value.get("*"), m.value)}
+				switch place, given := places[m.key]; {
+				case rule.action.kind != scalar:
+				case given:
+					rules[place] = rule
+				default:
+					places[m.key], rules = len(rules), append(rules, rule)
 				}
 			}
 		}
 	}
-	e.enforce(filter)
+	return rules
 }
 
 const maxIncludedBytes = 64 << 10

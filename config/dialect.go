@@ -62,6 +62,8 @@ type client struct {
 
 	// ruleFiles lists its files that can restrict servers, in rising order of precedence.
 	ruleFiles func(d *document) []ruleFile
+	// joinsEntries is set if an entry keeps the keys of its namesakes in lower files, unless it sets them itself.
+	joinsEntries bool
 
 	// ownEntry names the kind of an entry that only the client itself can run, and is otherwise empty.
 	ownEntry func(entry *node) string

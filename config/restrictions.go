@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 	"github.com/mcpkeep/mcpkeep/internal/base/lazy"
 )
 
@@ -18,11 +17,6 @@ type rules struct {
 	deniedOtherwise                      []*node
 	geminiTools, claudeTools, claudeAsks []*node
 	sandboxes                            []*node
-}
-
-type allowList struct {
-	names     map[string]bool
-	otherwise []*node
 }
 
 func (d *document) readRules(settings *node) rules {
@@ -43,17 +37,10 @@ func (d *document) readRules(settings *node) rules {
 		r.sandboxes = append(r.sandboxes, all("sandbox")...)
 	}
 	for _, allowed := range slices.Concat(all("mcp", "allowed"), all("allowMCPServers"), all("allowedMcpServers")) {
-		list := allowList{names: map[string]bool{}}
-		for _, item := range allowed.elements() {
-			list.names[serverNamed(item)] = true
-			if item.has("serverUrl", "serverCommand") {
-				list.otherwise = append(list.otherwise, item)
-			}
-		}
-		r.allowed = append(r.allowed, list)
+		r.allowed = append(r.allowed, allowListOf(allowed))
 	}
 	var offInProject []*node // a block's disabledMcpjsonServers is about another file
-	for _, block := range blocksOf(d.root, d.project) {
+	for _, block := range blocksInRepository(d.root, d.project) {
 		offInProject = append(offInProject, block.all("disabledMcpServers")...)
 	}
 	for _, item := range flatten(all("mcp", "excluded"), all("excludeMCPServers"), all("deniedMcpServers"),
@@ -72,8 +59,6 @@ func flatten(lists ...[]*node) (items []*node) {
 	}
 	return items
 }
-
-func serverNamed(item *node) string { return cmp.Or(item.text, item.get("serverName").scalarText()) }
 
 // switchName is a server's name as the settings that switch it off are compared. Gemini ignores case there.
 func (d *document) switchName(server string) string {
@@ -97,16 +82,9 @@ func (e *entry) switchedOff() bool {
 
 const offElsewhere = "is switched off in another of its client's settings files, so it is disabled"
 
-// ruledOut goes by the entry as it is written, since that is settled before any variable is asked for.
 func (e *entry) ruledOut(by rules) bool {
-	written := Server{URL: e.node.get("url").scalarText(), Command: e.node.get("command").scalarText()}
-	for _, arg := range e.node.get("args").elements() {
-		written.Args = append(written.Args, arg.text)
-	}
-	omits := func(list allowList) bool {
-		return !list.names[e.name] && !slices.ContainsFunc(list.otherwise, picks(written))
-	}
-	return by.denied[e.switchName(e.name)] || slices.ContainsFunc(by.allowed, omits)
+	omits := func(list allowList) bool { return !e.isIn(list) }
+	return by.denied[e.switchName(e.name)] || by.denied["*"] || slices.ContainsFunc(by.allowed, omits)
 }
 
 func anyFlag(settings []*node, wanted bool) bool {
@@ -116,30 +94,17 @@ func anyFlag(settings []*node, wanted bool) bool {
 	})
 }
 
-// picks matches Claude Code's serverUrl, a pattern, and its serverCommand, which is exact.
-func picks(s Server) func(rule *node) bool {
-	return func(rule *node) bool {
-		if s.URL != "" {
-			pattern := onlyStars(strings.ToLower(strings.TrimSuffix(rule.get("serverUrl").scalarText(), "/")))
-			return pattern != "" && glob.Any([]string{pattern, pattern + "/*"}, strings.ToLower(s.URL))
-		}
-		isWord := func(n *node, word string) bool { return n.text == word }
-		return slices.EqualFunc(rule.get("serverCommand").elements(), append([]string{s.Command}, s.Args...), isWord)
-	}
-}
-
 // Clients replace these characters when they put a server's name before a tool's.
 var notInToolName = lazy.Regexp(`[^\w-]`)
 
 func (r rules) excludedTools(name string) (patterns []string) {
-	spellings := slices.Compact([]string{name, notInToolName().ReplaceAllString(name, "_")})
 	for _, rule := range r.geminiTools {
-		tool := rule.text
-		for _, server := range spellings {
-			tool = strings.TrimPrefix(strings.TrimPrefix(tool, server+"__"), "mcp_"+server+"_")
+		found := afterGeminiPrefix(rule.text, name)
+		if len(found) == 0 {
+			found = []string{rule.text} // a tool's own name, on any server
 		}
-		if !strings.Contains(tool, "(") { // a built-in tool and its arguments
-			patterns = append(patterns, tool)
+		if !strings.Contains(rule.text, "(") { // a built-in tool and its arguments
+			patterns = withNames(patterns, withPunctuation(found)...)
 		}
 	}
 	return patterns
@@ -159,7 +124,7 @@ func (e *entry) restrict() {
 	}
 	e.key, e.line = "permissions.ask", 0
 	e.enforce(toolFilter{asked: e.claudePatterns(e.rules.claudeAsks)})
-	if i := slices.IndexFunc(e.rules.deniedOtherwise, picks(*s)); i >= 0 {
+	if i := slices.IndexFunc(e.rules.deniedOtherwise, e.isDeniedBy); i >= 0 {
 		e.key, e.line = "deniedMcpServers", e.rules.deniedOtherwise[i].line
 		e.fail("denies this server by its URL or command, so mcpkeep will not run it")
 	}

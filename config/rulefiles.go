@@ -9,8 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/homedir"
 )
 
 // maxRuleFileBytes allows for ~/.claude.json, which also holds each project's history.
@@ -118,17 +121,32 @@ func (d *document) readRuleFiles() error {
 	return nil
 }
 
-// overriding returns the values of a key in the entries of that name in files of higher precedence.
+// overriding returns the values that the client's other files give to one of the entry's keys.
 func (e *entry) overriding(key string) []*node {
-	return e.overrides.all(cmp.Or(e.client.root, "mcp_servers"), e.name, key)
+	files := e.overrides
+	if e.client.joinsEntries && !e.node.has(key) {
+		files = e.settings
+	}
+	return files.all(cmp.Or(e.client.root, "mcp_servers"), e.name, key)
+}
+
+// variablePath returns the path that one of the client's variables names, or "" if it is not set.
+func (d *document) variablePath(variable string) string {
+	path, _ := d.loader.Lookup(variable)
+	return d.inProject(path)
+}
+
+// inProject makes a path absolute as a client that runs in the project would. An empty path stays empty.
+func (d *document) inProject(path string) string {
+	if path = homedir.Expand(path); path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(d.project, path)
 }
 
 // userFolder returns the folder that a variable names, or else one in the user's home.
 func (d *document) userFolder(variable, inHome string) string {
-	if folder, _ := d.loader.Lookup(variable); folder != "" {
-		return folder
-	}
-	return homeFolder(inHome)
+	return cmp.Or(d.variablePath(variable), homeFolder(inHome))
 }
 
 func homeFolder(name string) string {
@@ -149,13 +167,30 @@ func (d *document) projectInUse(clientFolder string) string {
 	return d.project
 }
 
-// userAndProject lists files of those names in the user's folder for a client, and then in the project's.
-func userAndProject(d *document, client string, names ...string) (files []ruleFile) {
-	user := filepath.Join(d.userFolder("XDG_CONFIG_HOME", ".config"), client)
-	for _, folder := range []string{user, filepath.Join(d.workspace, "."+client)} {
+// fromRepository returns the folders from the top of folder's Git checkout down to folder, or else folder alone.
+func fromRepository(folder string) []string {
+	for folders := []string{folder}; ; folders = slices.Insert(folders, 0, filepath.Dir(folders[0])) {
+		if _, err := os.Lstat(filepath.Join(folders[0], ".git")); err == nil {
+			return folders
+		}
+		if filepath.Dir(folders[0]) == folders[0] {
+			return []string{folder}
+		}
+	}
+}
+
+// ruleFilesIn lists files of those names in each of the folders.
+func ruleFilesIn(folders []string, names ...string) (files []ruleFile) {
+	for _, folder := range folders {
 		for _, name := range names {
 			files = append(files, ruleFile{path: filepath.Join(folder, name)})
 		}
 	}
 	return files
+}
+
+// userAndProject lists files of those names in the user's folder for a client, and then in the project's.
+func userAndProject(d *document, client string, names ...string) []ruleFile {
+	user := filepath.Join(d.userFolder("XDG_CONFIG_HOME", ".config"), client)
+	return ruleFilesIn([]string{user, filepath.Join(d.workspace, "."+client)}, names...)
 }

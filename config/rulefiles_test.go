@@ -79,7 +79,7 @@ func TestRulesInAClientsOtherFilesHold(t *testing.T) {
 		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("deny", 5) + writeRule("allow", 6), ""},
 		{".gemini/settings.json", plain, ".gemini/policies/a.toml", writeRule("allow", 5) + writeRule("deny", 6), "write"},
 		{"project/opencode.json", openCode, ".config/opencode/opencode.json", `{"tools": {"s_write": false}}`, "write"},
-		{"project/opencode.json", openCode, ".config/opencode/opencode.json", `{"mcp": {"s": {"enabled": false}}}`, ""},
+		{"project/opencode.json", openCode, ".config/opencode/opencode.json", `{"mcp": {"s": {"enabled": false}}}`, "off"},
 		{".config/opencode/opencode.json", openCode, "project/opencode.json", `{"mcp": {"s": {"enabled": false}}}`, "off"},
 		{".codex/config.toml", codex, "project/.codex/config.toml", "[mcp_servers.s]\ndisabled_tools = ['write']", "write"},
 		{"project/.zed/settings.json", `{"context_servers": {"s": {"command": "x"}}}`, ".config/zed/settings.json", `{"disable_ai": true}`, "off"},

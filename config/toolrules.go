@@ -3,6 +3,7 @@ package config
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mcpkeep/mcpkeep/internal/base/glob"
 )
@@ -136,14 +137,14 @@ func withPunctuation(patterns []string) []string {
 	return all
 }
 
-// afterLetter returns what may remain of a pattern that has matched one ASCII letter.
+// afterLetter returns what may remain of a pattern that has matched one letter.
 func afterLetter(pattern string, letter rune) (rests []string) {
 	if strings.HasPrefix(pattern, "*") {
 		pattern = strings.TrimLeft(pattern, "*")
 		rests = append(rests, "*"+pattern)
 	}
-	if strings.HasPrefix(pattern, "?") || strings.HasPrefix(pattern, string(letter)) {
-		rests = append(rests, pattern[1:])
+	if first, size := utf8.DecodeRuneInString(pattern); first == '?' || first == letter {
+		rests = append(rests, pattern[size:])
 	}
 	return rests
 }
