@@ -181,7 +181,7 @@ func (s *Supervisor) Descriptions(c *Conversation) map[string]Description {
 		if describer == nil {
 			continue
 		}
-		info := describer.Connector.Info()
+		info := describer.Description()
 		if info.ServerInfo != nil && !own.Instance.Snapshot().Refusing() {
 			all[own.Definition.Name] = Description{Result: info.ServerInfo, Instance: own.Name, Protocol: info.Protocol}
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
 	"github.com/mcpkeep/mcpkeep/internal/base/version"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
-	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // This file says what the gateway is, in either era. A client's handshake never reaches a server.
@@ -117,12 +116,14 @@ func (x *exchange) self() object {
 
 // whyMissing says what the user can do about a server that has no tools, or returns "".
 func (x *exchange) whyMissing(status mcpkeep.Status) string {
+	u := x.conversation.up
+	isLate := status.Tools == 0 && !status.State.Serving() && !isDown(status.State) && !u.hasBeenReady(status.Server)
 	switch {
 	case status.Instance != "":
 		return ""
 	case needsLogin(status):
 		return "until the user logs in: " + status.Error
-	case status.State == states.Connecting && status.Tools == 0 && x.clientName() == codex && x.client.g.answersEarly():
+	case isLate && x.clientName() == codex && u.g.answersEarly():
 		return "because it is still starting. If it does start, the user's next session will have them."
 	}
 	return ""

@@ -51,6 +51,9 @@ func (x *exchange) list() (json.RawMessage, error) {
 		return result, err
 	}
 	x.awaitStart(firstListWait)
+	if !u.haveAllBeenReady() {
+		u.listsMayLack.Store(true)
+	}
 	keys := slices.DeleteFunc(talk.listsOf(x.Method), func(key listKey) bool { return key.instance == "" && u.isStarting(key.server) })
 	if len(keys) == 0 {
 		return emptyObject, talk.checkAnyIsUp()

@@ -43,8 +43,7 @@ func (g *Gateway) answersEarly() bool { return !g.standsIn() && g.opts.StartWait
 // awaitStart waits as upstream.awaitStart does. But once there are tools to offer, it skips the servers that may be late.
 func (x *exchange) awaitStart(limit time.Duration) {
 	u, wait := x.conversation.up, cmp.Or(x.client.g.opts.StartWait, hastyWait)
-	isAwaited := func(server string) bool { return !u.hasBeenReady(server) }
-	if !u.g.answersEarly() || !slices.ContainsFunc(u.serverNames(), isAwaited) {
+	if !u.g.answersEarly() || u.haveAllBeenReady() {
 		u.awaitStart(x.ctx, limit)
 		return
 	}
@@ -129,6 +128,10 @@ func (u *upstream) hasBeenReady(server string) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.hasStarted[server]
+}
+
+func (u *upstream) haveAllBeenReady() bool {
+	return !slices.ContainsFunc(u.serverNames(), func(server string) bool { return !u.hasBeenReady(server) })
 }
 
 // awaitAnyServer fails, and says why, if no server is up. One that stands alone has no other to hold up, and is waited for.

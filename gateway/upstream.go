@@ -43,6 +43,8 @@ type upstream struct {
 
 	// guessed is set once a client has been told capabilities that the server itself had yet to declare.
 	guessed atomic.Bool
+	// listsMayLack is set once a client may have a list that lacks a server: one that was late, or that an edit has added.
+	listsMayLack atomic.Bool
 	// outages grows whenever any instance may have lost its connection.
 	outages atomic.Uint64
 	// longNames holds the supervisor's name for each tool whose own has been shortened, even once it has gone.
@@ -124,6 +126,7 @@ func (u *upstream) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	fitted := u.supervisedConfig(cfg)
 	u.entries.Store(fitted)
+	u.listsMayLack.Store(true)
 	err := u.sup.Apply(ctx, fitted)
 	isGone := func(server string) bool {
 		_, known := fitted.Servers[server]

@@ -112,7 +112,7 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 func (d *dial) connect(ctx context.Context, auth jsonrpc.Authorizer) (*Conn, *listing.Listing, *fault.Error) {
 	live, hooks := &Conn{connector: d.Connector}, client.DialHooks(d)
 	if d.recorder != nil {
-		live.recording = &recording{Recorder: d.recorder, DialHooks: d, entry: d.entry, called: d.Called}
+		live.recording = &recording{Recorder: d.recorder, DialHooks: d, entry: d.entry, called: d.Called, dialLogin: d.loginID()}
 		hooks = live.recording
 	}
 	opened, failure := d.open(ctx, client.Config{

@@ -148,29 +148,26 @@ func (r *Recorder) adopt(stored *listing.Listing) {
 	if record == nil || record.Failed {
 		return
 	}
-	r.remember(stored)
+	r.remember(stored, r.c.loginID())
 	r.c.describe(json.RawMessage(record.Handshake), record.Protocol)
 	if record.AsksRoots {
 		r.c.Inbound.ExpectRoots() // or the call that wakes it would overtake them
 	}
 }
 
-func (r *Recorder) remember(l *listing.Listing) {
-	r.login.Store(new(r.c.loginID()))
+func (r *Recorder) remember(l *listing.Listing, login string) {
+	r.login.Store(&login)
 	r.latest.Store(l)
 }
 
 // hasSameLogin needs a latest record.
 func (r *Recorder) hasSameLogin() bool { return *r.login.Load() == r.c.loginID() }
 
-// keep stores a listing. A private one is for one user alone, so it is stored only where the key holds
+// store writes a listing. A private one is for one user alone, so it is stored only where the key holds
 // the credentials themselves: a login, a helper or a host's transport may be someone else's next time.
 // The caller holds mu.
-func (r *Recorder) keep(server config.Server, l *listing.Listing) {
+func (r *Recorder) store(server config.Server, l *listing.Listing) {
 	c := r.c
-	if !l.Record.Failed {
-		r.remember(l)
-	}
 	keys, found := c.keysOf(server)
 	if !found {
 		return
@@ -192,7 +189,7 @@ func (r *Recorder) keep(server config.Server, l *listing.Listing) {
 func (r *Recorder) keepFailure(server config.Server) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.keep(server, &listing.Listing{Record: &listing.Record{Failed: true}})
+	r.store(server, &listing.Listing{Record: &listing.Record{Failed: true}})
 }
 
 // amend changes the latest record.
@@ -203,6 +200,8 @@ func (r *Recorder) amend(server config.Server, change func(*listing.Record)) {
 	record := *latest.Record
 	change(&record)
 	if !reflect.DeepEqual(&record, latest.Record) && r.hasSameLogin() {
-		r.keep(server, latest.WithRecord(record))
+		latest = latest.WithRecord(record)
+		r.latest.Store(latest)
+		r.store(server, latest)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +39,8 @@ type recording struct {
 	client.DialHooks
 	entry  config.Server
 	called func() bool
+	// dialLogin is the login under which the dial began.
+	dialLogin string
 	// files is as in a record. It is set by the dial's listing.
 	files string
 	// served is set once the dial is over.
@@ -185,7 +188,9 @@ func (r *recording) record(ctx context.Context, live *client.Client, tools *list
 	}
 	r.addHabits(&record)
 	tools.Record = &record
-	r.keep(r.entry, tools)
+	if r.remember(tools, r.dialLogin); r.hasSameLogin() { // or else part of it was said to another
+		r.store(r.entry, tools)
+	}
 	return tools
 }
 
@@ -230,12 +235,18 @@ func (r *recording) fetchLists(ctx context.Context, live *client.Client, record 
 		case mayKeepKnown: // the list that stays has not been checked
 			life = min(life, time.Until(known.Record.Due))
 		}
-		if answer != (listing.Answer{}) {
+		if answer != (listing.Answer{}) && !r.mayComeOfClientsRoots(answer) {
 			record.Lists[method] = answer
 			notePage([]byte(answer.Result))
 		}
 	}
 	return life
+}
+
+// mayComeOfClientsRoots reports whether a list names files, and the server has asked a relay's client for its roots.
+// Those are no part of a record's key, so the next client may have others.
+func (r *recording) mayComeOfClientsRoots(answer listing.Answer) bool {
+	return r.asksRoots.Load() && r.c.Inbound.Hosts()[0].Roots() == nil && strings.Contains(answer.Result, `"file:`)
 }
 
 // fetchList puts all the pages on the first, since a cursor need not outlive its server.

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 )
 
 // Apply starts or changes the entries of cfg, and removes the servers that removed holds for. It returns when
@@ -130,6 +131,7 @@ func (r *Registry) install(d *Definition) (leaving []*Lease) {
 		l.retire(fault.Reconfigured)
 		switch {
 		case d.Problem == nil && !l.owner.isSomebody:
+			d.earlier = l.Description()
 			d.Main.setTools(l.lastTools()) // under the new filters
 		case !l.owner.isSomebody:
 			r.Catalog.Set(l.Key(), d.Entry(), nil, d.logger)
@@ -149,6 +151,15 @@ func (l *Lease) lastTools() *listing.Listing {
 	l.toolsMu.Lock()
 	defer l.toolsMu.Unlock()
 	return l.tools
+}
+
+// Description returns what the server has said of itself. While an edit restarts it, that stays as long as its tools do.
+func (l *Lease) Description() dial.Info {
+	info := l.Connector.Info()
+	if info.ServerInfo == nil && l.lastTools() != nil {
+		return l.Definition.earlier
+	}
+	return info
 }
 
 // usersTools is lastTools for a user, to whom the main instance may have nothing to offer. It is nil for anybody else.

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/redact"
+	"github.com/mcpkeep/mcpkeep/internal/dial"
 )
 
 // A Definition is one server as one supervisor has it configured. A change of policy is made in place, and
@@ -33,6 +34,8 @@ type Definition struct {
 	logger   *slog.Logger
 	// state is the main lease's session state, which passes from one definition to the next.
 	state *sessionState
+	// earlier is what was known of the server under the definition that this one has replaced.
+	earlier dial.Info
 
 	// personal holds the leases that are callers' own, and dials is the breaker that all their dials pass.
 	personal map[owner]*Lease

@@ -126,6 +126,21 @@ func (in *Instance) recordUsed() {
 	})
 }
 
+// checkRecordAgainst wakes a lazy main instance if a caller's own has listed other tools than its record has, or with nil
+// has failed to start. No call ever wakes it, so it would go on showing the record to every new caller.
+func (d *Definition) checkRecordAgainst(tools *listing.Listing) {
+	d.registry.mu.RLock()
+	main := d.Main.Instance
+	d.registry.mu.RUnlock()
+	s := main.Snapshot()
+	if main.cfg.Records == nil || s.State != states.Dormant || s.Listing == nil {
+		return
+	}
+	if tools == nil || !tools.WithRecord(listing.Record{}).OffersTheSame(s.Listing.WithRecord(listing.Record{})) {
+		main.demand()
+	}
+}
+
 // changedLists returns the notifications for the prompts and resources that differ from those which a record has shown.
 func changedLists(before, now *listing.Listing) (notifications []string) {
 	if before == nil || now == nil || now.Record == nil {

@@ -203,11 +203,15 @@ func (w *personalWorld) Dial(ctx context.Context, d *Dial) (Live, *listing.Listi
 			"not started, since the server's last %d instances could not start (%s)", failuresToStop, cause)
 	}
 	live, tools, failure := w.world.Dial(ctx, d)
+	wasGivenUp := errors.Is(context.Cause(ctx), context.Canceled)
+	if !wasGivenUp && l.owner.user == "" {
+		l.Definition.checkRecordAgainst(tools)
+	}
 	switch {
 	case failure == nil:
 		w.counted = false
 		permit.Report(retry.Answered)
-	case w.counted, failure.Class == fault.AuthFailed, errors.Is(context.Cause(ctx), context.Canceled):
+	case w.counted, failure.Class == fault.AuthFailed, wasGivenUp:
 		permit.Report(retry.Inconclusive)
 	default:
 		w.counted = true
