@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
 )
 
@@ -93,5 +95,24 @@ func TestARecordIsNotSharedByEntriesWhoseHeadersHelpersDiffer(t *testing.T) {
 			equal(t, "dials for "+c.want, f.status().Dials, dials)
 			f.close()
 		}
+	}
+}
+
+func TestNewTokensDoNotCrowdOutTheSecretsThatAreStillSent(t *testing.T) {
+	p := protect(t, script{}, "/mcp")
+	p.entry.HeadersHelper = `echo '{"X-One": "first-s3cr3t"}'`
+	f := p.login().start(func(o *mcpkeep.Options) {
+		o.Resolve = func(_ context.Context, _ string, entry config.Server) (config.Server, error) {
+			entry.Headers = map[string]string{"X-Two": "second-s3cr3t"}
+			return entry, nil
+		}
+	}).proven()
+	for range 40 {
+		p.Expire(false)
+		must(t, f.try("echo", nil))
+	}
+	err := f.try("echo", args{Then: "rpc_error", Size: 1, Text: "got first-s3cr3t and second-s3cr3t"})
+	if shown := fmt.Sprint(err); !strings.Contains(shown, "got [redacted] and [redacted]") {
+		t.Error(shown)
 	}
 }

@@ -178,7 +178,7 @@ func (c *Connector) resolve(ctx context.Context, refresh bool) (config.Server, *
 	}
 	server, failure := c.identify(server.WithDefaults())
 	if !reflect.DeepEqual(server, c.server) {
-		c.Secrets.Learn(server.AllSecrets()...)
+		c.Secrets.Learn(redact.FromEntry, server.AllSecrets()...)
 	}
 	return server, failure
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/client"
@@ -101,7 +102,7 @@ func (d *dial) prepare(ctx context.Context) (failure *fault.Error) {
 	if d.server, failure = withHelpers(ctx, d.name, d.entry); failure != nil {
 		return failure
 	}
-	d.Secrets.Learn(d.server.Secrets...)
+	d.Secrets.Learn(redact.FromHelper, d.server.Secrets...)
 	if target := cmp.Or(d.server.URL, d.server.Command); target != d.memoryAbout || d.memory == nil {
 		d.memory, d.memoryAbout = &client.Memory{}, target
 	}

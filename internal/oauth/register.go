@@ -14,6 +14,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 )
 
@@ -42,7 +43,7 @@ func (a *account) register(ctx context.Context, at *issuer, redirectURI string, 
 	if err != nil {
 		return err
 	}
-	a.client.Secrets.Learn(r.Secret)
+	a.client.Secrets.Learn(redact.FromIssuer, r.Secret)
 	a.grant.ClientID, a.grant.ClientSecret, a.grant.BasicAuth, a.secret = r.ID, r.Secret, &r.BasicAuth, r.Secret
 	return nil
 }

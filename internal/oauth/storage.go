@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 // This file keeps the copy of the record in memory, and the stored one, in step.
@@ -48,7 +50,7 @@ func (c *Client) adopt(r record, unsaved bool) {
 		c.held.Store(nil)
 		return
 	}
-	c.Secrets.Learn(g.secrets()...)
+	c.Secrets.Learn(redact.FromIssuer, g.secrets()...)
 	c.held.Store(&g)
 }
 

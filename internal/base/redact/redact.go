@@ -27,19 +27,30 @@ type Redactor struct {
 	fixed []string // never changed
 
 	mu      sync.Mutex
-	learned []string // the oldest first
+	learned [sources][]string // the oldest first
 }
+
+// A Source gives secrets that rotate. Each has room of its own, so that new tokens cannot crowd out a helper's secret.
+type Source int
+
+// The sources.
+const (
+	FromEntry Source = iota
+	FromHelper
+	FromIssuer
+	sources
+)
 
 // New returns a redactor that knows these secrets for good.
 func New(secrets ...string) *Redactor { return &Redactor{fixed: appendSpellings(nil, secrets)} }
 
-// Learn adds secrets that rotate, such as tokens. All of these are remembered, and few older ones.
-func (r *Redactor) Learn(secrets ...string) {
+// Learn adds secrets that rotate, such as tokens. All of these are remembered, and few of the source's older ones.
+func (r *Redactor) Learn(from Source, secrets ...string) {
 	keep := max(maxLearned, len(appendSpellings(nil, secrets)))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all := appendSpellings(slices.Clone(r.learned), secrets)
-	r.learned = all[max(len(all)-keep, 0):]
+	all := appendSpellings(slices.Clone(r.learned[from]), secrets)
+	r.learned[from] = all[max(len(all)-keep, 0):]
 }
 
 // appendSpellings puts each spelling of each secret last in known, once.
@@ -91,7 +102,7 @@ func (r *Redactor) secrets() []string {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Concat(r.fixed, r.learned)
+	return append(slices.Concat(r.learned[:]...), r.fixed...)
 }
 
 // Known masks only the secrets that are known by value.

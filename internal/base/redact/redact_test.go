@@ -81,12 +81,12 @@ func TestLearnKeepsTheLatestWhole(t *testing.T) {
 	var all []string
 	for i := range 200 {
 		all = append(all, fmt.Sprintf("rotated-%03d", i))
-		r.Learn(all[i])
+		r.Learn(FromIssuer, all[i])
 	}
 	if got := r.Text("for-good rotated-000 rotated-198"); got != Mask+" rotated-000 "+Mask {
 		t.Error(got)
 	}
-	r.Learn(all...)
+	r.Learn(FromIssuer, all...)
 	if strings.Contains(r.Text(strings.Join(all, " ")), "rotated") {
 		t.Error("a secret was forgotten as it was learnt")
 	}
