@@ -82,7 +82,7 @@ func (dir FileStore) Watch(ctx context.Context, _ string) (<-chan struct{}, erro
 type MemoryStore struct {
 	mu      sync.Mutex
 	records map[string][]byte
-	locks   map[string]chan struct{}
+	locks   map[string]chan struct{} // of those that are held; each is closed when it is freed
 }
 
 // Load implements Store.
@@ -104,23 +104,42 @@ func (m *MemoryStore) Save(_ context.Context, key string, record []byte) error {
 }
 
 // Delete implements Store.
-func (m *MemoryStore) Delete(ctx context.Context, key string) error { return m.Save(ctx, key, nil) }
+func (m *MemoryStore) Delete(_ context.Context, key string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.records, key)
+	return nil
+}
 
 // Lock implements Store.
 func (m *MemoryStore) Lock(ctx context.Context, key string) (func(), error) {
+	for {
+		freed, taken := m.tryLock(key)
+		if taken {
+			return func() {
+				m.mu.Lock()
+				defer m.mu.Unlock()
+				delete(m.locks, key)
+				close(freed)
+			}, nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (m *MemoryStore) tryLock(key string) (freed chan struct{}, taken bool) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
+	if other := m.locks[key]; other != nil {
+		return other, false
+	}
 	if m.locks == nil {
 		m.locks = map[string]chan struct{}{}
 	}
-	if m.locks[key] == nil {
-		m.locks[key] = make(chan struct{}, 1)
-	}
-	lock := m.locks[key]
-	m.mu.Unlock()
-	select {
-	case lock <- struct{}{}:
-		return func() { <-lock }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	m.locks[key] = make(chan struct{})
+	return m.locks[key], true
 }
