@@ -135,10 +135,10 @@ func (s *source) current(name string) (Server, bool) {
 	return server, listed
 }
 
-// Refresh returns server, the entry of that name, with the url, headers, helpers, auth settings and transport that
-// have changed in c's file since it was loaded. The supervisor calls it before each redial and
-// probe. enabled is false only if the file has since disabled or deleted the entry. With no file, or
-// an unreadable or half-saved one, the last good content counts.
+// Refresh returns server, the entry of that name, with the url, headers, helpers, auth and TLS settings and transport
+// that have changed in c's file since it was loaded. A new url that comes with a new restriction needs Apply.
+// The supervisor calls it before each redial and probe. enabled is false only if the file has since disabled or
+// deleted the entry. With no file, or an unreadable or half-saved one, the last good content counts.
 //
 // A call that finds new content waits a quarter of a second to see that it stays the same.
 // Refresh is safe for concurrent use.
@@ -163,7 +163,16 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 		return server, true
 	}
 	if now.URL != was.URL {
+		if addsRestriction(was, now) { // which was meant for the new server, and needs Apply
+			return server, true
+		}
 		server.URL = now.URL
+	}
+	if now.TLS != was.TLS {
+		server.TLS = now.TLS
+	}
+	if now.IdentityHeader != was.IdentityHeader {
+		server.IdentityHeader = now.IdentityHeader
 	}
 	if !maps.Equal(now.Headers, was.Headers) {
 		server.Headers = now.Headers
@@ -187,4 +196,10 @@ func (c *Config) Refresh(name string, server Server) (_ Server, enabled bool) {
 		}
 	}
 	return server, true
+}
+
+// addsRestriction reports whether an edit of a remote entry has one that Refresh does not take up.
+func addsRestriction(was, now Server) bool {
+	was.Headers, was.Cwd, was.Env, was.NoOAuth, was.TLS, was.Disabled = now.Headers, now.Cwd, now.Env, now.NoOAuth, now.TLS, false
+	return lifts(now.WithDefaults(), was.WithDefaults())
 }

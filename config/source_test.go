@@ -51,6 +51,13 @@ func TestRefresh(t *testing.T) {
 			[]string{native("url: " + moved + "\ntransport: sse\nauth: oauth\nheaders: {A: '${TRACKER_TOKEN}'}")},
 			config.Server{URL: moved, Transport: config.SSE, OAuth: &config.OAuth{}, Headers: map[string]string{"A": token}, Secrets: []string{token}}, true,
 		},
+		"a new address with more restrictions needs Apply": {
+			[]string{native("url: " + moved + "\ntrust: untrusted\nheaders: {A: b}")}, was, true,
+		},
+		"a new address brings who calls it": {
+			[]string{native("url: " + moved + "\nclient_cert: /a.pem\nidentity_header: {name: A, value: b}")},
+			config.Server{URL: moved, TLS: config.TLS{CertFile: "/a.pem"}, IdentityHeader: config.IdentityHeader{Name: "A", Value: "b"}}, true,
+		},
 		"other edits need Apply": {[]string{native(remote + "timeout: 1\ntools: {exclude: a}")}, was, true},
 		"another kind":           {[]string{native(local)}, was, true},
 		"disabled":               {[]string{native(remote + "enabled: false")}, was, false},
