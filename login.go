@@ -71,9 +71,7 @@ func (s *Supervisor) FinishLogin(ctx context.Context, user string, callback url.
 	if err != nil {
 		return "", err
 	}
-	if user != "" {
-		d.LoggedIn(user)
-	}
+	d.LoggedIn(user)
 	return server, nil
 }
 

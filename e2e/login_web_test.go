@@ -5,7 +5,9 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/internal/oauth"
 )
 
 const hostsCallback = "https://service.example/callback"
@@ -70,4 +72,15 @@ func TestWebLoginsOfManyUsersShareOneRegistration(t *testing.T) {
 	refused(t, err, "no state")
 	_, err = replicas[0].BeginLogin(t.Context(), "s", "ada", "/callback")
 	refused(t, err, "whole http or https address")
+}
+
+func TestASharedServerTakesCallsAsSoonAsAWebLoginIsFinished(t *testing.T) {
+	f := protect(t, script{}, "/mcp").start(func(o *mcpkeep.Options) { o.Tokens = &oauth.MemoryStore{} })
+	for range 5 {
+		f.parksFor("login_needed", "")
+		f.logsIn("")
+		f.serves(nil)
+		must(t, f.Logout(t.Context(), "s"))
+		f.turnsAway(nil)
+	}
 }

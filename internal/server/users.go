@@ -124,6 +124,7 @@ func (l *Lease) endSoonIfTurnedAway() {
 }
 
 // LoggedIn has a user's instances that are waiting for a login try again, before the user's next call.
+// With no user, those are the instances that have the program's own login.
 func (d *Definition) LoggedIn(user string) {
 	for _, l := range d.Leases() {
 		if l.owner.user == user && !l.endIfTurnedAway() && isTurnedAway(l.Instance.Snapshot()) {
