@@ -173,7 +173,8 @@ type Description struct {
 }
 
 // Descriptions returns, by server, what a conversation's own instance has said, or else the main one. It leaves
-// out the servers that have said nothing yet, and those that are parked or stopped. It waits for none. c may be nil.
+// out the servers that have said nothing yet, and those that have parked or stopped and are not back. It waits for
+// none. c may be nil.
 func (s *Supervisor) Descriptions(c *Conversation) map[string]Description {
 	all := map[string]Description{}
 	for _, own := range s.servers.LeasesOf(c.inner()) {
@@ -182,7 +183,7 @@ func (s *Supervisor) Descriptions(c *Conversation) map[string]Description {
 			continue
 		}
 		info := describer.Description()
-		if info.ServerInfo != nil && !own.Instance.Snapshot().Refusing() {
+		if info.ServerInfo != nil && !own.Instance.Snapshot().Withdrawn {
 			all[own.Definition.Name] = Description{Result: info.ServerInfo, Instance: own.Name, Protocol: info.Protocol}
 		}
 	}

@@ -145,7 +145,7 @@ func (u *upstream) noteTransition(t mcpkeep.Transition) {
 	u.mu.Unlock()
 	cameFromRecord := t.Event == states.Start && t.Guard != "" && t.Instance == "" && u.entry(t.Server).Lazy
 	hasCome := hasConnected && !wasWaking || cameFromRecord && u.listsMayLack.Load()
-	if (hasCome || isDown(t.To) != isDown(t.From)) && (t.Instance == "" || talk != nil) {
+	if (hasCome || isDown(t.To) && !isDown(t.From)) && (t.Instance == "" || talk != nil) {
 		u.noteServersMoved(talk)
 	}
 	if hook := u.g.opts.Supervisor.OnTransition; hook != nil {

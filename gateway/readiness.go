@@ -168,10 +168,16 @@ func (talk *conversation) checkAnyIsUp() error {
 }
 
 // whyDown returns a server's error as this conversation may be told it. A status has the child's stderr, which may
-// come of another client's call. Of the servers that checkAnyIsUp reports, only a parked one can have had calls.
+// come of another client's call. The supervisor knows whether it does for a parked server. One that is being dialled
+// may have been parked before, so a client on HTTP goes without.
 func (talk *conversation) whyDown(status mcpkeep.Status) string {
-	if status.State != states.Parked {
+	switch {
+	case status.State == states.Parked:
+	case status.State == states.Stopped, talk.core == nil:
 		return status.Error
+	default:
+		message, _ := fault.CutStderr(status.Error)
+		return message
 	}
 	ended, end := context.WithCancel(talk.up.life) // so as not to wait, should a probe have just begun
 	end()

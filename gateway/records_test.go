@@ -11,6 +11,8 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/gateway"
+	"github.com/mcpkeep/mcpkeep/keeptest"
+	"github.com/mcpkeep/mcpkeep/states"
 )
 
 // edit gives the gateway that entry for each of the named servers, and no others.
@@ -141,4 +143,46 @@ func TestCodexIsToldOfAServerThatIsBetweenTwoTries(t *testing.T) {
 		contains(t, p.request("initialize", `"protocolVersion":"2025-06-18","clientInfo":{"name":"`+codex+`"},"capabilities":{}`),
 			"it is still starting")
 	})
+}
+
+func TestAParkedServersProbeBringsBackNoneOfItsLists(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		d := newDesk(t, "good", "sick")
+		g := d.gateway("", false)
+		p, _ := survey(t, g, version)
+		parkAndHangInAProbe(t, g, d.servers["sick"])
+		takes(t, 0, func() {
+			prompts := p.request("prompts/list", "")
+			contains(t, prompts, "good__p")
+			lacks(t, prompts, "sick__p")
+		})
+	})
+}
+
+func TestAListSaysWhyItIsEmptyDuringAProbe(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		d := newDesk(t, "sick")
+		g := d.gateway("", false)
+		p, _ := survey(t, g, version)
+		parkAndHangInAProbe(t, g, d.servers["sick"])
+		contains(t, p.request("tools/list", ""), "no server is up", `server \"sick\" is connecting`)
+	})
+}
+
+func parkAndHangInAProbe(t *testing.T, g *gateway.Gateway, server *keeptest.Server) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	steps := g.Supervisor().Transitions(ctx)
+	server.Refuse()
+	server.Crash()
+	for step := range steps {
+		if step.From == states.Parked {
+			return
+		}
+		if step.To == states.Parked {
+			server.Recover()
+			server.Hang()
+		}
+	}
 }

@@ -165,7 +165,7 @@ func (in *Instance) publishTools(tools *listing.Listing, announce bool) {
 	if announce {
 		in.unannouncedLists = changedLists(in.published, tools)
 	}
-	in.published, in.next.Listing = tools, tools
+	in.published, in.next.Listing, in.next.Withdrawn = tools, tools, tools == nil
 	for _, l := range in.listeners {
 		l.setTools(tools)
 	}

@@ -21,6 +21,8 @@ type Snapshot struct {
 	NextAttempt time.Time
 	// Listing is nil while no tools are published.
 	Listing *listing.Listing
+	// Withdrawn is set from when the server parks or stops until it has connected again, and so during a probe too.
+	Withdrawn bool
 	// Dials counts those begun, and Connections those that succeeded.
 	Dials, Connections int
 	// Incident is the latest step in which a dial or a connection failed, however long ago, or nil.
