@@ -10,18 +10,26 @@ var amp = &client{
 	root:      "amp.mcpServers",
 	folder:    ".amp",
 	ruleFiles: func(d *document) []ruleFile { return userAndProject(d, "amp", "settings.json", "settings.jsonc") },
-	finish: func(e *entry) {
-		applyAmpServerRules(e)
-		applyAmpToolLists(e)
-		applyAmpToolRules(e)
-	},
+	finish:    finishAmp,
 }
 
+// finishAmp applies each file's lists on their own, so that what one file allows lifts no rule of another.
+func finishAmp(e *entry) {
+	for _, rules := range e.settings.all(ampServerRules) {
+		applyAmpServerRules(e, rules.elements())
+	}
+	applyAmpToolLists(e)
+	for _, rules := range e.settings.all(ampToolRules) {
+		applyAmpToolRules(e, rules.elements())
+	}
+}
+
+const ampServerRules, ampToolRules = "amp.mcpPermissions", "amp.permissions"
+
 // applyAmpServerRules obeys the first rule that matches. With none, the server is allowed.
-func applyAmpServerRules(e *entry) {
-	const key = "amp.mcpPermissions"
-	for _, rule := range flatten(e.settings.all(key)) {
-		e.key, e.line = key, rule.line
+func applyAmpServerRules(e *entry, rules []*node) {
+	for _, rule := range rules {
+		e.key, e.line = ampServerRules, rule.line
 		matches, understood := ampRuleMatches(rule.get("matches"), e.server)
 		action := rule.get("action").scalarText()
 		switch {
@@ -42,9 +50,10 @@ func ampRuleMatches(conditions *node, s Server) (matches, understood bool) {
 	if conditions == nil || conditions.kind != mapping {
 		return false, false
 	}
-	facts := map[string]string{"url": s.URL}
-	if s.URL == "" {
-		facts = map[string]string{"command": s.Command, "args": strings.Join(s.Args, " ")}
+	facts := map[string][]string{"url": {s.URL}}
+	if s.URL == "" { // a command's pattern may take in the arguments
+		args := strings.Join(s.Args, " ")
+		facts = map[string][]string{"command": {s.Command, s.Command + " " + args}, "args": {args}}
 	}
 	understood = true
 	for _, condition := range conditions.members {
@@ -58,7 +67,7 @@ func ampRuleMatches(conditions *node, s Server) (matches, understood bool) {
 			return false, true
 		case condition.value.kind != scalar || isRegexp:
 			understood = false
-		case !matchesStars(pattern, fact):
+		case !matchesStars(pattern, fact...):
 			return false, true
 		}
 	}
@@ -66,13 +75,19 @@ func ampRuleMatches(conditions *node, s Server) (matches, understood bool) {
 }
 
 func applyAmpToolLists(e *entry) {
-	var filter toolFilter
-	if enabled := flatten(e.settings.all("amp.tools.enable")); len(enabled) > 0 {
-		filter.add(deny, "*")
-		for _, item := range enabled {
-			filter.add(allow, ampPatterns(e.name, item.text)...)
+	for _, enabled := range e.settings.all("amp.tools.enable") {
+		if enabled.isEmpty() {
+			continue
+		}
+		only := []string{}
+		for _, item := range enabled.elements() {
+			only = append(only, ampPatterns(e.name, item.text)...)
+		}
+		if !slices.Contains(only, "*") {
+			e.enforce(toolFilter{only: only})
 		}
 	}
+	var filter toolFilter
 	for _, item := range flatten(e.settings.all("amp.tools.disable")) {
 		filter.add(deny, ampPatterns(e.name, item.text)...)
 	}
@@ -101,15 +116,14 @@ func afterAmpPrefix(server, pattern string) (patterns []string) {
 
 // applyAmpToolRules reads rules of which the first that matches wins. One that depends on a call's
 // arguments counts for every call if it restricts, and for none if it allows.
-func applyAmpToolRules(e *entry) {
-	const key = "amp.permissions"
+func applyAmpToolRules(e *entry, rules []*node) {
 	var filter toolFilter
-	for _, rule := range slices.Backward(flatten(e.settings.all(key))) {
+	for _, rule := range slices.Backward(rules) {
 		patterns, action := afterAmpPrefix(e.name, rule.get("tool").scalarText()), rule.get("action")
 		if len(patterns) == 0 || action == nil {
 			continue
 		}
-		e.key, e.line = key, rule.line
+		e.key, e.line = ampToolRules, rule.line
 		if v := e.verdictOf(action); v != allow || !rule.has("matches", "context") {
 			filter.add(v, patterns...)
 		}

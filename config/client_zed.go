@@ -64,6 +64,9 @@ func zedProfile(e *entry, agent *node) (filter toolFilter) {
 	profile := agent.get("profiles", name)
 	if all := profile.get("enable_all_context_servers"); all != nil {
 		filter.add(e.verdictOf(all), "*")
+	} else if name == "ask" || name == "minimal" || name != "write" && profile != nil { // the first two are built in
+		filter.add(deny, "*")
+		e.warn("the default profile lacks enable_all_context_servers, so only the tools that it names are offered")
 	}
 	for _, tool := range profile.get("context_servers", e.name, "tools").entries() {
 		filter.add(e.verdictOf(tool.value), wildcards(tool.key))

@@ -69,6 +69,7 @@ func TestClaudeCodesListsOfServers(t *testing.T) {
 func TestRulesHoldAsTheirClientJoinsItsFiles(t *testing.T) {
 	const (
 		userOpenCode, userCodex, userGemini = ".config/opencode/opencode.json", ".codex/config.toml", ".gemini/settings.json"
+		userZed, userAmp, projectAmp        = ".config/zed/settings.json", ".config/amp/settings.json", "project/.amp/settings.json"
 		codex, plain                        = "[mcp_servers.s]\ncommand = 'x'\n", `{"mcpServers": {"s": {"command": "x"}}}`
 		noWrite, policy                     = `{"tools": {"s_write": false}}`, ".gemini/policies/a.toml"
 	)
@@ -80,6 +81,18 @@ func TestRulesHoldAsTheirClientJoinsItsFiles(t *testing.T) {
 	}
 	rule := func(tool, decision, more string) string {
 		return "[[rule]]\ntoolName = '" + tool + "'\ndecision = '" + decision + "'\n" + more + "\n"
+	}
+	zed := func(agent string) string {
+		return `{"context_servers": {"s": {"command": "x"}}, "agent": {` + agent + `}}`
+	}
+	amp := func(root string) string {
+		return `{"amp.mcpServers": {"s": {"command": "x", "args": ["bad-one"]}}, ` + root + `}`
+	}
+	ampServer := func(command, action string) string {
+		return `"amp.mcpPermissions": [{"matches": {"command": "` + command + `"}, "action": "` + action + `"}]`
+	}
+	ampTool := func(tool, action string) string {
+		return `"amp.permissions": [{"tool": "` + tool + `", "action": "` + action + `"}]`
 	}
 	denyAll := rule("mcp_*", "deny", "priority = 1")
 	for _, c := range []struct {
@@ -123,6 +136,19 @@ func TestRulesHoldAsTheirClientJoinsItsFiles(t *testing.T) {
 		{"", []string{"project/" + userGemini, plain, userGemini, `{"adminPolicyPaths": ["a.toml"]}`, "project/a.toml", denyAll}},
 		{notWrite, []string{"kit/gemini-extension.json", plain, userGemini, foreign(`"excludeTools": ["write"]`)}},
 		{"read", []string{"kit/gemini-extension.json", plain, userGemini, foreign(`"includeTools": ["read"]`)}},
+
+		// Of Zed's profiles, only write has the servers' tools unless it says so.
+		{"", []string{userZed, zed(`"default_profile": "ask"`)}},
+		{"read", []string{userZed, zed(`"default_profile": "p", "profiles": {"p": {"context_servers": {"s": {"tools": {"read": true}}}}}`)}},
+		{everything, []string{userZed, zed(`"default_profile": "ask", "profiles": {"ask": {"enable_all_context_servers": true}}`)}},
+		{everything, []string{userZed, zed(`"default_profile": "write", "profiles": {"write": {}}`)}},
+		{everything, []string{userZed, zed(`"default_profile": "deleted"`)}},
+
+		// What one of Amp's files allows, the other can still rule out.
+		{"off", []string{userAmp, amp(ampServer("*", "allow")), projectAmp, "{" + ampServer("x", "reject") + "}"}},
+		{"off", []string{userAmp, amp(ampServer("x bad-*", "reject"))}},
+		{notWrite, []string{userAmp, amp(ampTool("*", "allow")), projectAmp, "{" + ampTool("mcp__s__write", "reject") + "}"}},
+		{"read", []string{userAmp, amp(`"amp.tools.enable": ["read", "write"]`), projectAmp, `{"amp.tools.enable": ["read"]}`}},
 
 		{notWrite, []string{"project/.crush.json", `{"mcp": {"café": {"command": "x"}}, "options": {"disabled_tools": ["mcp_café_write"]}}`}},
 	} {
