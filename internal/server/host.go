@@ -136,6 +136,8 @@ func (l *Lease) approveCall(ctx context.Context, request Approval) *fault.Error 
 		return fault.New(fault.Request, fault.Closed, "the supervisor is closed")
 	case l.released.Err() != nil:
 		return fault.New(fault.Request, fault.Reconfigured, "the server was removed or reconfigured")
+	case err != nil && ctx.Err() != nil:
+		return contextFailure(ctx, "while the call waited for approval")
 	case err != nil:
 		return fault.New(fault.Request, fault.NotApproved, "not approved: %w", err)
 	}
