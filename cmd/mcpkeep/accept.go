@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/internal/base/statefile"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/listing"
 	"github.com/mcpkeep/mcpkeep/internal/catalog/pins"
+	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
 // A review is a withheld tool, and what became of it.
@@ -49,8 +51,12 @@ Programs that use the same config file, state directory and profile follow withi
 			if opts.StateDir == "" {
 				return errors.New("there is no folder to keep pins in; give one with --state-dir")
 			}
+			fromEditors, err := withheldFromEditors(cmd.Context(), cfg, *opts)
+			if err != nil {
+				return err
+			}
 			return supervise(cmd.Context(), cfg, opts, func(sup *mcpkeep.Supervisor) error {
-				return a.reviewWithheld(cmd.Context(), sup, ids)
+				return a.reviewWithheld(cmd.Context(), sup, fromEditors, ids)
 			})
 		},
 	}
@@ -58,7 +64,7 @@ Programs that use the same config file, state directory and profile follow withi
 	return cmd
 }
 
-// loadPinned returns the pinned servers, each set to be dialled at once, and only once.
+// loadPinned returns the pinned servers, each set to be dialled at once, with no retry.
 func (a *app) loadPinned(names []string) (*config.Config, error) {
 	cfg, err := a.loadConfig(names...)
 	if err != nil {
@@ -85,7 +91,25 @@ func (a *app) loadPinned(names []string) (*config.Config, error) {
 	return cfg, nil
 }
 
-func (a *app) reviewWithheld(ctx context.Context, sup *mcpkeep.Supervisor, ids []string) error {
+// withheldFromEditors dials as a client that can do everything, since a server may offer such a client more tools.
+func withheldFromEditors(ctx context.Context, cfg *config.Config, opts mcpkeep.Options) (withheld []mcpkeep.WithheldTool, _ error) {
+	opts.Relay = &mcpkeep.Relay{
+		PreferLegacy: true,
+		Capabilities: json.RawMessage(`{"roots":{"listChanged":true},"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},` +
+			`"extensions":{"` + jsonrpc.AppsExtension + `":{"mimeTypes":["text/html;profile=mcp-app"]}}}`),
+		Answer: func(context.Context, string, string, json.RawMessage) (json.RawMessage, error) {
+			return nil, errors.New("this client only lists tools")
+		},
+	}
+	err := supervise(ctx, cfg, &opts, func(sup *mcpkeep.Supervisor) error {
+		_ = sup.WaitReady(ctx) // the next dial reports what fails
+		withheld = sup.Withheld()
+		return ctx.Err()
+	})
+	return withheld, err
+}
+
+func (a *app) reviewWithheld(ctx context.Context, sup *mcpkeep.Supervisor, fromEditors []mcpkeep.WithheldTool, ids []string) error {
 	dialErr := sup.WaitReady(ctx)
 	if ctx.Err() != nil {
 		return dialErr
@@ -96,14 +120,14 @@ func (a *app) reviewWithheld(ctx context.Context, sup *mcpkeep.Supervisor, ids [
 	for _, status := range sup.Status() {
 		a.reportWarnings(status)
 	}
-	reviews, err := reviewsOf(sup.Withheld(), ids)
+	reviews, err := reviewsOf(append(sup.Withheld(), fromEditors...), ids)
 	if err != nil {
 		return failure{err}
 	}
 	if err := a.decide(ctx, sup, reviews, ids); err != nil {
 		return failure{err}
 	}
-	left := len(sup.Withheld())
+	left := len(slices.DeleteFunc(slices.Clone(reviews), func(r review) bool { return r.NowAccepted }))
 	switch {
 	case a.json:
 		err = printJSON(a.out, reviews, "  ")
@@ -118,17 +142,20 @@ func (a *app) reviewWithheld(ctx context.Context, sup *mcpkeep.Supervisor, ids [
 	return err
 }
 
-// reviewsOf gives each tool its id. One of ids that no tool has is an error.
+// reviewsOf gives each definition its id, and has it once. One of ids that no tool has is an error.
 func reviewsOf(withheld []mcpkeep.WithheldTool, ids []string) ([]review, error) {
 	const idLength = 24 // too long for a server to find two definitions that share one
-	reviews := make([]review, len(withheld))
-	for i, tool := range withheld {
+	reviews := []review{}
+	for _, tool := range withheld {
 		definition, err := listing.ParseDefinition(tool.Definition)
 		if err != nil {
 			return nil, err
 		}
 		digest := definition.Digests().Whole
-		reviews[i] = review{ID: statefile.Digest(tool.Server, string(digest[:]))[:idLength], WithheldTool: tool}
+		id := statefile.Digest(tool.Server, string(digest[:]))[:idLength]
+		if !slices.ContainsFunc(reviews, func(r review) bool { return r.ID == id }) {
+			reviews = append(reviews, review{ID: id, WithheldTool: tool})
+		}
 	}
 	for _, id := range ids {
 		if !slices.ContainsFunc(reviews, func(r review) bool { return r.ID == id }) {
