@@ -99,7 +99,7 @@ func init() {
 
 // Relay hands the servers' requests on to a client of the host's own, as they were written. The entry can
 // still disable sampling and elicitation, an untrusted server's sampling still needs approval, and the
-// entry's roots come first. The other limits on sampling are the client's business.
+// entry's roots come first. The other limits on sampling, and the servers' log level, are the client's business.
 //
 // With a Relay, a progress token that the host puts into a request's _meta stays there, and
 // [Options.OnNotification] hears its progress in the call's place. And text goes to a child unescaped,

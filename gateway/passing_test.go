@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpkeep/mcpkeep/config"
+	"github.com/mcpkeep/mcpkeep/gateway"
 	"github.com/mcpkeep/mcpkeep/internal/testing/mcptest"
 	"github.com/mcpkeep/mcpkeep/keeptest"
 )
@@ -278,5 +280,24 @@ func TestRequestsUnderWayAreAnsweredAfterTheInputEnds(t *testing.T) {
 		p.begin("tools/call", `"name":"echo","arguments":{"then":"hang"}`)
 		must(t, p.in.Close())
 		contains(t, p.await(mark), "late")
+	})
+}
+
+func TestTheGatewaysOwnLoggerSetsNoServersLogLevel(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		server := always(done)
+		server.isModern = version == modern
+		opts := &gateway.Options{Server: "s"}
+		opts.Supervisor.Transport, opts.Supervisor.Logger = server.dial, slog.New(slog.NewTextHandler(io.Discard, nil))
+		g, err := gateway.New(backends{"s": {dial: server.dial}}.config(), opts)
+		must(t, err)
+		t.Cleanup(func() { must(t, g.Close(context.Background())) })
+		p, _ := connect(t, g, version, "{}")
+		p.call("t")
+		server.mu.Lock()
+		defer server.mu.Unlock()
+		heard := strings.Join(server.heard, "")
+		contains(t, heard, "tools/call")
+		lacks(t, heard, "logging/setLevel", mcp.MetaKeyLogLevel)
 	})
 }

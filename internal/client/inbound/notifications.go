@@ -80,9 +80,9 @@ func slogLevel(name string) slog.Level {
 }
 
 // LogLevel returns the level to ask a server for: the one that the host has chosen, or else the lowest
-// that any host's logger would keep, or "".
+// that any host's logger would keep, or "". A relay's logger does not count, since the messages are for its client.
 func (h *Handler) LogLevel(ctx context.Context) string {
-	if chosen := h.Hosts()[0].SessionState().LogLevel; chosen != "" {
+	if chosen := h.Hosts()[0].SessionState().LogLevel; chosen != "" || h.Relays() {
 		return chosen
 	}
 	for _, name := range []string{"debug", "info", "warning", "error"} {
