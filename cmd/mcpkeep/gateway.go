@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -237,6 +238,9 @@ func (a *app) runGateway(ctx context.Context, cfg *config.Config, server string,
 		StartWait: flags.startWait, Instance: config.Instance(flags.instance), Supervisor: *a.options(),
 	}
 	opts.Supervisor.OnTransition, opts.Supervisor.Stderr = a.reportTrouble, stderr.ofChild
+	if opts.Supervisor.Logger == nil {
+		opts.Supervisor.Logger = slog.New(warnings{to: a.errs})
+	}
 	own := control.Options{Name: "serve", Contents: flags.logContents}
 	if server != "" {
 		own.Name = "run " + server

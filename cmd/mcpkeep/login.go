@@ -83,7 +83,7 @@ func (a *app) changeLogin(ctx context.Context, target string, headers []string, 
 		return errors.New("there is no folder to keep tokens in; give one with --state-dir")
 	}
 	if opts.Logger == nil {
-		opts.Logger = slog.New(loginWarnings{a.errs})
+		opts.Logger = slog.New(warnings{to: a.errs})
 	}
 	err = change(ctx, cfg, server, opts)
 	detail, _ := errors.AsType[*mcpkeep.Error](err)
@@ -96,27 +96,6 @@ func (a *app) changeLogin(ctx context.Context, target string, headers []string, 
 		return printJSON(a.out, map[string]string{"server": server, "state_dir": opts.StateDir}, "  ")
 	}
 	a.out.line(done + cell(redact.New(cfg.Servers[server].AllSecrets()...).Text(target)))
-	return nil
-}
-
-// loginWarnings prints what a login or a logout could not do, though it succeeded.
-type loginWarnings struct{ to *console }
-
-func (loginWarnings) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn
-}
-func (w loginWarnings) WithAttrs([]slog.Attr) slog.Handler { return w }
-func (w loginWarnings) WithGroup(string) slog.Handler      { return w }
-
-func (w loginWarnings) Handle(_ context.Context, record slog.Record) error {
-	text := record.Message
-	record.Attrs(func(detail slog.Attr) bool {
-		if detail.Key != "server" {
-			text += ": " + detail.Value.String()
-		}
-		return true
-	})
-	w.to.warn(block(text))
 	return nil
 }
 

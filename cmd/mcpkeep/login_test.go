@@ -81,7 +81,7 @@ func TestDeviceLoginAndALogoutThatCannotRevoke(t *testing.T) {
 	authority.Set(mcptest.AuthoritySettings{Issuer: map[string]any{"revocation_endpoint": address + "/oauth/gone"}})
 	stdout, stderr := u.run(0, "logout", "s", "--state-dir", "state")
 	contains(t, stdout, "logged out of s")
-	contains(t, stderr, "warning: the tokens were deleted but not revoked", "HTTP 404")
+	contains(t, stderr, "warning: s: the tokens were deleted but not revoked", "HTTP 404")
 	files, err := os.ReadDir(filepath.Join(u.dir, "state", "tokens"))
 	must(t, err)
 	for _, file := range files {
