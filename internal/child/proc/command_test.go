@@ -114,7 +114,7 @@ func TestLookup(t *testing.T) {
 		{name: "home", command: "~/b/tool", dir: "~/a", want: inB, wantPath: b},
 		{name: "an empty folder is not cwd", command: "tool", dir: root, path: searchPath("", a), want: inA, wantPath: searchPath("", a)},
 
-		{name: "not on the PATH", command: "npx", path: searchPath(a, b), want: searchPath(a, b), cause: fault.CommandMissing},
+		{name: "not on the PATH", command: "npx", path: searchPath("/one", "/two"), want: searchPath("/one", "/two"), cause: fault.CommandMissing},
 		{name: "the host's PATH does not count", command: "tool", want: "PATH (empty)", cause: fault.CommandMissing},
 		{name: "a whole command line", command: "tool -y", path: a, want: "belong in args", cause: fault.CommandMissing},
 		{name: "no such file", command: "./absent", dir: root, want: "does not exist", cause: fault.CommandMissing},
