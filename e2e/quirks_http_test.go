@@ -318,3 +318,18 @@ func TestAnEndpointOnAnotherOriginNeverGetsTheKey(t *testing.T) {
 	})
 	equal(t, "requests to it with a secret", secrets.Load(), 0)
 }
+
+func TestACookieThatTheServerQuotesIsMasked(t *testing.T) {
+	const session = "0f3a9c17d2b84e65"
+	quotes := httpHabit(func(_ *oddServer, w http.ResponseWriter, _ *http.Request, m heard) bool {
+		w.Header().Set("Set-Cookie", "sid="+session)
+		if m.Method == "tools/call" {
+			http.Error(w, "nobody is "+session, http.StatusInternalServerError)
+		}
+		return m.Method == "tools/call"
+	})
+	err := start(t, quotes.server().entry(t, viaJSON)).try("echo", nil)
+	if shown := fmt.Sprint(err); !strings.Contains(shown, "nobody is [redacted]") {
+		t.Error(shown)
+	}
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/config"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/base/timing"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
@@ -42,6 +43,8 @@ type Env struct {
 	Auth       jsonrpc.Authorizer // nil without OAuth
 	Tolerated  *jsonrpc.Tolerated
 	Sink       Sink
+	// Secrets, unless it is nil, learns the cookies that a server sets.
+	Secrets *redact.Redactor
 	// KeepsUTF8 sends a child text as it was written. Otherwise it is escaped, which any code page can read.
 	KeepsUTF8 bool
 }

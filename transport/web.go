@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/httpnet"
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -204,6 +205,21 @@ func (w *web) keepCookies(from *url.URL, cookies []*http.Cookie) {
 	w.cookieMu.Unlock()
 	w.jar.SetCookies(from, kept)
 	w.hasCookies.Store(true)
+	w.maskCookies(from)
+}
+
+// maskCookies keeps a session's cookie out of errors, should the server quote it. A short one names a replica at most.
+func (w *web) maskCookies(from *url.URL) {
+	const shortestSecret = 12
+	var values []string
+	for _, cookie := range w.jar.Cookies(from) { // all of them, so that one which rotates crowds out none
+		if len(cookie.Value) >= shortestSecret {
+			values = append(values, cookie.Value)
+		}
+	}
+	if w.Secrets != nil {
+		w.Secrets.Learn(redact.FromCookies, values...)
+	}
 }
 
 func (w *web) redirectTarget(r webRequest, resp *http.Response, mayResend bool) (*url.URL, *fault.Error) {

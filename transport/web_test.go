@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+
+	"github.com/mcpkeep/mcpkeep/internal/base/redact"
 )
 
 // A cookie that names no path takes its request's folder, which a server's redirects choose.
@@ -24,5 +26,21 @@ func TestCookiesThatNameNoPathAreBoundedToo(t *testing.T) {
 		if kept > 50 {
 			t.Errorf("with the path %q, the jar holds %d cookies", path, kept)
 		}
+	}
+}
+
+func TestACookieThatIsStillSentStaysMasked(t *testing.T) {
+	secrets := redact.New()
+	w, failure := borrowedWebDialer("http://server.test/mcp", &http.Client{}).newWeb(Env{Secrets: secrets})
+	if failure != nil {
+		t.Fatal(failure)
+	}
+	defer w.close()
+	w.keepCookies(w.endpoint, []*http.Cookie{{Name: "sid", Value: "0f3a9c17d2b84e65"}, {Name: "route", Value: "east"}})
+	for i := range 200 { // a load balancer's changes with each reply
+		w.keepCookies(w.endpoint, []*http.Cookie{{Name: "lb", Value: fmt.Sprintf("%016d", i)}})
+	}
+	if got, want := secrets.Text("no 0f3a9c17d2b84e65 in the east"), "no [redacted] in the east"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

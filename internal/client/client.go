@@ -126,7 +126,7 @@ func connect(ctx context.Context, dialer transport.Dialer, cfg Config) (*Client,
 	c.terms.Store(&terms{})
 	opened, failure := dialer.Open(ctx, transport.Env{
 		Waits: cfg.Waits, MaxMessage: cfg.Server.MaxMessageBytes, Sink: sink{c},
-		Stderr: cfg.DialHooks.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated,
+		Stderr: cfg.DialHooks.Stderr(), Auth: cfg.Auth, Tolerated: cfg.Tolerated, Secrets: cfg.Inbound.Secrets,
 		// A relay passes on what its client wrote, except where children often read in a code page.
 		KeepsUTF8: cfg.Inbound.Relays() && runtime.GOOS != "windows",
 	})

@@ -38,6 +38,7 @@ const (
 	FromEntry Source = iota
 	FromHelper
 	FromIssuer
+	FromCookies
 	sources
 )
 
