@@ -203,7 +203,9 @@ func (u *upstream) askAll(
 			ended <- server
 		}()
 	}
-	graceEnd := time.After(grace) // nil once it has passed
+	graced, endGrace := context.WithTimeout(ctx, grace) // and not a timer, since it may be over already
+	defer endGrace()
+	graceEnd := graced.Done() // nil once it has passed
 	for len(pending) > 0 {
 		select {
 		case server := <-ended:

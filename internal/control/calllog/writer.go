@@ -60,7 +60,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 	w.mu.Lock()
 	idle := w.idle
 	if idle != nil && w.timer.Stop() {
-		w.timer.Reset(0)
+		go w.writeWaiting()
 	}
 	w.mu.Unlock()
 	if idle == nil {
