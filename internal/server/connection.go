@@ -131,6 +131,16 @@ func (conn *connection) leave(a *attempt) {
 	conn.onQuiet = nil
 }
 
+// shutIfQuiet reports whether no call is in flight, and then closes the gate, so that none begins between that fact
+// and the drop. The caller holds mu.
+func (conn *connection) shutIfQuiet() (quiet bool) {
+	if len(conn.attempts) > 0 {
+		return false
+	}
+	conn.gate = shut
+	return true
+}
+
 // shut closes the gate and cancels the attempts; if patient, only those with no request on the wire.
 // The channel is closed when none is left.
 func (conn *connection) shut(patient bool) <-chan struct{} {

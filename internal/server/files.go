@@ -44,10 +44,7 @@ func (in *Instance) restartIfQuiet(conn *connection) {
 		return
 	}
 	conn.mu.Lock()
-	quiet := len(conn.attempts) == 0
-	if quiet {
-		conn.gate = shut // so that no call begins between this fact and the drop
-	}
+	quiet := conn.shutIfQuiet()
 	conn.mu.Unlock()
 	in.step(event{name: states.FilesChanged, facts: fact(states.Quiet, quiet), cause: fault.Recycled})
 }

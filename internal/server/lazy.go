@@ -67,10 +67,7 @@ func (in *Instance) armUnused(conn *connection) {
 	in.after(states.Unused, linger, func() {
 		conn.mu.Lock()
 		wanted := in.wanted()
-		quiet := !wanted && len(conn.attempts) == 0
-		if quiet {
-			conn.gate = shut // so that no call begins between this fact and the drop
-		}
+		quiet := !wanted && conn.shutIfQuiet()
 		conn.mu.Unlock()
 		in.step(event{name: states.Unused, facts: slices.Concat(fact(states.Wanted, wanted), fact(states.Quiet, quiet))})
 	})
@@ -136,7 +133,7 @@ func (d *Definition) checkRecordAgainst(tools *listing.Listing) {
 	if main.cfg.Records == nil || s.State != states.Dormant || s.Listing == nil {
 		return
 	}
-	if tools == nil || !tools.WithRecord(listing.Record{}).OffersTheSame(s.Listing.WithRecord(listing.Record{})) {
+	if tools == nil || !tools.HasSameTools(s.Listing) {
 		main.demand()
 	}
 }

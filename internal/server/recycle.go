@@ -41,10 +41,7 @@ func (in *Instance) expire(conn *connection) {
 		conn.lastEnd = time.Now()
 	}
 	isDue := !time.Now().Before(conn.recycleAt())
-	quiet := isDue && len(conn.attempts) == 0
-	if quiet {
-		conn.gate = shut // so that no call begins between this fact and the drop
-	}
+	quiet := isDue && conn.shutIfQuiet()
 	conn.mu.Unlock()
 	if isDue {
 		in.step(event{name: states.Expire, facts: fact(states.Quiet, quiet)})

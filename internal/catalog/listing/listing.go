@@ -41,7 +41,7 @@ type Listing struct {
 	Private bool
 	// Mended is set if a tool had to be repaired, as for an empty object that was written as [].
 	Mended bool
-	// Record is nil unless the server is lazy, and in a bare tool list from disk.
+	// Record is nil if none is kept of the server, and in a bare tool list from disk.
 	Record *Record
 }
 

@@ -37,8 +37,12 @@ func (l *Listing) WithRecord(record Record) *Listing {
 	return &copied
 }
 
+// HasSameTools reports whether two listings have the same tools, in the same order.
+func (l *Listing) HasSameTools(other *Listing) bool {
+	return slices.EqualFunc(l.Tools, other.Tools, func(a, b Tool) bool { return toCached(a) == toCached(b) })
+}
+
 // OffersTheSame reports whether two listings that have records have the same tools and lists.
 func (l *Listing) OffersTheSame(other *Listing) bool {
-	sameTool := func(a, b Tool) bool { return toCached(a) == toCached(b) }
-	return slices.EqualFunc(l.Tools, other.Tools, sameTool) && maps.Equal(l.Record.Lists, other.Record.Lists)
+	return l.HasSameTools(other) && maps.Equal(l.Record.Lists, other.Record.Lists)
 }
