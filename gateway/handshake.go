@@ -117,7 +117,7 @@ func (x *exchange) self() object {
 // whyMissing says what the user can do about a server that has no tools, or returns "".
 func (x *exchange) whyMissing(status mcpkeep.Status) string {
 	u := x.conversation.up
-	isLate := status.Tools == 0 && !status.State.Serving() && !isDown(status.State) && !u.hasBeenReady(status.Server)
+	isLate := status.Tools == 0 && isComing(status.State) && !u.hasBeenReady(status.Server)
 	switch {
 	case status.Instance != "":
 		return ""

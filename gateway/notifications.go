@@ -224,4 +224,7 @@ func (u *upstream) announce() {
 	}
 }
 
+// isComing reports whether a server has no connection, and may soon have one.
+func isComing(state states.State) bool { return !state.Serving() && !isDown(state) }
+
 func isDown(state states.State) bool { return state == states.Parked || state == states.Stopped }

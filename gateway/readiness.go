@@ -68,7 +68,7 @@ func (x *exchange) mayBeLate(servers []string) bool {
 	}
 	var awaited []string
 	for _, status := range u.sup.Status() {
-		isPending := status.Instance == "" && !status.State.Serving() && !isDown(status.State) && slices.Contains(servers, status.Server)
+		isPending := status.Instance == "" && isComing(status.State) && slices.Contains(servers, status.Server)
 		recordWillDo := name == codex && status.Tools > 0
 		if isPending && !status.FailedBefore && !recordWillDo {
 			awaited = append(awaited, status.Server)

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpkeep/mcpkeep"
 	"github.com/mcpkeep/mcpkeep/internal/base/fault"
 	"github.com/mcpkeep/mcpkeep/internal/base/rawjson"
+	"github.com/mcpkeep/mcpkeep/internal/catalog"
 	"github.com/mcpkeep/mcpkeep/internal/jsonrpc"
 )
 
@@ -82,7 +83,7 @@ func (x *exchange) findTool(name string) (server, own string, _ error) {
 			return found[0].Server, found[0].RemoteName, nil
 		}
 	}
-	return u.sup.FindTool(x.ctx, namePrefix+cmp.Or(u.longNames.get(name), name), talk.core)
+	return u.sup.FindTool(x.ctx, catalog.NamePrefix+cmp.Or(u.longNames.get(name), name), talk.core)
 }
 
 // learnsLongName serves a client that has a shortened name from an earlier run, and has not listed the tools in this one.

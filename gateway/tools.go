@@ -16,8 +16,6 @@ import (
 
 const (
 	separator = "__"
-	// namePrefix begins each name that the supervisor gives. A client adds a prefix of its own, so ours goes.
-	namePrefix = "mcp" + separator
 	// usualNameLength leaves room for a client's prefix within the 64 characters that many model providers take.
 	usualNameLength = 64 - len("mcp__mcpkeep__")
 	leastNameLength = 16
@@ -69,7 +67,7 @@ func (talk *conversation) tools(withApps bool) []mcpkeep.Tool {
 		case i >= forModels:
 			tools[i].Name = t.Server + separator + t.RemoteName
 		default:
-			tools[i].Name = u.shorten(strings.TrimPrefix(t.Name, namePrefix))
+			tools[i].Name = u.shorten(strings.TrimPrefix(t.Name, catalog.NamePrefix))
 		}
 	}
 	return tools

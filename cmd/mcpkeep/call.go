@@ -22,11 +22,7 @@ import (
 	"github.com/mcpkeep/mcpkeep/render"
 )
 
-const (
-	maxArgumentBytes = 64 << 20
-	// namePrefix begins each name that the supervisor gives a tool. serve leaves it out.
-	namePrefix = "mcp__"
-)
+const maxArgumentBytes = 64 << 20
 
 func (a *app) callCommand() *cobra.Command {
 	var approve bool
@@ -78,7 +74,7 @@ func readArguments(args []string) (json.RawMessage, error) {
 
 // fullName puts back the prefix that serve leaves out, unless the name could be a server's as it stands.
 func fullName(cfg *config.Config, tool string) string {
-	for _, name := range []string{tool, namePrefix + tool} {
+	for _, name := range []string{tool, catalog.NamePrefix + tool} {
 		for server := range cfg.Servers {
 			if couldSupply(server, name) {
 				return name
@@ -98,9 +94,9 @@ func lengthen(ctx context.Context, sup *mcpkeep.Supervisor, tool string) string 
 		return tool
 	}
 	_ = sup.WaitReady(ctx) // the call says what is wrong
-	short := strings.TrimPrefix(tool, namePrefix)
+	short := strings.TrimPrefix(tool, catalog.NamePrefix)
 	for _, t := range sup.Tools() {
-		if catalog.Shorten(strings.TrimPrefix(t.Name, namePrefix), len(short)) == short {
+		if catalog.Shorten(strings.TrimPrefix(t.Name, catalog.NamePrefix), len(short)) == short {
 			return t.Name
 		}
 	}

@@ -48,12 +48,5 @@ func projectOf(origin config.Origin) string {
 	}
 	// A link to the file itself is not followed: deployments keep the link, and replace what it leads to.
 	folder, file := filepath.Split(origin.Path)
-	return statefile.Digest(realPath(folder), file, realPath(origin.Project))[:len(noProject)]
-}
-
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil && path != "" {
-		return resolved
-	}
-	return path
+	return statefile.Digest(statefile.RealPath(folder), file, statefile.RealPath(origin.Project))[:len(noProject)]
 }

@@ -34,7 +34,10 @@ func legal(text string) string {
 	}, redact.WithoutTags(text))
 }
 
-func prefixOf(server string) string { return "mcp" + separator + legal(server) + separator }
+// NamePrefix begins each name. The gateway leaves it out, since a client adds a prefix of its own.
+const NamePrefix = "mcp" + separator
+
+func prefixOf(server string) string { return NamePrefix + legal(server) + separator }
 
 // giveNames names each tool that a model may see and that has no name yet. The plain names go out
 // first, in the list's order, so that a hashed one never displaces one.
@@ -151,6 +154,6 @@ func cut(ascii string, length int) string { return ascii[:min(len(ascii), length
 func CouldSupply(server, name string) bool { return couldBegin(prefixOf(server), name) }
 
 func couldBegin(prefix, name string) bool {
-	const surelyKept = len("mcp__") + serverShare
+	const surelyKept = len(NamePrefix) + serverShare
 	return strings.HasPrefix(name, cut(prefix, surelyKept))
 }

@@ -139,3 +139,12 @@ func wasSwept(lock *flock.Flock) bool {
 	named, err := os.Stat(lock.Path())
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(held, named)
 }
+
+// RealPath follows a path's links, so that a project's files have one name by whatever route it was reached.
+// A path that is empty, or leads nowhere, stays as it is.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil && path != "" {
+		return resolved
+	}
+	return path
+}

@@ -17,7 +17,7 @@ const digestLength = 8
 // OwnPath returns where this process logs a server. Projects often use one name for different servers, so the
 // path also depends on the working directory, and on the config file, if there is one.
 func OwnPath(stateDir, server, configFile string) string {
-	name := statefile.Name(server) + thisFolder() + statefile.Digest(realPath(configFile))[:digestLength]
+	name := statefile.Name(server) + thisFolder() + statefile.Digest(statefile.RealPath(configFile))[:digestLength]
 	return filepath.Join(stateDir, "logs", name+".log")
 }
 
@@ -45,12 +45,5 @@ func Path(stateDir, server string) string {
 
 func thisFolder() string {
 	folder, _ := os.Getwd() // one that is gone is as good a project as any
-	return "." + statefile.Digest(realPath(folder))[:digestLength] + "."
-}
-
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil && path != "" {
-		return resolved
-	}
-	return path
+	return "." + statefile.Digest(statefile.RealPath(folder))[:digestLength] + "."
 }
