@@ -170,7 +170,7 @@ func (r *recording) record(ctx context.Context, live *client.Client, tools *list
 		}
 		return tools
 	}
-	if isDial {
+	if isDial && r.c.server.Lazy { // no other record is reviewed
 		r.files = filesOf(r.entry) // only now, since a server may write to one as it starts
 	}
 	info := live.ServerInfo()
