@@ -283,15 +283,21 @@ func TestThePageIsPlainlyStaleWhileTheProgramDoesNotAnswer(t *testing.T) {
 	b.choose("github") // what was last known can still be read
 }
 
-func TestAnInvalidEntryAndARefusedEditAreProblems(t *testing.T) {
-	sup, _ := mount(t, map[string]config.Server{"a": {Command: "x", Disabled: true}, "b": {URL: "localhost:80"}})
-	var mended atomic.Bool
-	b := newTab(t, debugpage.Page{Supervisor: sup, ConfigError: func() error {
+// withARefusedEdit returns a page that shows one until mended is set.
+func withARefusedEdit(sup *mcpkeep.Supervisor) (_ debugpage.Page, mended *atomic.Bool) {
+	mended = &atomic.Bool{}
+	return debugpage.Page{Supervisor: sup, ConfigError: func() error {
 		if mended.Load() {
 			return nil
 		}
 		return errors.New("mcpkeep.yaml:3: found a tab character")
-	}}, desktop)
+	}}, mended
+}
+
+func TestAnInvalidEntryAndARefusedEditAreProblems(t *testing.T) {
+	sup, _ := mount(t, map[string]config.Server{"a": {Command: "x", Disabled: true}, "b": {URL: "localhost:80"}})
+	page, mended := withARefusedEdit(sup)
+	b := newTab(t, page, desktop)
 	b.open("")
 	b.shows("#summary .failing", "1 failing")
 	b.shows("#summary .off", "1 off")

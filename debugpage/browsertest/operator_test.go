@@ -2,7 +2,6 @@ package browsertest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -237,13 +236,8 @@ func TestALongCrashLeavesTheFactsInView(t *testing.T) {
 
 func TestWhatASelectionHoldsBackIsPlainlyPaused(t *testing.T) {
 	sup, _ := mount(t, map[string]config.Server{"db": crashing("no database")})
-	var mended atomic.Bool
-	b := newTab(t, debugpage.Page{Supervisor: sup, ConfigError: func() error {
-		if mended.Load() {
-			return nil
-		}
-		return errors.New("mcpkeep.yaml:3: found a tab character")
-	}}, desktop)
+	page, mended := withARefusedEdit(sup)
+	b := newTab(t, page, desktop)
 	b.open("")
 	b.shows("#refusal", "a tab")
 	b.selectAll("#refusal-why")
